@@ -20,6 +20,7 @@ mod server;
 mod situation;
 mod status;
 mod supervisor;
+mod turns;
 mod worker;
 
 use std::{net::SocketAddr, sync::Arc};
@@ -28,7 +29,7 @@ use anyhow::Context;
 use k8s_openapi::jiff::Timestamp;
 use tokio::net::TcpListener;
 
-use self::{cluster::Cluster, events::Events, metrics::Metrics};
+use self::{cluster::Cluster, events::Events, metrics::Metrics, turns::Turns};
 pub use self::{
     config::Config,
     lease::Election,
@@ -50,6 +51,7 @@ struct Operator {
     observer: Observer,
     events: Events,
     metrics: Metrics,
+    turns: Turns,
 }
 
 /// Runs until `shutdown` resolves. Whatever is held then stays for the next process to carry on.
@@ -79,6 +81,7 @@ pub async fn run(
         events: Events::start(client, mandate),
         cluster,
         metrics: Metrics::default(),
+        turns: Turns::default(),
     });
     let listener = TcpListener::bind(listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {listen}"))?;

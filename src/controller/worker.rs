@@ -31,6 +31,8 @@ use crate::{
 const WHILE_WAITING: Duration = Duration::from_millis(250);
 const WHILE_ENGAGED: Duration = Duration::from_secs(1);
 const WHILE_CALM: Duration = Duration::from_secs(5);
+/// While many calm policies wait for a cache or a first reading, their passes stay this far apart.
+const PREMATURE_GAP: Duration = Duration::from_micros(500);
 /// The pause after a failed write doubles from the first to the last. No news cuts it short.
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LAST_RETRY: Duration = Duration::from_secs(4);
@@ -59,6 +61,7 @@ pub async fn run(operator: Arc<Operator>, key: PolicyKey, wake: Arc<Notify>) {
     };
     let mut retry = FIRST_RETRY;
     loop {
+        worker.operator.turns.wait(worker.is_engaged()).await;
         let pause = match worker.operator.cluster.policies.get(&worker.key) {
             // Boxed, so that an idle worker does not hold the memory of a pass.
             Ok(Some(stored)) => Box::pin(worker.pass(stored)).await,
@@ -80,6 +83,11 @@ pub async fn run(operator: Arc<Operator>, key: PolicyKey, wake: Arc<Notify>) {
 }
 
 impl Worker {
+    fn is_engaged(&self) -> bool {
+        let stored = self.operator.cluster.policies.get(&self.key);
+        matches!(stored, Ok(Some(stored)) if status::is_engaged(&stored.status))
+    }
+
     /// Gives the pause until the next.
     async fn pass(&mut self, stored: Arc<Stored>) -> Result<Duration, WriteError> {
         let operator = &*self.operator;
@@ -105,6 +113,7 @@ impl Worker {
             _ => None,
         };
         let problem = refusal.or(problem.as_ref());
+        let policies = operator.metrics.workers.load(Relaxed);
         let mut saved = Ok(());
         if !is_premature {
             let (status, now) = (&mut ledger.draft, now());
@@ -113,7 +122,6 @@ impl Worker {
             // Whatever a pass set in between, a condition that ends as it began has not changed.
             report.keep_transition_times(&ledger.stored.status);
             lock(&self.figures).show(&stored.policy.spec, &ledger.draft, vitals);
-            let policies = operator.metrics.workers.load(Relaxed);
             let statuses = (&ledger.stored.status, &ledger.draft);
             if status::is_due(statuses, now, policies, self.patience) {
                 saved = ledger.save().await;
@@ -139,12 +147,18 @@ impl Worker {
             _ => {}
         }
         saved.and(failure.map_or(Ok(()), Err))?;
-        Ok(if remedies.waiting {
+        let is_engaged = status::is_engaged(&ledger.draft);
+        let pause = if remedies.waiting {
             WHILE_WAITING
-        } else if is_premature || status::is_engaged(&ledger.draft) {
+        } else if is_premature || is_engaged {
             WHILE_ENGAGED
         } else {
             WHILE_CALM
+        };
+        Ok(if is_premature && !is_engaged {
+            pause.max(PREMATURE_GAP.mul_f64(policies as f64))
+        } else {
+            pause
         })
     }
 
