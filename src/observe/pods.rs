@@ -151,14 +151,13 @@ impl Family {
         let labels = source.labels();
         let namespaces: BTreeSet<_> = selections.iter().map(|s| s.namespace.as_str()).collect();
         let prefixes: BTreeSet<_> = selections.iter().map(|s| s.prefix.as_str()).collect();
-        let pods = match narrow && !prefixes.contains("") {
-            true => format!("{}.*", promql::any_of(prefixes)),
-            false => ".+".into(),
-        };
-        let mut matchers = vec![
-            promql::regex_matcher(&labels.namespace, &promql::any_of(namespaces)),
-            promql::regex_matcher(&labels.pod, &pods),
-        ];
+        let namespaces = promql::any_of(namespaces);
+        let mut matchers = vec![promql::regex_matcher(&labels.namespace, &namespaces)];
+        // Any matcher on the pod, even `.+`, makes Prometheus go through all the cluster's pods.
+        if narrow && !prefixes.contains("") {
+            let pods = format!("{}.*", promql::any_of(prefixes));
+            matchers.push(promql::regex_matcher(&labels.pod, &pods));
+        }
         let mut by = format!("{}, {}", labels.namespace, labels.pod);
         if self.per_container {
             matchers.push(format!("{}!~\"|POD\"", labels.container));
@@ -177,7 +176,7 @@ impl Family {
 pub struct Batch<'a> {
     pub selections: Vec<&'a Selection>,
     columns: Vec<Column>,
-    query: String,
+    pub(super) query: String,
 }
 
 impl<'a> Batch<'a> {
@@ -195,27 +194,33 @@ impl<'a> Batch<'a> {
     ) -> Vec<Self> {
         let (columns, templates): (Vec<_>, Vec<_>) = family.columns(extras).into_iter().unzip();
         let template = promql::tagged(templates.into_iter().enumerate());
-        let render = |narrow| family.render(&template, source, selections, narrow);
         let fits = |query: &String| query.len() <= Self::MOST_BYTES;
-        let pods: usize = selections.iter().map(|selection| selection.pods).sum();
-        let query = (pods <= Self::MOST_PODS || selections.len() == 1)
-            .then(|| {
-                Some(render(true))
-                    .filter(fits)
-                    .unwrap_or_else(|| render(false))
-            })
-            .filter(|query| fits(query) || selections.len() == 1);
-        if let Some(query) = query {
-            let selections = selections.to_vec();
-            return vec![Self {
-                selections,
-                columns,
-                query,
-            }];
+        let mut batches = Vec::new();
+        // Each part, and whether it has its namespaces to itself. If not, it must name its pods, or
+        // a crowded namespace would be fetched whole for each of its parts.
+        let mut parts = vec![(selections, true)];
+        while let Some((part, is_whole)) = parts.pop() {
+            let render = |narrow| family.render(&template, source, part, narrow);
+            let named = || Some(render(true)).filter(fits);
+            let pods: usize = part.iter().map(|selection| selection.pods).sum();
+            let query = match part {
+                [_] => Some(named().unwrap_or_else(|| render(false))),
+                _ if pods > Self::MOST_PODS => None,
+                _ => named().or_else(|| is_whole.then(|| render(false)).filter(fits)),
+            };
+            if let Some(query) = query {
+                batches.push(Self {
+                    selections: part.to_vec(),
+                    columns: columns.clone(),
+                    query,
+                });
+                continue;
+            }
+            let border = middle_border(part);
+            let (first, second) = part.split_at(border.unwrap_or(part.len() / 2));
+            parts.extend([second, first].map(|half| (half, border.is_some())));
         }
-        let (first, second) = selections.split_at(selections.len() / 2);
-        let halves = [first, second].map(|half| Self::cover(source, family, half, extras));
-        halves.into_iter().flatten().collect()
+        batches
     }
 
     /// For each moment, a table for each selection.
@@ -258,7 +263,7 @@ impl<'a> Batch<'a> {
 
     fn divide(&self, mut rows: Vec<(String, Row)>, partial: bool) -> Vec<Table> {
         // A rate outlasts its series by the length of its range, but then has no date.
-        rows.retain(|(_, row)| row.at.is_finite());
+        rows.retain(|(_, row)| row.at.is_finite() && !row.pod.is_empty());
         rows.sort_by(|(n, a), (m, b)| {
             let names = (n, &a.pod, &a.container).cmp(&(m, &b.pod, &b.container));
             names.then(a.at.total_cmp(&b.at))
@@ -285,4 +290,11 @@ impl<'a> Batch<'a> {
         };
         self.selections.iter().copied().map(table).collect()
     }
+}
+
+/// Where one namespace ends and the next begins, as near the middle as there is such a place.
+fn middle_border(selections: &[&Selection]) -> Option<usize> {
+    (1..selections.len())
+        .filter(|&index| selections[index - 1].namespace != selections[index].namespace)
+        .min_by_key(|index| index.abs_diff(selections.len() / 2))
 }

@@ -55,6 +55,28 @@ fn a_thousand_policies_share_a_few_short_queries() {
 }
 
 #[test]
+fn no_two_queries_fetch_the_same_pods_however_crowded_a_namespace_is() {
+    let source = source("http://localhost", "");
+    for neighbours in [7, 130, 400, 1000] {
+        let selection = |index: usize| Selection {
+            namespace: format!("team-{:03}", index / neighbours),
+            prefix: format!("a-rather-long-name-{index}-"),
+            pods: 5,
+        };
+        let selections: Vec<_> = (0..1000).map(selection).collect();
+        let selections: Vec<_> = selections.iter().collect();
+        let batches = Batch::cover(&source, &presets::CONTAINER, &selections, Extras::default());
+        let covered = batches.iter().flat_map(|batch| &batch.selections);
+        assert!(covered.eq(&selections));
+        for batch in batches.iter().filter(|b| !b.query.contains("pod=~")) {
+            let asked = |one: &&&Selection| batch.query.contains(&one.namespace);
+            let fetched = selections.iter().filter(asked);
+            assert!(fetched.eq(&batch.selections), "{neighbours}");
+        }
+    }
+}
+
+#[test]
 fn bad_settings_are_refused_with_the_cause_and_without_the_secret() {
     let url = "https://me:hunter2@localhost";
     for (url, settings, cause) in [
