@@ -154,7 +154,7 @@ async fn a_short_queue_turns_writes_away_until_there_is_room() {
     let mut writes: Vec<_> = (0..1000).map(|_| write()).collect();
     writes.retain_mut(|write| match write.now_or_never() {
         Some(answer) => {
-            assert_eq!(answer.err(), Some(WriteError::Outdated));
+            assert_eq!(answer.err(), Some(WriteError::Crowded));
             false
         }
         None => true,

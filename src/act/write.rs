@@ -91,6 +91,9 @@ pub enum WriteError {
     /// The object changed, appeared or went since it was read. Look again, and decide again.
     #[error("the object has changed since it was read")]
     Outdated,
+    /// It was never sent. Decide again later.
+    #[error("too many writes are waiting")]
+    Crowded,
     #[error("this process is not the leader")]
     NotLeader,
     #[error(transparent)]
@@ -247,11 +250,11 @@ impl Writer {
         at: &Address<'_>,
         call: impl Future<Output = kube::Result<T>>,
     ) -> Result<T, WriteError> {
-        let _place = (self.places.try_acquire()).map_err(|_| WriteError::Outdated)?;
+        let _place = (self.places.try_acquire()).map_err(|_| WriteError::Crowded)?;
         let Ok(_turn) = timeout(QUEUE_DEADLINE, self.turns.acquire()).await else {
             let (kind, namespace, name) = (&at.resource.kind, at.namespace, at.name);
             tracing::warn!(kind, namespace, name, "a write got no turn in time");
-            return Err(WriteError::Outdated);
+            return Err(WriteError::Crowded);
         };
         let deadline = self.mandate.remaining().min(DEADLINE);
         if deadline.is_zero() {
