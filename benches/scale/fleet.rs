@@ -1,5 +1,7 @@
 //! The objects of many .NET services behind Traefik.
 
+use std::collections::BTreeSet;
+
 use futures::{StreamExt, stream};
 use kube::{
     Client,
@@ -11,7 +13,6 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 const PODS_EACH: usize = 5;
-const SERVICES_IN_A_NAMESPACE: usize = 10;
 const STORED_AT_ONCE: usize = 16;
 const REVISION: &str = "7d9f8b6c5";
 
@@ -26,8 +27,7 @@ pub struct Service {
 
 impl Fleet {
     /// Neighbours in the list are in different namespaces.
-    pub fn of(services: usize) -> Self {
-        let namespaces = services.div_ceil(SERVICES_IN_A_NAMESPACE);
+    pub fn of(services: usize, namespaces: usize) -> Self {
         let service = |index| Service {
             namespace: format!("team{}", index % namespaces),
             name: format!("orders{index}"),
@@ -43,8 +43,9 @@ impl Fleet {
             .unwrap();
         cluster.install_policy_crd().await;
         let client = &cluster.client().await;
-        for service in &self.0[..self.0.len().div_ceil(SERVICES_IN_A_NAMESPACE)] {
-            let namespace = json!({"metadata": {"name": service.namespace}});
+        let namespaces: BTreeSet<_> = self.0.iter().map(|service| &service.namespace).collect();
+        for name in namespaces {
+            let namespace = json!({"metadata": {"name": name}});
             create(client, "/api/v1/namespaces", namespace).await;
         }
         let store = |service| Service::store(service, client);

@@ -53,6 +53,21 @@ impl Meters {
         .await;
     }
 
+    /// Until every policy has a verdict.
+    pub async fn time_until_judged(&self, policies: usize) -> Duration {
+        let started = Instant::now();
+        eventually("every policy is judged", secs(900), async || {
+            // Asking costs the operator in proportion to its policies.
+            tokio::time::sleep(secs(policies as f64 / 4000.0)).await;
+            let metrics = self.metrics(&self.operator).await?;
+            let is_known = |line: &str| !line.contains("Unknown");
+            let judged = sum(&metrics, "unstarve_policy_verdict{", is_known);
+            ensure(judged == policies as f64, format!("{judged} are"))
+        })
+        .await;
+        started.elapsed()
+    }
+
     /// The operator is scraped every 30 s meanwhile, as it would be in use.
     pub async fn measure(&self, window: Duration) -> Usage {
         let (started, before) = (Instant::now(), self.totals().await);
