@@ -124,6 +124,14 @@ impl<T: Send + Sync + 'static> Cache<T> {
         })
     }
 
+    /// How many objects a namespace has, and how many its watch holds in all.
+    pub fn count(&self, namespace: &str) -> Result<(usize, usize), Problem> {
+        self.read(namespace, |objects| {
+            let here = objects.entries.get(namespace).map_or(0, BTreeMap::len);
+            (here, objects.entries.values().map(BTreeMap::len).sum())
+        })
+    }
+
     /// Resolves once something has changed since the last call. For a single listener.
     pub async fn changed(&self) {
         self.shared.changed.notified().await;

@@ -154,6 +154,11 @@ impl Workloads {
         Ok(pods)
     }
 
+    /// Those of a namespace, and those of the cluster as far as it is watched.
+    pub fn count_pods(&self, namespace: &str) -> Result<(usize, usize), Problem> {
+        self.pods.count(namespace)
+    }
+
     async fn kind(&self, target: &TargetRef) -> Result<Arc<Cache<Watched>>, Problem> {
         let key = (target.api_version.clone(), target.kind.clone());
         let kinds = || self.kinds.lock().expect("no panic under the lock");

@@ -11,7 +11,7 @@ use crate::{
         workload::LastScale,
     },
     decide::{Autoscaler, Fleet},
-    observe::Subject,
+    observe::{Census, Subject},
     policy::{Problem, ReplicasUndo},
 };
 
@@ -20,6 +20,7 @@ pub struct Situation {
     /// The target's `spec.replicas`.
     pub replicas: u32,
     pods: Vec<Arc<Pod>>,
+    census: Census,
     creation_failure: Option<String>,
 }
 
@@ -36,8 +37,14 @@ impl Situation {
             None => Ok(None),
         };
         let workload = cluster.workloads.get(namespace, target, last_scale).await?;
+        let pods = cluster.workloads.pods(namespace, target, &workload)?;
+        let (in_namespace, in_cluster) = cluster.workloads.count_pods(namespace)?;
         Ok(Self {
-            pods: cluster.workloads.pods(namespace, target, &workload)?,
+            pods,
+            census: Census {
+                in_namespace,
+                in_cluster,
+            },
             replicas: workload.replicas,
             creation_failure: workload.failure.clone(),
             dial: Dial {
@@ -79,6 +86,7 @@ impl Situation {
         }
         Ok(Subject {
             pods: self.pods.iter().map(|pod| pod.name.clone()).collect(),
+            census: Some(self.census),
             container: found.map(|found| found.name.clone()),
             cpu_limit: found.and_then(|found| found.cpu_limit),
             memory_limit: found.and_then(|found| found.memory_limit),

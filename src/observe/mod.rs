@@ -23,7 +23,7 @@ pub use history::{History, Moment, inspect};
 pub use journal::journal;
 pub use live::Observer;
 pub use source::{DEFAULT_SOURCE, Source, SourceConfig};
-pub use subject::{Backend, Observed, PolicyKey, RuntimeMetrics, Subject};
+pub use subject::{Backend, Census, Observed, PolicyKey, RuntimeMetrics, Subject};
 
 use crate::decide::Seconds;
 

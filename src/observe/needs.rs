@@ -102,6 +102,7 @@ impl Needs {
                     .unwrap_or_default(),
                 namespace,
                 pods: pods.len(),
+                census: subject.and_then(|subject| subject.census),
             },
         })
     }

@@ -28,6 +28,7 @@ impl PolicyKey {
 pub struct Subject {
     /// The names of the pods that exist.
     pub pods: Vec<String>,
+    pub census: Option<Census>,
     /// The container whose CPU and memory count.
     pub container: Option<String>,
     /// In cores.
@@ -36,6 +37,13 @@ pub struct Subject {
     pub memory_limit: Option<f64>,
     /// The Services behind `ingress.targetRefs`. When empty they are guessed from names.
     pub backends: Vec<Backend>,
+}
+
+/// How many pods there are around the target, its own included.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Census {
+    pub in_namespace: usize,
+    pub in_cluster: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

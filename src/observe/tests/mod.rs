@@ -1,5 +1,6 @@
 //! Presets and polling against a real Prometheus; faults against a stand-in.
 
+mod batches;
 mod custom;
 mod faults;
 mod live;

@@ -1,7 +1,5 @@
 use super::support::*;
-use crate::observe::pods::{Batch, Extras, Selection};
-use crate::observe::{Source, presets, promql};
-use crate::policy::Runtime;
+use crate::observe::{Source, promql};
 
 #[test]
 fn selectors_are_found_among_functions_keywords_labels_and_strings() {
@@ -22,58 +20,6 @@ fn only_known_variables_are_replaced_and_only_once() {
         promql::substitute("$a ${b}x $b_ $bb $1 $", &variables),
         "$b 2x 2_ $bb $1 $"
     );
-}
-
-#[test]
-fn a_thousand_policies_share_a_few_short_queries() {
-    let selection = |index: usize| Selection {
-        namespace: format!("team-{:03}", index / 10),
-        prefix: format!("service-{index}-"),
-        pods: 5,
-    };
-    let selections: Vec<_> = (0..1000).map(selection).collect();
-    let selections: Vec<_> = selections.iter().collect();
-    let source = source("http://localhost", "");
-    let dotnet = &presets::runtime(Runtime::DotNet).families;
-    for family in dotnet
-        .iter()
-        .chain([&*presets::CONTAINER, &*presets::SCRAPE])
-    {
-        let extras = Extras {
-            spacing: true,
-            limits: false,
-        };
-        let batches = Batch::cover(&source, family, &selections, extras);
-        assert_eq!(batches.len(), 4, "{}", family.name);
-        assert!(
-            batches
-                .iter()
-                .flat_map(|batch| &batch.selections)
-                .eq(&selections)
-        );
-    }
-}
-
-#[test]
-fn no_two_queries_fetch_the_same_pods_however_crowded_a_namespace_is() {
-    let source = source("http://localhost", "");
-    for neighbours in [7, 130, 400, 1000] {
-        let selection = |index: usize| Selection {
-            namespace: format!("team-{:03}", index / neighbours),
-            prefix: format!("a-rather-long-name-{index}-"),
-            pods: 5,
-        };
-        let selections: Vec<_> = (0..1000).map(selection).collect();
-        let selections: Vec<_> = selections.iter().collect();
-        let batches = Batch::cover(&source, &presets::CONTAINER, &selections, Extras::default());
-        let covered = batches.iter().flat_map(|batch| &batch.selections);
-        assert!(covered.eq(&selections));
-        for batch in batches.iter().filter(|b| !b.query.contains("pod=~")) {
-            let asked = |one: &&&Selection| batch.query.contains(&one.namespace);
-            let fetched = selections.iter().filter(asked);
-            assert!(fetched.eq(&batch.selections), "{neighbours}");
-        }
-    }
 }
 
 #[test]
