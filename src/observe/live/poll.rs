@@ -107,7 +107,7 @@ async fn poll_pods(source: &Source, family: &Family, slots: &[Arc<PodSlot>], rem
     }
 }
 
-/// Takes the pulse every tick, and fetches the counters when it has moved.
+/// Keeps taking the pulse, and fetches the counters when it has moved.
 pub async fn traffic(feed: Arc<Feed<Routes, Traffic>>, source: Source, dialect: Dialect) {
     let mut poller = TrafficPoller {
         source,
@@ -138,7 +138,7 @@ pub async fn traffic(feed: Arc<Feed<Routes, Traffic>>, source: Source, dialect: 
                 .for_each(|slot| slot.publish(Err(error.clone())));
         }
         drop(slots);
-        sleep_until(now + TICK.max(std::mem::take(&mut poller.rest))).await;
+        sleep_until(now + TICK.max(poller.rest)).await;
     }
 }
 
@@ -147,12 +147,12 @@ struct TrafficPoller {
     dialect: Dialect,
     interval: Option<Seconds>,
     fetched: Option<(Pulse, Instant)>,
-    /// What the last fetch has earned by its size.
+    /// The least time between polls, by the size of the last fetch: a pulse reads many series too.
     rest: Duration,
 }
 
 impl TrafficPoller {
-    /// Bounds the work when many proxies are scraped at different moments.
+    /// Bounds the work that Prometheus is asked for.
     const SERIES_A_SECOND: f64 = 10_000.0;
 
     async fn poll(&mut self, slots: &[Arc<TrafficSlot>], overdue: bool) -> Result<(), QueryError> {
