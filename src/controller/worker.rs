@@ -31,7 +31,9 @@ use crate::{
 const WHILE_WAITING: Duration = Duration::from_millis(250);
 const WHILE_ENGAGED: Duration = Duration::from_secs(1);
 const WHILE_CALM: Duration = Duration::from_secs(5);
-/// While many calm policies wait for a cache or a first reading, their passes stay this far apart.
+/// In a large fleet the pauses of calm policies stretch, so that such passes stay this far apart.
+const CALM_GAP: Duration = Duration::from_millis(2);
+/// The same while they wait for a cache or a first reading.
 const PREMATURE_GAP: Duration = Duration::from_micros(500);
 /// The pause after a failed write doubles from the first to the last. No news cuts it short.
 const FIRST_RETRY: Duration = Duration::from_millis(50);
@@ -148,17 +150,13 @@ impl Worker {
         }
         saved.and(failure.map_or(Ok(()), Err))?;
         let is_engaged = status::is_engaged(&ledger.draft);
-        let pause = if remedies.waiting {
-            WHILE_WAITING
-        } else if is_premature || is_engaged {
-            WHILE_ENGAGED
-        } else {
-            WHILE_CALM
-        };
-        Ok(if is_premature && !is_engaged {
-            pause.max(PREMATURE_GAP.mul_f64(policies as f64))
-        } else {
-            pause
+        let spread = |gap: Duration| gap.mul_f64(policies as f64);
+        Ok(match (remedies.waiting, is_premature, is_engaged) {
+            (true, true, false) => WHILE_WAITING.max(spread(PREMATURE_GAP)),
+            (true, ..) => WHILE_WAITING,
+            (false, _, true) => WHILE_ENGAGED,
+            (false, true, false) => WHILE_ENGAGED.max(spread(PREMATURE_GAP)),
+            (false, false, false) => WHILE_CALM.max(spread(CALM_GAP)),
         })
     }
 
