@@ -40,6 +40,5 @@ bench: setup ## Race unstarve against the HPA; ARGS="spike" runs one scenario, A
 	$(LAB) cargo test --quiet --bench incidents -- $(ARGS)
 
 bench-scale: setup ## Measure the operator with many policies
-	cargo build --locked --release
-	cargo test --locked --bench scale --no-run
-	UNSTARVE_BINARY=$${CARGO_TARGET_DIR:-$(CURDIR)/target}/release/unstarve $(LAB) cargo test --quiet --bench scale -- $(ARGS)
+	cargo bench --locked --bench scale --no-run
+	$(LAB) cargo bench --quiet --bench scale -- $(ARGS)

@@ -32,6 +32,9 @@ struct Args {
     /// Seconds over which the healthy state is measured
     #[arg(long, default_value_t = 60)]
     window: u32,
+    /// Cargo passes it
+    #[arg(long = "bench", hide = true)]
+    _bench: bool,
 }
 
 #[tokio::main]
