@@ -145,13 +145,12 @@ impl Workloads {
             Problem::new(NOT_SCALABLE, message)
         })?;
         let selected = |pod: &Pod| !pod.finished && selector.matches(&pod.labels);
-        let mut pods = self.pods.select(namespace, selected)?;
-        // A canary or a Job may carry the same labels.
-        let owned = |pod: &Arc<Pod>| pod.owner.as_ref() == Some(name);
-        if pods.iter().any(owned) {
-            pods.retain(owned);
+        // A canary or a Job may carry the same labels. The owner is also the quicker test.
+        let owned = |pod: &Pod| pod.owner.as_ref() == Some(name) && selected(pod);
+        match self.pods.select(namespace, owned)? {
+            none if none.is_empty() => self.pods.select(namespace, selected),
+            pods => Ok(pods),
         }
-        Ok(pods)
     }
 
     /// Those of a namespace, and those of the cluster as far as it is watched.
