@@ -32,8 +32,9 @@ const WHILE_WAITING: Duration = Duration::from_millis(250);
 const WHILE_ENGAGED: Duration = Duration::from_secs(1);
 const WHILE_CALM: Duration = Duration::from_secs(5);
 /// In a large fleet the pauses of calm policies stretch, so that such passes stay this far apart.
-const CALM_GAP: Duration = Duration::from_millis(2);
-/// The same while they wait for a cache or a first reading.
+const CALM_GAP: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+/// The gap while they wait for a cache or a first reading.
 const PREMATURE_GAP: Duration = Duration::from_micros(500);
 /// The pause after a failed write doubles from the first to the last. No news cuts it short.
 const FIRST_RETRY: Duration = Duration::from_millis(50);
@@ -150,7 +151,7 @@ impl Worker {
         }
         saved.and(failure.map_or(Ok(()), Err))?;
         let is_engaged = status::is_engaged(&ledger.draft);
-        let spread = |gap: Duration| gap.mul_f64(policies as f64);
+        let spread = |gap: Duration| LONGEST_PAUSE.min(gap.mul_f64(policies as f64));
         Ok(match (remedies.waiting, is_premature, is_engaged) {
             (true, true, false) => WHILE_WAITING.max(spread(PREMATURE_GAP)),
             (true, ..) => WHILE_WAITING,
