@@ -7,7 +7,11 @@ use std::{
 
 use kube::core::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
 
-use super::watch::{Access, Cache};
+use super::{
+    raw::RawObject,
+    store::RefersTo,
+    watch::{Access, Cache},
+};
 use crate::policy::Problem;
 
 /// A namespaced kind that is cached and written.
@@ -20,6 +24,8 @@ pub struct Kind {
     /// Drops what is never read, `managedFields` above all: every object of the kind is kept in
     /// memory. Define each kind once, because all its readers share one cache.
     pub prune: fn(&mut DynamicObject),
+    /// Reads the pruned object.
+    pub refers_to: RefersTo<DynamicObject>,
 }
 
 impl Kind {
@@ -68,18 +74,34 @@ impl Caches {
         self.of(kind).select(namespace, |_| true)
     }
 
+    /// Those that refer to any of `names`, in order of name.
+    pub fn referring_to(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        names: &[&str],
+    ) -> Result<Vec<Arc<DynamicObject>>, Problem> {
+        self.of(kind).referring_to(namespace, names)
+    }
+
     pub(super) fn of(&self, kind: &Kind) -> Arc<Cache<DynamicObject>> {
         let mut kinds = self.kinds.lock().expect("no panic under the lock");
         let prune = kind.prune;
         let cache = kinds.entry(kind.key()).or_insert_with(|| {
-            Arc::new(Cache::new(&self.access, kind.resource(), move |raw| {
+            let reduce = move |raw: &RawObject| {
                 let mut object: DynamicObject = raw.parse()?;
                 if let Some(annotations) = &mut object.metadata.annotations {
                     annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
                 }
                 prune(&mut object);
                 Ok(object)
-            }))
+            };
+            Arc::new(Cache::new(
+                &self.access,
+                kind.resource(),
+                reduce,
+                kind.refers_to,
+            ))
         });
         cache.clone()
     }

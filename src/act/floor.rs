@@ -28,6 +28,7 @@ const HPA: Dialect = Dialect {
         kind: "HorizontalPodAutoscaler",
         plural: "horizontalpodautoscalers",
         prune: |object| prune(object, "minReplicas", "maxReplicas"),
+        refers_to: scaled_name,
     },
     minimum: "minReplicas",
     default_minimum: 1,
@@ -41,6 +42,7 @@ const KEDA: Dialect = Dialect {
         kind: "ScaledObject",
         plural: "scaledobjects",
         prune: |object| prune(object, "minReplicaCount", "maxReplicaCount"),
+        refers_to: scaled_name,
     },
     minimum: "minReplicaCount",
     default_minimum: 0,
@@ -64,7 +66,7 @@ impl Floor {
         target: &TargetRef,
     ) -> Result<Option<Self>, Problem> {
         let find = |kind| -> Result<_, Problem> {
-            let objects = caches.list(&dialect(kind).kind, namespace)?;
+            let objects = caches.referring_to(&dialect(kind).kind, namespace, &[&target.name])?;
             let object = objects.into_iter().find(|object| scales(object, target));
             Ok(object.map(|object| Self { kind, object }))
         };
@@ -143,6 +145,10 @@ fn dialect(kind: AutoscalerKind) -> &'static Dialect {
         AutoscalerKind::HorizontalPodAutoscaler => &HPA,
         AutoscalerKind::ScaledObject => &KEDA,
     }
+}
+
+fn scaled_name(autoscaler: &DynamicObject) -> Vec<&str> {
+    Vec::from_iter(autoscaler.data["spec"]["scaleTargetRef"]["name"].as_str())
 }
 
 fn scales(autoscaler: &DynamicObject, target: &TargetRef) -> bool {

@@ -7,6 +7,7 @@ pub mod pods;
 pub mod raw;
 pub mod replicas;
 mod selector;
+mod store;
 pub mod watch;
 pub mod workload;
 pub mod write;

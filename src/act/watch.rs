@@ -1,7 +1,7 @@
 //! A copy of one kind of object in memory, kept current by a watch.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::HashMap,
     sync::{Arc, Mutex, RwLock},
     time::Duration,
 };
@@ -14,7 +14,10 @@ use kube::{
 };
 use tokio::sync::Notify;
 
-use super::raw::RawObject;
+use super::{
+    raw::RawObject,
+    store::{RefersTo, Store},
+};
 use crate::policy::Problem;
 
 /// The reason given while a first listing is under way. It passes by itself within moments.
@@ -46,7 +49,7 @@ pub struct Cache<T> {
     access: Access,
     shared: Arc<Shared<T>>,
     /// By namespace when confined; otherwise one, under the empty name.
-    stores: Mutex<HashMap<String, Arc<Store<T>>>>,
+    stores: Mutex<HashMap<String, Arc<Listing<T>>>>,
 }
 
 type Reduce<T> = Box<dyn Fn(&RawObject) -> serde_json::Result<T> + Send + Sync>;
@@ -54,35 +57,25 @@ type Reduce<T> = Box<dyn Fn(&RawObject) -> serde_json::Result<T> + Send + Sync>;
 struct Shared<T> {
     resource: ApiResource,
     reduce: Reduce<T>,
+    refers_to: RefersTo<T>,
     changed: Notify,
 }
 
-type Store<T> = RwLock<Result<Objects<T>, Problem>>;
-
-struct Objects<T> {
-    /// By namespace, then by name.
-    entries: HashMap<String, BTreeMap<String, Entry<T>>>,
-    /// The newest version that the watch has reported.
-    watched_to: u64,
-}
-
-struct Entry<T> {
-    version: u64,
-    /// `None` for an object that cannot be read, or that was deleted ahead of the watch.
-    item: Option<Arc<T>>,
-}
+type Listing<T> = RwLock<Result<Store<T>, Problem>>;
 
 impl<T: Send + Sync + 'static> Cache<T> {
     pub fn new(
         access: &Access,
         resource: ApiResource,
         reduce: impl Fn(&RawObject) -> serde_json::Result<T> + Send + Sync + 'static,
+        refers_to: RefersTo<T>,
     ) -> Self {
         Self {
             access: access.clone(),
             shared: Arc::new(Shared {
                 resource,
                 reduce: Box::new(reduce),
+                refers_to,
                 changed: Notify::new(),
             }),
             stores: Mutex::default(),
@@ -94,9 +87,7 @@ impl<T: Send + Sync + 'static> Cache<T> {
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Result<Option<Arc<T>>, Problem> {
-        self.read(namespace, |objects| {
-            objects.entries.get(namespace)?.get(name)?.item.clone()
-        })
+        self.read(namespace, |objects| objects.get(namespace, name).cloned())
     }
 
     /// The objects of a namespace that pass `wanted`, in order of name.
@@ -106,30 +97,24 @@ impl<T: Send + Sync + 'static> Cache<T> {
         wanted: impl Fn(&T) -> bool,
     ) -> Result<Vec<Arc<T>>, Problem> {
         self.read(namespace, |objects| {
-            let entries = objects
-                .entries
-                .get(namespace)
-                .into_iter()
-                .flat_map(|n| n.values());
-            let items = entries.filter_map(|entry| entry.item.as_ref());
+            let items = objects.items(namespace);
             items.filter(|item| wanted(item)).cloned().collect()
         })
     }
 
+    /// Those that refer to any of `names`, in order of name.
+    pub fn referring_to(&self, namespace: &str, names: &[&str]) -> Result<Vec<Arc<T>>, Problem> {
+        self.read(namespace, |objects| objects.referring_to(namespace, names))
+    }
+
     /// Everything that the watch for `namespace` holds: all namespaces, unless confined.
     pub fn all(&self, namespace: &str) -> Result<Vec<Arc<T>>, Problem> {
-        self.read(namespace, |objects| {
-            let entries = objects.entries.values().flat_map(|named| named.values());
-            entries.filter_map(|entry| entry.item.clone()).collect()
-        })
+        self.read(namespace, |objects| objects.all().cloned().collect())
     }
 
     /// How many objects a namespace has, and how many its watch holds in all.
     pub fn count(&self, namespace: &str) -> Result<(usize, usize), Problem> {
-        self.read(namespace, |objects| {
-            let here = objects.entries.get(namespace).map_or(0, BTreeMap::len);
-            (here, objects.entries.values().map(BTreeMap::len).sum())
-        })
+        self.read(namespace, |objects| objects.count(namespace))
     }
 
     /// Resolves once something has changed since the last call. For a single listener.
@@ -139,35 +124,26 @@ impl<T: Send + Sync + 'static> Cache<T> {
 
     /// Takes in the answer to a write, so that the next lookup cannot show the state before it.
     pub fn absorb(&self, object: &RawObject) {
-        let entry = self.shared.entry(object);
+        let item = self.shared.item(object);
         edit(&self.store(object.namespace()), |objects| {
-            // If the watch is ahead, it may already have reported the object's deletion.
-            if object.version() > objects.watched_to {
-                objects.put(object, entry);
-            }
+            objects.absorb(object, item)
         });
     }
 
     /// Hides an object that was just deleted, until the watch reports a later version.
     pub fn absorb_deletion(&self, namespace: &str, name: &str) {
         edit(&self.store(namespace), |objects| {
-            if let Some(entry) = objects
-                .entries
-                .get_mut(namespace)
-                .and_then(|n| n.get_mut(name))
-            {
-                entry.item = None;
-            }
+            objects.hide(namespace, name)
         });
     }
 
-    fn read<R>(&self, namespace: &str, look: impl FnOnce(&Objects<T>) -> R) -> Result<R, Problem> {
+    fn read<R>(&self, namespace: &str, look: impl FnOnce(&Store<T>) -> R) -> Result<R, Problem> {
         let store = self.store(namespace);
         let objects = store.read().expect("no panic under the lock");
         objects.as_ref().map(look).map_err(Problem::clone)
     }
 
-    fn store(&self, namespace: &str) -> Arc<Store<T>> {
+    fn store(&self, namespace: &str) -> Arc<Listing<T>> {
         let scope = if self.access.confined { namespace } else { "" };
         let mut stores = self.stores.lock().expect("no panic under the lock");
         if let Some(store) = stores.get(scope) {
@@ -188,7 +164,7 @@ impl<T: Send + Sync + 'static> Cache<T> {
 }
 
 impl<T> Shared<T> {
-    async fn keep_current(self: Arc<Self>, api: Api<RawObject>, store: Arc<Store<T>>) {
+    async fn keep_current(self: Arc<Self>, api: Api<RawObject>, store: Arc<Listing<T>>) {
         let mut retry = FIRST_RETRY;
         loop {
             let started = tokio::time::Instant::now();
@@ -209,18 +185,15 @@ impl<T> Shared<T> {
     }
 
     /// Lists, then watches. A watch that merely breaks is no problem unless the next listing fails.
-    async fn follow(&self, api: &Api<RawObject>, store: &Store<T>) -> Result<(), Problem> {
+    async fn follow(&self, api: &Api<RawObject>, store: &Listing<T>) -> Result<(), Problem> {
         let config = watcher::Config::default().page_size(PAGE_SIZE);
         let mut events = std::pin::pin!(watcher::watcher(api.clone(), config));
-        let mut listed = Objects {
-            entries: HashMap::new(),
-            watched_to: 0,
-        };
+        let mut listed = Store::new(self.refers_to);
         loop {
             match tokio::time::timeout(PAGE_DEADLINE, events.next()).await {
                 Ok(Some(Ok(Event::InitDone))) => break,
                 Ok(Some(Ok(Event::InitApply(object)))) => {
-                    listed.witness(&object, Some(self.entry(&object)))
+                    listed.witness(&object, self.item(&object))
                 }
                 Ok(Some(Ok(_))) => {}
                 Ok(Some(Err(error))) => return Err(self.explain(&error)),
@@ -232,11 +205,11 @@ impl<T> Shared<T> {
             self.changed.notify_one();
             match events.next().await {
                 Some(Ok(Event::Apply(object))) => {
-                    let entry = self.entry(&object);
-                    edit(store, |objects| objects.witness(&object, Some(entry)));
+                    let item = self.item(&object);
+                    edit(store, |objects| objects.witness(&object, item));
                 }
                 Some(Ok(Event::Delete(object))) => {
-                    edit(store, |objects| objects.witness(&object, None))
+                    edit(store, |objects| objects.witness_deletion(&object))
                 }
                 Some(Err(error @ watcher::Error::WatchStartFailed(_))) => {
                     return Err(self.explain(&error));
@@ -246,15 +219,12 @@ impl<T> Shared<T> {
         }
     }
 
-    fn entry(&self, object: &RawObject) -> Entry<T> {
+    fn item(&self, object: &RawObject) -> Option<T> {
         let item = (self.reduce)(object).inspect_err(|error| {
             let (kind, namespace, name) = (&self.resource.kind, object.namespace(), object.name());
             tracing::warn!(kind, namespace, name, %error, "skipping an unreadable object");
         });
-        Entry {
-            version: object.version(),
-            item: item.ok().map(Arc::new),
-        }
+        item.ok()
     }
 
     fn explain(&self, error: &watcher::Error) -> Problem {
@@ -289,42 +259,7 @@ impl<T> Shared<T> {
     }
 }
 
-impl<T> Objects<T> {
-    /// Takes in what the watch reports. No entry means a deletion.
-    fn witness(&mut self, object: &RawObject, entry: Option<Entry<T>>) {
-        self.watched_to = self.watched_to.max(object.version());
-        match entry {
-            Some(entry) => self.put(object, entry),
-            None => self.remove(object),
-        }
-    }
-
-    fn put(&mut self, object: &RawObject, entry: Entry<T>) {
-        let named = self
-            .entries
-            .entry(object.namespace().to_owned())
-            .or_default();
-        let is_news = |held: &Entry<T>| held.version < entry.version || held.version == u64::MAX;
-        if named.get(object.name()).is_none_or(is_news) {
-            named.insert(object.name().to_owned(), entry);
-        }
-    }
-
-    fn remove(&mut self, object: &RawObject) {
-        let Some(named) = self.entries.get_mut(object.namespace()) else {
-            return;
-        };
-        let held = named.get(object.name());
-        if held.is_some_and(|held| held.version <= object.version()) {
-            named.remove(object.name());
-        }
-        if named.is_empty() {
-            self.entries.remove(object.namespace());
-        }
-    }
-}
-
-fn edit<T>(store: &Store<T>, change: impl FnOnce(&mut Objects<T>)) {
+fn edit<T>(store: &Listing<T>, change: impl FnOnce(&mut Store<T>)) {
     if let Ok(objects) = &mut *store.write().expect("no panic under the lock") {
         change(objects);
     }

@@ -90,7 +90,12 @@ impl Workloads {
         Self {
             access: access.clone(),
             kinds: Mutex::new(kinds.into()),
-            pods: Cache::new(access, ApiResource::erase::<v1::Pod>(&()), Pod::reduce),
+            pods: Cache::new(
+                access,
+                ApiResource::erase::<v1::Pod>(&()),
+                Pod::reduce,
+                |pod| Vec::from_iter(pod.owner.as_deref()),
+            ),
         }
     }
 
@@ -145,11 +150,12 @@ impl Workloads {
             Problem::new(NOT_SCALABLE, message)
         })?;
         let selected = |pod: &Pod| !pod.finished && selector.matches(&pod.labels);
-        // A canary or a Job may carry the same labels. The owner is also the quicker test.
-        let owned = |pod: &Pod| pod.owner.as_ref() == Some(name) && selected(pod);
-        match self.pods.select(namespace, owned)? {
-            none if none.is_empty() => self.pods.select(namespace, selected),
-            pods => Ok(pods),
+        // A canary or a Job may carry the same labels.
+        let mut owned = self.pods.referring_to(namespace, &[name])?;
+        owned.retain(|pod| selected(pod));
+        match owned.is_empty() {
+            true => self.pods.select(namespace, selected),
+            false => Ok(owned),
         }
     }
 
@@ -278,7 +284,7 @@ fn extra_target(problem: &Problem) -> Problem {
 
 fn watch(access: &Access, resource: ApiResource) -> Arc<Cache<Watched>> {
     let built_in = resource.api_version == "apps/v1";
-    Arc::new(Cache::new(access, resource, move |raw| {
+    let reduce = move |raw: &RawObject| {
         let full: FullWorkload = raw.parse()?;
         let selector = LabelSelector::deserialize(&full.spec.selector).ok();
         let selector = selector.and_then(|labels| Selector::try_from(labels).ok());
@@ -294,7 +300,8 @@ fn watch(access: &Access, resource: ApiResource) -> Arc<Cache<Watched>> {
             manager: managers.max_by_key(|e| e.time.clone()).map(|e| e.manager),
             failure: failures.find_map(|failure| Some(failure["message"].as_str()?.to_owned())),
         })
-    }))
+    };
+    Arc::new(Cache::new(access, resource, reduce, |_| Vec::new()))
 }
 
 /// Loosely typed, because a custom kind may give these names other meanings.

@@ -98,6 +98,17 @@ impl Stored {
         ingress.map_or(&[], |ingress| &ingress.target_refs)
     }
 
+    /// Policies that overlap have one of these names in common.
+    fn refers_to(&self) -> Vec<&str> {
+        let routes = self
+            .limited_routes()
+            .iter()
+            .map(|route| route.name.as_str());
+        routes
+            .chain([self.policy.spec.target_ref.name.as_str()])
+            .collect()
+    }
+
     /// What both policies would write to.
     fn overlap(&self, other: &Self) -> Option<String> {
         let target = &self.policy.spec.target_ref;
@@ -147,7 +158,7 @@ impl Policies {
             scopes.push(String::new());
         }
         let resource = ApiResource::erase::<StarvationPolicy>(&());
-        let cache = Cache::new(access, resource, Stored::reduce);
+        let cache = Cache::new(access, resource, Stored::reduce, Stored::refers_to);
         Self { cache, scopes }
     }
 
@@ -176,9 +187,12 @@ impl Policies {
                 && other.overlap(stored).is_some()
                 && !other.has_stood_down()
         };
-        let ahead = self.cache.select(&stored.key.namespace, is_ahead)?;
-        let Some(oldest) = ahead
+        let near = self
+            .cache
+            .referring_to(&stored.key.namespace, &stored.refers_to())?;
+        let Some(oldest) = near
             .iter()
+            .filter(|other| is_ahead(other))
             .min_by(|a, b| a.seniority().cmp(&b.seniority()))
         else {
             return Ok(());

@@ -28,7 +28,8 @@ pub fn backends(
         let route = objects.get(&kind, &namespace, &target.name).ok().flatten();
         match (target.kind, route) {
             (RouteKind::Service, _) => {
-                let ingresses = objects.list(&ObjectKind::Ingress.api(), &namespace);
+                let ingresses =
+                    objects.referring_to(&ObjectKind::Ingress.api(), &namespace, &[&target.name]);
                 let ingresses = ingresses.unwrap_or_default();
                 let all = ingresses.iter().flat_map(|i| kinds::backends(i));
                 found.extend(all.filter(|(name, _)| *name == target.name).map(own));

@@ -6,7 +6,7 @@ use kube::core::DynamicObject;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::undo::ObjectKind;
+use super::{references, undo::ObjectKind};
 use crate::{
     act::{
         cache::{Caches, Kind},
@@ -19,6 +19,12 @@ use crate::{
 pub trait Objects {
     fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Object>, Problem>;
     fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Object>, Problem>;
+    fn referring_to(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        names: &[&str],
+    ) -> Result<Vec<Object>, Problem>;
 }
 
 pub type Object = Arc<DynamicObject>;
@@ -30,6 +36,15 @@ impl Objects for Caches {
 
     fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Object>, Problem> {
         Caches::list(self, kind, namespace)
+    }
+
+    fn referring_to(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        names: &[&str],
+    ) -> Result<Vec<Object>, Problem> {
+        Caches::referring_to(self, kind, namespace, names)
     }
 }
 
@@ -45,11 +60,15 @@ const fn kind(
         kind,
         plural,
         prune,
+        refers_to: |_| Vec::new(),
     }
 }
 
 const TRAEFIK: (&str, &str) = ("traefik.io", "v1alpha1");
 const ISTIO: (&str, &str) = ("networking.istio.io", "v1");
+
+/// What an Ingress refers to if it shows how Traefik names Middlewares. No Service has this name.
+pub const A_MIDDLEWARE: &str = "@middleware";
 
 pub const DESTINATION_RULE: Kind = kind(ISTIO, "DestinationRule", "destinationrules", keep_spec);
 
@@ -59,7 +78,10 @@ impl ObjectKind {
             Self::Service => kind(("", "v1"), "Service", "services", keep_selector),
             Self::Ingress => {
                 let group = ("networking.k8s.io", "v1");
-                kind(group, "Ingress", "ingresses", keep_backends)
+                Kind {
+                    refers_to: referred_to_by_ingress,
+                    ..kind(group, "Ingress", "ingresses", keep_backends)
+                }
             }
             Self::IngressRoute => kind(TRAEFIK, "IngressRoute", "ingressroutes", keep_spec),
             Self::HttpRoute => {
@@ -103,6 +125,12 @@ pub fn items(list: &Value) -> &[Value] {
 pub fn backends(ingress: &DynamicObject) -> impl Iterator<Item = (&str, &str)> {
     let backends = items(&ingress.data["backends"]).iter();
     backends.filter_map(|backend| backend.as_str()?.split_once(':'))
+}
+
+fn referred_to_by_ingress(ingress: &DynamicObject) -> Vec<&str> {
+    let middleware = references::shows_safe_naming(ingress).map(|_| A_MIDDLEWARE);
+    let services = backends(ingress).map(|(service, _)| service);
+    services.chain(middleware).collect()
 }
 
 /// The field manager, other than the operator, that last changed the object. Removing a field

@@ -65,6 +65,11 @@ impl Scene<'_> {
         self.objects.list(&kind.api(), self.namespace())
     }
 
+    pub fn referring_to(&self, kind: ObjectKind, names: &[&str]) -> Result<Vec<Object>, Problem> {
+        self.objects
+            .referring_to(&kind.api(), self.namespace(), names)
+    }
+
     /// The name of the object that is created for this policy. Running clusters hold these names,
     /// so the recipe must not change.
     ///

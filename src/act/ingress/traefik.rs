@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     ROUTE_UNSUITABLE,
-    kinds::{Object, backends, items},
+    kinds::{A_MIDDLEWARE, Object, backends, items},
     layout::{Layout, Part, Route, Scene},
     references,
     undo::{ObjectKind, Role, Way},
@@ -25,11 +25,18 @@ const UNLIMITED: u32 = 1_000_000_000;
 
 pub fn layout(scene: &Scene, routes: &[Route], limit: Option<Limit>) -> Result<Layout, Problem> {
     let annotated = |route: &Route| matches!(route.kind, ObjectKind::Service | ObjectKind::Ingress);
-    let ingresses = match routes.iter().any(annotated) {
-        true => scene.list(ObjectKind::Ingress)?,
-        false => Vec::new(),
+    let services = routes.iter().filter(|r| r.kind == ObjectKind::Service);
+    let services: Vec<_> = services
+        .filter_map(|r| r.object.metadata.name.as_deref())
+        .collect();
+    let (ingresses, examples) = match routes.iter().any(annotated) {
+        true => (
+            scene.referring_to(ObjectKind::Ingress, &services)?,
+            scene.referring_to(ObjectKind::Ingress, &[A_MIDDLEWARE])?,
+        ),
+        false => Default::default(),
     };
-    let ways = ways(scene, routes, &ingresses);
+    let ways = ways(scene, routes, &examples);
     let way = ways[0];
     let mut layout = Layout::default();
     let places = places(routes, &ingresses, way, &mut layout.problem);
@@ -80,11 +87,11 @@ pub fn spec(limit: Option<Limit>) -> Value {
 }
 
 /// The ways of attaching that are left to try, likeliest first. Never empty.
-fn ways(scene: &Scene, routes: &[Route], ingresses: &[Object]) -> Vec<Way> {
+fn ways(scene: &Scene, routes: &[Route], examples: &[Object]) -> Vec<Way> {
     let options = &scene.options.traefik;
     let has = |kind| routes.iter().any(|route| route.kind == kind);
     let (has_service, has_ingress) = (has(ObjectKind::Service), has(ObjectKind::Ingress));
-    let mut neighbours = routes.iter().map(|route| &route.object).chain(ingresses);
+    let mut neighbours = routes.iter().map(|route| &route.object).chain(examples);
     let shown = neighbours.find_map(|object| references::shows_safe_naming(object));
     // Only annotations spell out Traefik's internal name.
     let irrelevant = (!has_service && !has_ingress).then_some(false);

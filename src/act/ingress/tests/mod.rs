@@ -86,6 +86,17 @@ impl Objects for Store {
         };
         Ok(found.map(prune).collect())
     }
+
+    fn referring_to(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        names: &[&str],
+    ) -> Result<Vec<Object>, Problem> {
+        let mut all = self.list(kind, namespace)?;
+        all.retain(|object| (kind.refers_to)(object).iter().any(|to| names.contains(to)));
+        Ok(all)
+    }
 }
 
 impl Store {
