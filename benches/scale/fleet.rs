@@ -96,8 +96,16 @@ impl Service {
 
         let (pods, mut labels) = (path("api/v1", "pods"), labels);
         labels["pod-template-hash"] = json!(REVISION);
+        // The ReplicaSet need not exist: nothing here collects garbage.
+        let owners = json!([{
+            "apiVersion": "apps/v1",
+            "kind": "ReplicaSet",
+            "name": format!("{name}-{REVISION}"),
+            "uid": name,
+            "controller": true,
+        }]);
         for pod in self.pods() {
-            let metadata = json!({"name": pod, "labels": labels});
+            let metadata = json!({"name": pod, "labels": labels, "ownerReferences": owners});
             create(client, &pods, json!({"metadata": metadata, "spec": spec})).await;
             let (params, patch) = (PatchParams::default(), Patch::Merge(running()));
             let request = Request::new(&pods).patch_subresource("status", &pod, &params, &patch);
