@@ -5,12 +5,15 @@
 
 mod act;
 mod cli;
+mod cluster;
 mod controller;
 mod decide;
+mod ingress;
+mod metrics;
 mod observe;
 mod policy;
+mod publish;
 mod report;
 mod simulate;
-mod sync;
 
 pub use cli::main;

@@ -1,16 +1,25 @@
-//! Changes to the cluster: replicas, the floors of other autoscalers, and ingress limits.
+//! Every write to the cluster: undo records, replicas, autoscalers' minimums, ingress limits and
+//! evictions.
 
-pub mod cache;
-pub mod floor;
-pub mod ingress;
-pub mod pods;
-pub mod raw;
-pub mod replicas;
-mod selector;
-mod store;
-pub mod watch;
-pub mod workload;
-pub mod write;
-
+mod change;
+mod editor;
+mod eviction;
+mod executor;
+mod later_release;
+mod lease_deadline;
+mod limit_steps;
 #[cfg(test)]
-mod tests;
+mod limit_tests;
+mod ownership;
+mod perform;
+mod replicas;
+mod status_writer;
+mod writer;
+
+pub use eviction::Evictor;
+pub use executor::{Executor, Outcome};
+pub use lease_deadline::LeaseDeadline;
+pub use perform::remove_trace;
+pub use replicas::ReplicaWriter;
+pub use status_writer::{StatusWriter, Writers};
+pub use writer::{Address, WriteError, Writer};

@@ -1,163 +1,129 @@
-//! The one count that unstarve may raise for a workload, and the record of having raised it.
+//! Writes a replica count or an autoscaler's minimum, and the label that says how to undo that.
+
+use std::time::{Duration, Instant};
+
+use kube::api::Patch;
+use serde_json::json;
 
 use super::{
-    cache::Caches,
-    floor::Floor,
-    workload::{LastScale, Workload},
-    write::{FIELD_MANAGER, WriteError, Writer},
+    change::Write,
+    editor::Editor,
+    ownership::Tenure,
+    perform::perform,
+    writer::{Address, WriteError, Writer},
 };
-use crate::policy::{ReplicasUndo, TargetRef};
+use crate::{
+    cluster::{Caches, LastScale, Workload},
+    decide::CountWrite,
+    observe::Holder,
+    policy::{Reason, marks::RAISED_LABEL},
+};
 
-/// The minimum of the workload's autoscaler or, where it has none, its own replicas.
-pub struct Dial {
-    pub target: TargetRef,
-    pub holder: Holder,
+/// How long a workload is not labelled after that was refused.
+const AFTER_REFUSAL: Duration = Duration::from_secs(300);
+
+/// One policy's. It lives from pass to pass.
+#[derive(Default)]
+pub struct ReplicaWriter {
+    pub last_scale: LastScale,
+    refused_at: Option<Instant>,
 }
 
-pub enum Holder {
-    Workload(Workload),
-    Autoscaler(Floor),
-}
-
-/// Somebody else has written the count while it was raised.
-pub struct Overwrite {
-    pub manager: String,
-    /// It is lower than unstarve had made it.
-    pub lowered: bool,
-    /// It is exactly what it was before unstarve raised it.
-    pub put_back: bool,
-}
-
-impl Dial {
-    pub fn floor(&self) -> Option<&Floor> {
-        match &self.holder {
-            Holder::Workload(_) => None,
-            Holder::Autoscaler(floor) => Some(floor),
-        }
-    }
-
-    pub fn count(&self) -> u32 {
-        match &self.holder {
-            Holder::Workload(workload) => workload.replicas,
-            Holder::Autoscaler(floor) => floor.minimum(),
-        }
-    }
-
-    /// Where the count returns to.
-    pub fn resting(&self, undo: Option<&ReplicasUndo>) -> u32 {
-        let unset = || self.floor().map_or(0, Floor::default_minimum);
-        undo.map_or(self.count(), |undo| undo.original.unwrap_or_else(unset))
-    }
-
-    /// The object and the field, as in `Deployment orders` and `replicas`.
-    pub fn describe(&self) -> (String, &'static str) {
-        match self.floor() {
-            Some(floor) => {
-                let autoscaler = floor.reference();
-                let object = format!("{:?} {}", autoscaler.kind, autoscaler.name);
-                (object, floor.field())
-            }
-            None => (
-                format!("{} {}", self.target.kind, self.target.name),
-                "replicas",
-            ),
-        }
-    }
-
-    pub fn is_subject_of(&self, undo: &ReplicasUndo) -> bool {
-        undo.target == self.target && undo.autoscaler == self.floor().map(Floor::reference)
-    }
-
-    /// Squares the record with the count that is really there.
-    pub fn audit(&self, undo: &mut Option<ReplicasUndo>) -> Option<Overwrite> {
-        let (count, resting) = (self.count(), self.resting(undo.as_ref()));
-        let record = undo.as_mut()?;
-        if record.written == count {
-            record.replacing = None;
-            undo.take_if(|_| count <= resting);
-            return None;
-        }
-        let manager = match &self.holder {
-            Holder::Workload(workload) => workload.manager.as_deref(),
-            Holder::Autoscaler(floor) => floor.manager(),
-        };
-        if record.replacing == Some(count) {
-            return None;
-        }
-        // A write of its own that timed out has arrived after all.
-        if manager == Some(FIELD_MANAGER) {
-            record.written = count;
-            return self.audit(undo);
-        }
-        Some(Overwrite {
-            manager: manager.unwrap_or("unknown").to_owned(),
-            lowered: count < record.written,
-            put_back: count == resting,
-        })
-    }
-
-    /// The record to store before the count is set to `wanted`, or as near as an autoscaler allows.
-    /// `None` if that would change nothing.
-    pub fn intend(&self, undo: Option<&ReplicasUndo>, wanted: u32) -> Option<ReplicasUndo> {
-        let (written, stated) = match self.floor() {
-            Some(floor) => (
-                wanted.max(self.resting(undo)).min(floor.maximum()),
-                floor.stated(),
-            ),
-            None => (wanted, Some(self.count())),
-        };
-        (written != self.count()).then(|| ReplicasUndo {
-            target: self.target.clone(),
-            autoscaler: self.floor().map(Floor::reference),
-            original: undo.map_or(stated, |undo| undo.original),
-            written,
-            replacing: Some(self.count()),
-        })
-    }
-
-    /// Enters the intent to write `wanted` in the record, and gives it. An earlier one that a crash
-    /// or a conflict left unmade is dropped: it is planned again for as long as it is needed.
-    pub fn note(
-        &self,
-        undo: &mut Option<ReplicasUndo>,
-        wanted: Option<u32>,
-    ) -> Option<ReplicasUndo> {
-        let intent = wanted.and_then(|wanted| self.intend(undo.as_ref(), wanted));
-        if intent.is_some() {
-            undo.clone_from(&intent);
-        } else if let Some(unmade) = undo.as_mut().filter(|undo| self.is_subject_of(undo)) {
-            unmade.written = self.count();
-            self.audit(undo);
-        }
-        intent
-    }
-
-    /// Makes the write that `intent` announces, and gives the record to keep afterwards.
-    pub async fn carry_out(
-        &self,
-        intent: &ReplicasUndo,
+impl ReplicaWriter {
+    /// Fails if the object has changed since it was read.
+    pub(super) async fn write(
+        &mut self,
+        write: &CountWrite,
+        holder: &Holder,
         namespace: &str,
         (writer, caches): (&Writer, &Caches),
-        last: &mut LastScale,
-    ) -> Result<Option<ReplicasUndo>, WriteError> {
-        let is_raised = intent.written > self.resting(Some(intent));
-        match &self.holder {
-            Holder::Autoscaler(floor) => {
-                let minimum = if is_raised {
-                    Some(intent.written)
-                } else {
-                    intent.original
-                };
-                writer.perform(&floor.set(minimum), caches).await?;
+    ) -> Result<(), WriteError> {
+        let tenure = if write.label.is_some() {
+            Tenure::Held
+        } else {
+            Tenure::Returned
+        };
+        match holder {
+            Holder::Autoscaler(autoscaler) => {
+                let label = write.label.map(|label| label.to_string());
+                let mut patch = json!({"metadata": {"labels": {RAISED_LABEL: label}}});
+                if write.label.is_some() || write.value != write.count.value {
+                    patch["spec"][autoscaler.field()] =
+                        json!((!write.is_unset).then_some(write.value));
+                }
+                let (kind, object) = autoscaler.object();
+                perform(
+                    &Write::patch(kind, object, patch, Some(tenure)),
+                    writer,
+                    caches,
+                )
+                .await
             }
             Holder::Workload(workload) => {
-                let scale = workload.scale(writer, namespace, &self.target, intent.written);
-                *last = scale.await?;
+                let address = Address {
+                    resource: workload.resource(),
+                    namespace,
+                    name: &write.count.target.name,
+                    subresource: None,
+                };
+                self.write_workload(write, workload, Editor { writer, address }, tenure)
+                    .await
             }
         }
-        Ok(is_raised.then(|| ReplicasUndo {
-            replacing: None,
-            ..intent.clone()
-        }))
+    }
+
+    /// The label is there before the count rises, and goes only after the count is back. With the
+    /// right to the scale subresource alone, the workload is still scaled.
+    async fn write_workload(
+        &mut self,
+        write: &CountWrite,
+        workload: &Workload,
+        editor: Editor<'_>,
+        tenure: Tenure,
+    ) -> Result<(), WriteError> {
+        let mut version = workload.version.to_string();
+        self.refused_at.take_if(|at| at.elapsed() > AFTER_REFUSAL);
+        if self.refused_at.is_none() {
+            let label = write
+                .label
+                .map(|label| json!({"metadata": {"labels": {RAISED_LABEL: label.to_string()}}}));
+            let replicas = ["spec", "replicas"].map(String::from).into();
+            match editor
+                .prepare(&version, &label.unwrap_or(json!({})), replicas)
+                .await
+            {
+                Ok(live) => {
+                    version = live.version().to_owned();
+                    workload.absorb(&live.raw);
+                }
+                Err(WriteError::Failed(problem))
+                    if matches!(problem.reason, Reason::Forbidden | Reason::WriteRefused) =>
+                {
+                    tracing::warn!(
+                        namespace = editor.address.namespace,
+                        "scaling without a label, and as the owner of spec.replicas: {problem}"
+                    );
+                    self.refused_at = Some(Instant::now());
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if write.value != write.count.value {
+            let scale = Address {
+                subresource: Some("scale"),
+                ..editor.address
+            };
+            let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": write.value}});
+            let answer = editor.writer.patch(&scale, &Patch::Merge(patch)).await?;
+            self.last_scale.absorb(&write.count.target, &answer);
+        }
+        if self.refused_at.is_none() {
+            let removals = match tenure {
+                Tenure::Held => json!({}),
+                Tenure::Returned => json!({"metadata": {"labels": {RAISED_LABEL: null}}}),
+            };
+            workload.absorb(&editor.finish(&removals, tenure).await?);
+        }
+        Ok(())
     }
 }

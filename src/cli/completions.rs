@@ -2,7 +2,6 @@
 
 use std::process::ExitCode;
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
 #[derive(clap::Args)]
@@ -11,15 +10,10 @@ pub struct Args {
     shell: Shell,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(args: Args, mut command: clap::Command) -> anyhow::Result<ExitCode> {
     // Through a buffer, because the generator panics on a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(
-        args.shell,
-        &mut super::Cli::command(),
-        "unstarve",
-        &mut script,
-    );
+    clap_complete::generate(args.shell, &mut command, "unstarve", &mut script);
     super::output::print(String::from_utf8(script)?)?;
     Ok(ExitCode::SUCCESS)
 }

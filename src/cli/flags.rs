@@ -3,16 +3,15 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::Context;
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use serde_json::{Value, json};
 
 use crate::{
+    cluster::connect::{self, connect},
     controller::Config,
-    observe::{DEFAULT_SOURCE, Source},
-    policy::{Problem, StarvationPolicy},
+    metrics::{DEFAULT_SOURCE, Server},
+    policy::{Problem, Reason, StarvationPolicy, yaml::Yaml},
 };
 
-/// How long a command waits for the API server to connect, to read or to write.
+/// How long a command waits for the API server to answer.
 const API_DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
@@ -27,32 +26,33 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
-    /// A configuration fit for watches. It has no read deadline, so each call needs its own.
-    pub async fn config(&self) -> anyhow::Result<kube::Config> {
-        let options = KubeConfigOptions {
-            context: self.context.clone(),
-            ..KubeConfigOptions::default()
-        };
-        let mut config = match (&self.kubeconfig, &self.context) {
-            (Some(path), _) => {
-                kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
-            }
-            (None, Some(_)) => kube::Config::from_kubeconfig(&options).await?,
-            (None, None) => kube::Config::infer()
-                .await
-                .context("no cluster is configured: set KUBECONFIG or pass --kubeconfig")?,
-        };
-        // The client's own retries can hold one call for minutes.
-        config.default_retry = false;
-        config.connect_timeout = Some(API_DEADLINE);
-        config.write_timeout = Some(API_DEADLINE);
-        Ok(config)
+    /// A client fit for watches. It has no read deadline, so each call needs its own.
+    pub async fn client(&self) -> anyhow::Result<kube::Client> {
+        connect(self.options()).await
+    }
+
+    /// A client for single calls. Its default namespace is `namespace`, else the context's.
+    pub async fn client_in(&self, namespace: Option<&str>) -> anyhow::Result<kube::Client> {
+        connect(connect::Options {
+            namespace,
+            read_deadline: Some(API_DEADLINE),
+            ..self.options()
+        })
+        .await
+    }
+
+    fn options(&self) -> connect::Options<'_> {
+        connect::Options {
+            kubeconfig: self.kubeconfig.as_deref(),
+            context: self.context.as_deref(),
+            ..connect::Options::default()
+        }
     }
 }
 
 #[derive(clap::Args)]
 pub struct KubeArgs {
-    /// The policy's namespace [default: the context's]
+    /// The namespace [default: the context's]
     #[arg(short, long, value_name = "NAME")]
     pub namespace: Option<String>,
     #[command(flatten)]
@@ -60,14 +60,8 @@ pub struct KubeArgs {
 }
 
 impl KubeArgs {
-    /// A client for single calls. Its default namespace is that of `-n`, else the context's.
     pub async fn client(&self) -> anyhow::Result<kube::Client> {
-        let mut config = self.cluster.config().await?;
-        if let Some(namespace) = &self.namespace {
-            config.default_namespace.clone_from(namespace);
-        }
-        config.read_timeout = Some(API_DEADLINE);
-        kube::Client::try_from(config).context("cannot set up a client for the cluster")
+        self.cluster.client_in(self.namespace.as_deref()).await
     }
 }
 
@@ -77,7 +71,7 @@ pub struct PrometheusArgs {
     /// The address of the source named "default"
     #[arg(long, value_name = "URL")]
     pub prometheus_url: Option<String>,
-    /// The operator's configuration file: named sources with their credentials, and providers
+    /// The operator's configuration file: direct reading, providers, and named sources with their credentials
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
 }
@@ -88,7 +82,7 @@ impl PrometheusArgs {
     }
 
     /// The source that `policy` reads. If only that source is at fault, the error is a [`Problem`].
-    pub fn source_for(&self, policy: &StarvationPolicy) -> anyhow::Result<Source> {
+    pub fn source_for(&self, policy: &StarvationPolicy) -> anyhow::Result<Server> {
         // An address given alone is meant for this policy, whatever the cluster calls it.
         let named = self
             .config
@@ -97,11 +91,24 @@ impl PrometheusArgs {
         let name = named.unwrap_or(DEFAULT_SOURCE);
         let config = self.load()?.sources.remove(name).ok_or_else(|| {
             Problem::new(
-                "SourceNotFound",
+                Reason::SourceNotFound,
                 format!("the configuration has no source named {name}"),
             )
         })?;
-        Ok(Source::new(name, config)?)
+        Ok(Server::new(name, config)?)
+    }
+
+    /// The source of policies that name none, if there is one.
+    pub fn default_source(&self) -> anyhow::Result<Option<Server>> {
+        let config = self.load_if_given()?.sources.remove(DEFAULT_SOURCE);
+        Ok((config.map(|it| Server::new(DEFAULT_SOURCE, it))).transpose()?)
+    }
+
+    pub fn load_if_given(&self) -> anyhow::Result<Config> {
+        match self.is_given() {
+            true => self.load(),
+            false => Ok(Config::default()),
+        }
     }
 
     /// The configuration file, with `--prometheus-url` laid over it as `sources.default.url`.
@@ -110,35 +117,22 @@ impl PrometheusArgs {
             self.is_given(),
             "no Prometheus is named: pass --prometheus-url URL or --config FILE"
         );
-        let mut config = json!({});
+        let mut config = Config::default();
         if let Some(path) = &self.config {
-            let context = || format!("cannot read {}", path.display());
-            let text = std::fs::read_to_string(path).with_context(context)?;
-            let parsed: Value = serde_yaml::from_str(&text).with_context(context)?;
-            if !parsed.is_null() {
-                config = parsed;
-            }
+            let read = Yaml::open(path).and_then(|yaml| yaml.document());
+            let context = || format!("the configuration {}", path.display());
+            config = read.with_context(context)?.unwrap_or_default();
         }
         if let Some(url) = &self.prometheus_url {
-            let mut node = &mut config;
-            for key in ["sources", "default", "url"] {
-                anyhow::ensure!(
-                    node.is_object() || node.is_null(),
-                    "the configuration is invalid: expected a mapping that can hold `{key}`"
-                );
-                node = &mut node[key];
-            }
-            *node = json!(url);
+            let source = config.sources.entry(DEFAULT_SOURCE.into()).or_default();
+            source.url.clone_from(url);
         }
-        let config = serde_path_to_error::deserialize(config).map_err(|error| {
-            // The message would quote the misplaced text, which may be a password.
-            match error.inner().to_string().rsplit_once(", expected ") {
-                Some((found, expected)) if found.starts_with("invalid type: string") => {
-                    anyhow::anyhow!("{}: found text, expected {expected}", error.path())
-                }
-                _ => error.into(),
-            }
-        });
-        config.context("the configuration is invalid")
+        for (name, source) in &config.sources {
+            anyhow::ensure!(
+                !source.url.is_empty(),
+                "the configuration is invalid: sources.{name}: missing field `url`"
+            );
+        }
+        Ok(config)
     }
 }

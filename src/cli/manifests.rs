@@ -1,27 +1,27 @@
 //! Policies in the files that `-f` names.
 
 use std::{
-    fs::{self, File},
-    io::{self, Read},
+    fs, io,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use kube::Resource;
 use serde_json::Value;
-use serde_saphyr::UserMessageFormatter;
 
-use crate::policy::{self, StarvationPolicy};
-
-const MAX_FILE_BYTES: usize = 32 << 20;
+use super::listing::Fields;
+use crate::policy::{
+    self, StarvationPolicy,
+    yaml::{self, Yaml},
+};
 
 /// What a set of files holds.
 #[derive(Default)]
 pub struct Manifests {
     /// Everything that is meant to be a policy, valid or not.
     pub policies: Vec<Manifest>,
-    /// How many objects were of other kinds.
-    pub skipped: usize,
+    /// The objects of other kinds.
+    pub others: Vec<Value>,
     pub unreadable: Vec<Unreadable>,
 }
 
@@ -51,12 +51,11 @@ impl Manifests {
         let mut file = path.display().to_string();
         let outcome = if path == "-" {
             file = "stdin".into();
-            self.add_documents(&file, io::stdin())
+            self.add_documents(&file, Yaml::read(io::stdin()))
         } else if path.is_dir() {
             manifests_in(path).map(|paths| paths.iter().for_each(|path| self.add_path(path)))
         } else {
-            let opened = File::open(path).context("cannot be opened");
-            opened.and_then(|opened| self.add_documents(&file, opened))
+            self.add_documents(&file, Yaml::open(path))
         };
         if let Err(error) = outcome {
             let cause = format!("{error:#}");
@@ -64,25 +63,15 @@ impl Manifests {
         }
     }
 
-    fn add_documents(&mut self, file: &str, mut reader: impl Read) -> anyhow::Result<()> {
-        let options = serde_saphyr::options! {
-            budget: serde_saphyr::budget! { max_reader_input_bytes: Some(MAX_FILE_BYTES) },
-            legacy_octal_numbers: true,
-            // A neighbouring line may belong to a Secret.
-            with_snippet: false,
-        };
-        for (index, document) in serde_saphyr::read_with_options(&mut reader, options).enumerate() {
-            match document {
-                Ok(object @ Value::Object(_)) => self.add_object(file, object),
-                Ok(_) => bail!(
+    fn add_documents(&mut self, file: &str, yaml: Result<Yaml, yaml::Error>) -> anyhow::Result<()> {
+        for (index, document) in yaml?.manifests()?.into_iter().enumerate() {
+            if !document.is_object() {
+                bail!(
                     "document {} is not a Kubernetes object: it needs lines such as `kind: ...`, with an ordinary space after each colon",
                     index + 1
-                ),
-                Err(error) => bail!(
-                    "cannot be read as YAML: {}",
-                    error.render_with_formatter(&UserMessageFormatter)
-                ),
+                );
             }
+            self.add_object(file, document);
         }
         Ok(())
     }
@@ -105,7 +94,7 @@ impl Manifests {
             let file = file.into();
             self.policies.push(Manifest { file, object });
         } else {
-            self.skipped += 1;
+            self.others.push(object);
         }
     }
 }
@@ -127,20 +116,38 @@ fn manifests_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// The policies in `paths`. Other kinds are skipped; an invalid policy, or none, is an error.
-pub fn read_policies(paths: &[PathBuf]) -> anyhow::Result<Vec<StarvationPolicy>> {
-    let manifests = Manifests::read(paths);
-    if let Some(unreadable) = manifests.unreadable.into_iter().next() {
-        bail!(unreadable);
+impl Manifest {
+    /// `NAMESPACE/NAME`, or the name alone if it states no namespace.
+    pub fn full_name(&self) -> String {
+        match self.object.namespace() {
+            "" => self.object.name().into(),
+            namespace => format!("{namespace}/{}", self.object.name()),
+        }
     }
-    if manifests.policies.is_empty() {
-        bail!("found no StarvationPolicy");
-    }
-    let admit = |Manifest { file, object }| {
-        policy::admit(object).or_else(|faults| {
+
+    pub fn admit(&self) -> anyhow::Result<StarvationPolicy> {
+        policy::admit(self.object.clone()).or_else(|faults| {
             let faults: String = faults.iter().map(|fault| format!("\n  {fault}")).collect();
-            bail!("{file} holds an invalid policy:{faults}")
+            bail!("{} holds an invalid policy:{faults}", self.file)
         })
-    };
-    manifests.policies.into_iter().map(admit).collect()
+    }
+}
+
+impl Manifests {
+    /// The only policy, or the only one called `NAME` or `NAMESPACE/NAME`. Once that is found,
+    /// the faults of the others do not matter.
+    pub fn one_policy(&self, name: Option<&str>) -> anyhow::Result<StarvationPolicy> {
+        let is_named = |it: &&Manifest| {
+            name.is_none_or(|name| it.object.name() == name || it.full_name() == name)
+        };
+        let chosen: Vec<_> = self.policies.iter().filter(is_named).collect();
+        let names = Vec::from_iter(self.policies.iter().map(Manifest::full_name)).join(", ");
+        match (&chosen[..], self.unreadable.first()) {
+            ([only], unreadable) if name.is_some() || unreadable.is_none() => only.admit(),
+            (_, Some(unreadable)) => bail!("{unreadable}"),
+            _ if self.policies.is_empty() => bail!("found no StarvationPolicy"),
+            ([], _) => bail!("no policy has that name; found {names}"),
+            _ => bail!("found several policies; choose one with --policy: {names}"),
+        }
+    }
 }

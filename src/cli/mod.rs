@@ -5,13 +5,17 @@ mod completions;
 mod crd;
 mod explain;
 mod flags;
+mod listing;
+mod manifest_routes;
 mod manifests;
 mod output;
+mod progress;
 mod release;
 mod replay;
 mod reporting;
 mod run;
 mod simulate;
+mod suggest;
 
 use std::{ffi::OsString, path::Path, process::ExitCode};
 
@@ -37,13 +41,15 @@ struct Cli {
 enum Command {
     /// Run the operator
     Run(run::Args),
+    /// Print a policy in Observe mode for each workload that has none
+    Suggest(suggest::Args),
     /// Validate policy files, and show what their signals read
     Check(check::Args),
     /// Watch an incident being handled, on a simulated service. Needs no cluster
     Simulate(simulate::Args),
-    /// Show what a policy would have said about the past. Needs a Prometheus, and no cluster
+    /// Show what a policy would have said about the past, or rank several. Needs a Prometheus, and no cluster
     Replay(replay::Args),
-    /// Show a policy's live diagnosis, its recent episodes and advice for the code
+    /// Show a policy's live diagnosis, its recent episodes and advice for the code, or list all, the worst first
     Explain(explain::Args),
     /// With no operator running: lift limits, restore autoscalers' minimums and drop finalizers
     Release(release::Args),
@@ -57,6 +63,7 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Suggest(args) => suggest::run(args).await,
             Self::Check(args) => check::run(args).await,
             Self::Simulate(args) => simulate::run(args).await,
             Self::Replay(args) => replay::run(args).await,
@@ -64,7 +71,7 @@ impl Command {
             Self::Run(args) => run::run(args).await,
             Self::Release(args) => release::run(args).await,
             Self::Crd(args) => crd::run(args).await,
-            Self::Completions(args) => completions::run(args).await,
+            Self::Completions(args) => completions::run(args, Cli::command()).await,
         }
     }
 }

@@ -15,7 +15,7 @@ use super::{
     output::{self, BAD, Format, GOOD, OutputArgs},
 };
 use crate::{
-    controller::{self, Released},
+    controller::{self, Released, Selection},
     report::terminal::printable,
 };
 
@@ -26,7 +26,7 @@ const STOP_DEADLINE: Duration = Duration::from_secs(60);
 pub struct Args {
     /// The policy
     name: Option<String>,
-    /// Every policy in the namespaces
+    /// Every policy in the namespaces, and whatever deleted ones have left behind
     #[arg(long)]
     all: bool,
     /// The namespace; may be repeated [default: the context's]
@@ -38,6 +38,9 @@ pub struct Args {
     /// First scale the operator to zero and wait for it to stop, or it would act again
     #[arg(long, value_name = "NAMESPACE/DEPLOYMENT", value_parser = namespaced_name)]
     stop_operator: Option<(String, String)>,
+    /// Do nothing while an operator renews this Lease. Otherwise lift only the emergency limits
+    #[arg(long, value_name = "NAMESPACE/LEASE", value_parser = namespaced_name, requires = "all", conflicts_with_all = ["name", "stop_operator"])]
+    if_lease_expired: Option<(String, String)>,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -45,8 +48,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let client = kube::Client::try_from(args.cluster.config().await?)
-        .context("cannot set up a client for the cluster")?;
+    let client = args.cluster.client().await?;
     if let Some((namespace, name)) = &args.stop_operator {
         let context = || format!("cannot stop the operator {namespace}/{name}");
         let stopped = tokio::time::timeout(STOP_DEADLINE, stop(&client, namespace, name)).await;
@@ -60,12 +62,33 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         [] => "any namespace".to_owned(),
         some => format!("namespace {}", some.join(", ")),
     };
-    let released = controller::release(client, namespaces, args.name.as_deref()).await?;
+    let mut selection = args
+        .name
+        .as_deref()
+        .map_or(Selection::All, Selection::Named);
+    if let Some((namespace, name)) = &args.if_lease_expired {
+        let expired = controller::has_expired(client.clone(), namespace, name).await;
+        if !expired.with_context(|| format!("cannot read the Lease {namespace}/{name}"))? {
+            match args.output.output {
+                Format::Json => output::print_json(&json!({"policies": []}))?,
+                Format::Text => {
+                    output::print("An operator is running, so nothing was released.\n".to_owned())?
+                }
+            }
+            return Ok(ExitCode::SUCCESS);
+        }
+        selection = Selection::EmergencyLimits;
+    }
+    let is_failsafe = selection == Selection::EmergencyLimits;
+    let released = controller::release(client, namespaces, selection).await?;
     if let Some(name) = args.name.filter(|_| released.is_empty()) {
         anyhow::bail!("there is no StarvationPolicy {name} in {place}");
     }
     match args.output.output {
         Format::Json => output::print_json(&json!({"policies": released}))?,
+        Format::Text if released.is_empty() && is_failsafe => {
+            output::print(format!("No emergency limit in {place}.\n"))?
+        }
         Format::Text if released.is_empty() => output::print(format!("No policy in {place}.\n"))?,
         Format::Text => output::print(describe(&released)?)?,
     }
@@ -103,6 +126,9 @@ fn describe(released: &[Released]) -> Result<String, std::fmt::Error> {
     let mut text = String::new();
     for policy in released {
         write!(text, "{}/{} ", policy.namespace, policy.name)?;
+        if policy.stray {
+            write!(text, "(its policy is gone) ")?;
+        }
         match &policy.error {
             None => writeln!(text, "{GOOD}released{GOOD:#}")?,
             Some(error) => writeln!(text, "{BAD}not released:{BAD:#} {}", printable(error))?,
@@ -119,6 +145,6 @@ fn namespaced_name(text: &str) -> Result<(String, String), &'static str> {
         Some((namespace, name)) if !namespace.is_empty() && !name.is_empty() => {
             Ok((namespace.into(), name.into()))
         }
-        _ => Err("expected NAMESPACE/DEPLOYMENT"),
+        _ => Err("expected a namespace and a name, with a slash between them"),
     }
 }

@@ -1,19 +1,16 @@
-//! What `simulate`, `replay` and `explain` share: choosing a policy, and putting out a report.
+//! What `simulate`, `replay` and `explain` share: naming a policy, and putting out a report.
 
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use kube::ResourceExt;
 use serde::Serialize;
 
-use super::{
-    manifests::read_policies,
-    output::{self, Format, OutputArgs},
-};
-use crate::{
-    policy::StarvationPolicy,
-    report::{Report, html, json, terminal},
-};
+use super::output::{self, Format, OutputArgs};
+use crate::ingress;
+use crate::metrics::IngressPreset;
+use crate::policy::StarvationPolicy;
+use crate::report::{Report, html, json, terminal};
 
 #[derive(clap::Args)]
 pub struct ReportArgs {
@@ -41,24 +38,14 @@ impl ReportArgs {
     }
 }
 
-/// The only policy in `files`, or the only one called `NAME` or `NAMESPACE/NAME`.
-pub fn one_policy(files: &[PathBuf], name: Option<&str>) -> anyhow::Result<StarvationPolicy> {
-    let mut policies = read_policies(files)?;
-    let names: Vec<_> = policies.iter().map(full_name).collect();
-    let names = names.join(", ");
-    if let Some(name) = name {
-        policies.retain(|policy| policy.name_any() == name || full_name(policy) == name);
-    }
-    match policies.len() {
-        0 => bail!("no policy has that name; found {names}"),
-        1 => Ok(policies.remove(0)),
-        _ => bail!("found several policies; choose one with --policy: {names}"),
-    }
-}
-
 pub fn full_name(policy: &StarvationPolicy) -> String {
     match policy.namespace() {
         Some(namespace) => format!("{namespace}/{}", policy.name_any()),
         None => policy.name_any(),
     }
+}
+
+/// The series that the policy's ingress exports.
+pub fn ingress_preset(policy: &StarvationPolicy) -> Option<&'static IngressPreset> {
+    Some(ingress::series(policy.spec.ingress.as_ref()?.provider))
 }

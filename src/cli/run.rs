@@ -2,12 +2,11 @@
 
 use std::{io::IsTerminal, net::SocketAddr, process::ExitCode};
 
-use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use super::flags::{ClusterArgs, PrometheusArgs};
-use crate::controller::{self, Config, Election, Options};
+use crate::controller::{self, Election, Options};
 
 /// The operator reports the API client's failures itself, once and with their cause.
 const DEFAULT_LOG_FILTER: &str = "info,kube_client=off,kube_runtime=error";
@@ -48,13 +47,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     start_log(args.log_format);
-    let config: Config = args.prometheus.load()?;
+    let config = args.prometheus.load_if_given()?;
     anyhow::ensure!(
-        !config.sources.is_empty(),
-        "the configuration names no source: set sources.default.url"
+        config.direct.enabled || !config.sources.is_empty(),
+        "nothing would be read: set sources.default.url, or direct.enabled"
     );
-    let client = kube::Client::try_from(args.cluster.config().await?)
-        .context("cannot set up a client for the cluster")?;
+    let client = args.cluster.client().await?;
     let election = args.leader_elect.then(|| {
         let namespace = args
             .lease_namespace

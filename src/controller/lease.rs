@@ -4,7 +4,7 @@
 //! whole duration; the leader stops writing well before that, counted from when it last asked to renew.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -12,23 +12,51 @@ use k8s_openapi::{
     api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp,
 };
 use kube::{Api, api::PostParams};
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
-use crate::act::write::{FIELD_MANAGER, Mandate};
-use crate::sync::lock;
+use crate::{act::LeaseDeadline, policy::marks::FIELD_MANAGER};
 
 const LEASE_SECONDS: u16 = 15;
 /// The rest of the lease is the margin for a write that is already on its way.
-const MANDATE: Duration = Duration::from_secs(10);
+const WRITE_WINDOW: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_millis(2500);
 const POLL_EVERY: Duration = Duration::from_secs(1);
 const CALL_DEADLINE: Duration = Duration::from_secs(4);
+
+/// An operator that restarts, or whose node is replaced, is back well within this.
+const EXPIRED_AFTER: Duration = Duration::from_secs(180);
+/// A leader renews a dozen times in this, and a standby takes over.
+const WATCH_FOR: Duration = Duration::from_secs(30);
+
+/// Whether no operator has held the lease for minutes. The holder's clock may differ from this one,
+/// so its word can only clear it: before the answer is yes, the lease is seen to stand still.
+pub async fn has_expired(
+    client: kube::Client,
+    namespace: &str,
+    name: &str,
+) -> anyhow::Result<bool> {
+    let leases = Api::<Lease>::namespaced(client, namespace);
+    let renewal = async || {
+        let lease = timeout(CALL_DEADLINE * 4, leases.get_opt(name)).await??;
+        anyhow::Ok(lease.and_then(|lease| lease.spec?.renew_time))
+    };
+    let first = renewal().await?;
+    let age = first
+        .as_ref()
+        .map(|at| Timestamp::now().duration_since(at.0));
+    if age.is_some_and(|age| age.unsigned_abs() < EXPIRED_AFTER) {
+        return Ok(false);
+    }
+    sleep(WATCH_FOR).await;
+    Ok(renewal().await? == first)
+}
 
 pub struct Election {
     leases: Api<Lease>,
     name: String,
     identity: String,
-    mandate_end: Arc<Mutex<Instant>>,
+    writes_end: Arc<Mutex<Instant>>,
     /// The lease as last seen, and since when it has been so.
     seen: Option<(Lease, Instant)>,
     last_error: Option<String>,
@@ -41,14 +69,14 @@ impl Election {
             name: name.to_owned(),
             // A restarted container has the same host name, and is not the same holder.
             identity: format!("{host}_{:08x}", fastrand::u32(..)),
-            mandate_end: Arc::new(Mutex::new(Instant::now())),
+            writes_end: Arc::new(Mutex::new(Instant::now())),
             seen: None,
             last_error: None,
         }
     }
 
-    pub(super) fn mandate(&self) -> Mandate {
-        Mandate::Until(self.mandate_end.clone())
+    pub(super) fn deadline(&self) -> LeaseDeadline {
+        LeaseDeadline::Until(self.writes_end.clone())
     }
 
     /// Returns once this process leads.
@@ -63,8 +91,8 @@ impl Election {
     pub(super) async fn hold(&mut self) {
         let mut pause = RENEW_EVERY;
         loop {
-            sleep(pause.min(self.mandate().remaining())).await;
-            let remaining = self.mandate().remaining();
+            sleep(pause.min(self.deadline().remaining())).await;
+            let remaining = self.deadline().remaining();
             if remaining.is_zero() {
                 break;
             }
@@ -74,13 +102,13 @@ impl Election {
                 None => POLL_EVERY,
             };
         }
-        *lock(&self.mandate_end) = Instant::now();
+        *self.writes_end.lock() = Instant::now();
         tracing::warn!("lost the lease; standing by");
     }
 
     /// Frees the lease, so that a standby need not wait for it to run out.
     pub(super) async fn resign(&mut self) {
-        *lock(&self.mandate_end) = Instant::now();
+        *self.writes_end.lock() = Instant::now();
         if !self
             .seen
             .as_ref()
@@ -151,7 +179,7 @@ impl Election {
             self.leases.create(&params(), &lease).await?
         };
         self.seen = Some((written, Instant::now()));
-        *lock(&self.mandate_end) = asked + MANDATE;
+        *self.writes_end.lock() = asked + WRITE_WINDOW;
         Ok(true)
     }
 

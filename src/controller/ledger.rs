@@ -1,132 +1,168 @@
-//! A policy's status while it is being worked on, and the finalizer that guards its undo record.
+//! Keeps account of the replicas that all policies have added, against `maxAddedReplicas`.
 
-use std::sync::Arc;
-
-use kube::{ResourceExt, api::Patch};
-use serde::Deserialize;
-use serde_json::{Value, json};
-
-use super::{
-    cluster::Cluster,
-    now,
-    policies::{FINALIZER, Stored},
-    status,
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::{Duration, Instant},
 };
+
+use parking_lot::Mutex;
+
 use crate::{
-    act::{
-        ingress::LimitUndo,
-        watch::UNAVAILABLE,
-        write::{Address, WriteError, Writer},
-    },
-    policy::{PolicyStatus, Problem, Undo},
+    cluster::{Cluster, StoredPolicy},
+    decide::{self, Budget, Claim, Memory, Observation, Plan, Settings},
+    policy::{PolicyKey, Problem, TargetRef},
 };
 
-/// Every write names the version that was read. So a process with an old view of the policy fails
-/// to store its intent, and therefore never acts on it.
-pub struct Ledger<'a> {
-    pub cluster: &'a Cluster,
-    pub stored: Arc<Stored>,
-    pub draft: PolicyStatus,
+/// By then the sweeper has given back a deleted policy's replicas, or their label shows them.
+const AFTER_DELETION: Duration = Duration::from_secs(15);
+
+pub struct Ledger {
+    size: Option<u32>,
+    /// Of each policy that has had a pass under this leadership.
+    entries: Mutex<BTreeMap<PolicyKey, Entry>>,
 }
 
-impl<'a> Ledger<'a> {
-    pub fn open(cluster: &'a Cluster, stored: Arc<Stored>) -> Self {
-        let draft = stored.status.clone();
-        Self {
+struct Entry {
+    claim: Claim,
+    /// The workload that it has raised, if any.
+    target: Option<TargetRef>,
+    at: Instant,
+}
+
+/// One pass's access to the ledger.
+struct Account<'a> {
+    size: u32,
+    entries: &'a Mutex<BTreeMap<PolicyKey, Entry>>,
+    cluster: &'a Cluster,
+    stored: &'a StoredPolicy,
+    claim: Option<Claim>,
+}
+
+impl Ledger {
+    pub fn new(size: Option<u32>) -> Self {
+        let entries = Mutex::default();
+        Self { size, entries }
+    }
+
+    /// Another leader may have changed anything.
+    pub fn clear(&self) {
+        self.entries.lock().clear();
+    }
+
+    /// Decides within the budget. What the plan adds is entered before it is written.
+    pub fn decide(
+        &self,
+        (cluster, stored): (&Cluster, &StoredPolicy),
+        seen: &Observation,
+        memory: &mut Memory,
+    ) -> Plan {
+        let settings = Settings::from(&stored.policy.spec);
+        let Some(size) = self.size else {
+            return decide::decide(&settings, seen, memory);
+        };
+        let mut account = Account {
+            size,
+            entries: &self.entries,
             cluster,
             stored,
-            draft,
-        }
-    }
-
-    pub fn writer(&self) -> &'a Writer {
-        if status::is_starved(self.draft.verdict) {
-            &self.cluster.urgent
-        } else {
-            &self.cluster.routine
-        }
-    }
-
-    /// A damaged record counts as empty. The next limit adopts what the last one left.
-    pub fn limit_undo(&self) -> LimitUndo {
-        LimitUndo::deserialize(&self.draft.undo.limit).unwrap_or_default()
-    }
-
-    pub fn set_limit_undo(&mut self, undo: &LimitUndo) {
-        self.draft.undo.limit = if undo.is_empty() {
-            Value::Null
-        } else {
-            json!(undo)
+            claim: None,
         };
-    }
-
-    /// Stores the draft. Once this has succeeded, what its undo record names may be changed.
-    pub async fn save(&mut self) -> Result<(), WriteError> {
-        let stored = &self.stored;
-        if self.needs_finalizer(&self.draft.undo) && !stored.has_finalizer() && !stored.is_deleted()
-        {
-            self.set_finalizer(true).await?;
-        }
-        if self.draft == self.stored.status {
-            return Ok(());
-        }
-        self.draft.updated_at = Some(status::time(now()));
-        self.replace(Some("status"), "/status", json!(self.draft))
-            .await
-    }
-
-    /// Drops the finalizer if nothing is left to give back, so that it blocks no deletion in vain.
-    pub async fn close(&mut self) -> Result<(), WriteError> {
-        if self.stored.has_finalizer() && !self.needs_finalizer(&self.stored.status.undo) {
-            self.set_finalizer(false).await?;
-        }
-        Ok(())
-    }
-
-    /// A namespace that is being deleted takes a confined operator's Role with it, and the finalizer
-    /// could then not be removed. So there, it is not spent on a Middleware that merely stands by.
-    fn needs_finalizer(&self, undo: &Undo) -> bool {
-        let is_standby =
-            || LimitUndo::deserialize(&undo.limit).is_ok_and(|limit| limit.is_standby());
-        let may_skip = self.cluster.is_confined && !self.stored.is_deleted();
-        !(undo.is_empty() || (may_skip && undo.replicas.is_none() && is_standby()))
-    }
-
-    async fn set_finalizer(&mut self, present: bool) -> Result<(), WriteError> {
-        let finalizers = self.stored.policy.finalizers().iter().map(String::as_str);
-        let others = finalizers.filter(|finalizer| *finalizer != FINALIZER);
-        let all: Vec<_> = others.chain(present.then_some(FINALIZER)).collect();
-        self.replace(None, "/metadata/finalizers", json!(all)).await
-    }
-
-    async fn replace(
-        &mut self,
-        subresource: Option<&str>,
-        path: &str,
-        value: Value,
-    ) -> Result<(), WriteError> {
-        let cache = &self.cluster.policies.cache;
-        let address = Address {
-            resource: cache.resource(),
-            namespace: &self.stored.key.namespace,
-            name: &self.stored.key.name,
-            subresource,
+        let plan = decide::decide_within(Some(&mut account), &settings, seen, memory);
+        let undo = plan.records.replicas.as_ref();
+        let held = undo.map_or(0, |it| decide::added_replicas(it, min_replicas(stored)));
+        let entry = Entry {
+            claim: (account.claim).map_or(Claim::fixed(held), |claim| Claim {
+                held: held.min(claim.held),
+                ..claim
+            }),
+            target: undo.map(|undo| undo.target.clone()),
+            at: Instant::now(),
         };
-        let version = self.stored.policy.resource_version();
-        let operations = json!([
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
-            {"op": "add", "path": path, "value": value},
-        ]);
-        let patch = Patch::Json(serde_json::from_value(operations).expect("a JSON patch"));
-        let answer = self.writer().patch(&address, &patch).await?;
-        cache.absorb(&answer);
-        let stored = Stored::reduce(&answer).map_err(|error| {
-            Problem::new(
-                UNAVAILABLE,
-                format!("the API server's answer is no policy: {error}"),
-            )
-        })?;
-        self.stored = Arc::new(stored);
-        Ok(())
+        self.entries.lock().insert(stored.key.clone(), entry);
+        plan
     }
+}
+
+impl Budget for Account<'_> {
+    fn size(&self) -> u32 {
+        self.size
+    }
+
+    /// Under one lock, so that two workers cannot both take the last replicas.
+    fn grant(&mut self, claim: Claim) -> u32 {
+        self.claim = Some(claim);
+        if claim.wanted == 0 {
+            return 0;
+        }
+        let (key, mut entries) = (&self.stored.key, self.entries.lock());
+        entries.retain(|key, entry| {
+            entry.at.elapsed() < AFTER_DELETION
+                || !matches!(self.cluster.policies.get(key), Ok(None))
+        });
+        let entry = Entry {
+            claim,
+            target: Some(self.stored.policy.spec.target_ref.clone()),
+            at: Instant::now(),
+        };
+        entries.insert(key.clone(), entry);
+        let Some(elsewhere) = held_elsewhere(self.cluster, &entries) else {
+            return claim.held.min(claim.wanted);
+        };
+        let parties =
+            || (entries.iter()).filter(|(_, it)| it.claim.held > 0 || it.claim.wanted > 0);
+        let own = parties().take_while(|(party, _)| *party < key).count();
+        let claims = parties().map(|(_, entry)| entry.claim);
+        let claims: Vec<_> = claims.chain([Claim::fixed(elsewhere)]).collect();
+        let allowed = decide::allowance(self.size, &claims, own);
+        if let Some(entry) = entries.get_mut(key) {
+            entry.claim.held = claim.held.max(allowed);
+        }
+        self.claim = entries.get(key).map(|entry| entry.claim);
+        allowed
+    }
+}
+
+/// The added replicas that no entry covers: by the status of a policy that has had no pass yet, as
+/// after a failover, or else by a workload's label. `None` while they cannot all be listed.
+fn held_elsewhere(cluster: &Cluster, entries: &BTreeMap<PolicyKey, Entry>) -> Option<u32> {
+    let identity =
+        |namespace: &str, it: &TargetRef| (namespace.to_owned(), it.kind.clone(), it.name.clone());
+    let raised =
+        |(key, entry): (&PolicyKey, &Entry)| Some(identity(&key.namespace, entry.target.as_ref()?));
+    let mut counted: HashSet<_> = entries.iter().filter_map(raised).collect();
+    let mut total = 0u32;
+    for listing in cluster.policies.listings() {
+        for stored in listed(listing)? {
+            if let Some(undo) = &stored.status.undo.replicas
+                && !entries.contains_key(&stored.key)
+            {
+                counted.insert(identity(&stored.key.namespace, &undo.target));
+                total = total.saturating_add(decide::added_replicas(undo, min_replicas(&stored)));
+            }
+        }
+    }
+    let scopes = cluster.policies.scopes().iter();
+    for listing in scopes.flat_map(|scope| cluster.workloads.marked(scope)) {
+        for workload in listed(listing)? {
+            if let Some(label) = workload.raised
+                && counted.insert(identity(&workload.namespace, &workload.target))
+            {
+                let added = label.written.saturating_sub(label.original.unwrap_or(0));
+                total = total.saturating_add(added);
+            }
+        }
+    }
+    Some(total)
+}
+
+/// What is missing or forbidden holds nothing of the operator's.
+fn listed<T>(listing: Result<Vec<T>, Problem>) -> Option<Vec<T>> {
+    match listing {
+        Err(problem) if problem.reason.is_transient() => None,
+        listing => Some(listing.unwrap_or_default()),
+    }
+}
+
+fn min_replicas(stored: &StoredPolicy) -> Option<u32> {
+    stored.policy.spec.scaling.as_ref()?.min_replicas
 }

@@ -1,41 +1,44 @@
 //! The operator: one worker per policy, run by whichever process holds the lease.
 //!
-//! A worker's pass reads the caches, calls `decide`, stores what it is about to change, changes
-//! it, and reports.
+//! [`reconcile`] is one pass over one policy.
 
-mod cluster;
 mod config;
-mod continuity;
-mod events;
-mod latitude;
+mod departures;
+mod event_sender;
+mod give_back;
 mod lease;
 mod ledger;
-mod metrics;
-mod overrides;
-mod pass;
-mod policies;
+mod operator;
+mod publication;
+mod reconcile;
 mod release;
-mod remedies;
 mod server;
-mod situation;
-mod status;
+mod stacks;
+mod state;
 mod supervisor;
-mod turns;
+mod sweeper;
+#[cfg(test)]
+mod tests;
+mod throttle;
 mod worker;
 
 use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::Context;
-use k8s_openapi::jiff::Timestamp;
 use tokio::net::TcpListener;
 
-use self::{cluster::Cluster, events::Events, metrics::Metrics, turns::Turns};
 pub use self::{
     config::Config,
-    lease::Election,
-    release::{Released, release},
+    lease::{Election, has_expired},
+    release::{Released, Selection, release},
 };
-use crate::{act::write::Mandate, decide::Seconds, observe::Observer};
+use self::{event_sender::EventSender, ledger::Ledger, operator::Operator};
+use crate::{
+    act::{LeaseDeadline, Writers},
+    cluster::Cluster,
+    metrics::Sources,
+    publish::Metrics,
+};
 
 pub struct Options {
     pub config: Config,
@@ -43,15 +46,6 @@ pub struct Options {
     /// Empty for all.
     pub namespaces: Vec<String>,
     pub election: Option<Election>,
-}
-
-/// What the workers share.
-struct Operator {
-    cluster: Cluster,
-    observer: Observer,
-    events: Events,
-    metrics: Metrics,
-    turns: Turns,
 }
 
 /// Runs until `shutdown` resolves. Whatever is held then stays for the next process to carry on.
@@ -66,26 +60,31 @@ pub async fn run(
         namespaces,
         mut election,
     } = options;
-    let mandate = election
+    let lease = election
         .as_ref()
-        .map_or(Mandate::Standing, Election::mandate);
-    let mut cluster = Cluster::new(
-        client.clone(),
-        mandate.clone(),
-        namespaces,
-        config.providers,
-    );
-    cluster.routine = cluster.routine.with_short_queue();
+        .map_or(LeaseDeadline::Never, Election::deadline);
+    let source = Sources::new(config.direct, config.sources, Some(client.clone()))
+        .context("the configuration is invalid")?;
     let operator = Arc::new(Operator {
-        observer: Observer::new(config.sources).context("the configuration is invalid")?,
-        events: Events::start(client, mandate),
-        cluster,
-        metrics: Metrics::default(),
-        turns: Turns::default(),
+        cluster: Cluster::with_enforcement(client.clone(), namespaces, config.enforce),
+        providers: config.providers,
+        source: Box::new(source),
+        writers: Writers::new(&client, &lease),
+        events: EventSender::start(client, lease),
+        metrics: Metrics::with_policy_labels(config.metric_labels),
+        stacks: Default::default(),
+        ledger: Ledger::new(config.max_added_replicas),
+        throttle: Default::default(),
+        departures: Default::default(),
+        is_leader: false.into(),
+        workers: 0.into(),
     });
     let listener = TcpListener::bind(listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {listen}"))?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), %listen, "started");
+    if !config.enforce {
+        tracing::warn!("enforce is false, so every policy only observes");
+    }
 
     let work = async {
         let Some(election) = &mut election else {
@@ -109,10 +108,3 @@ pub async fn run(
     }
     Ok(())
 }
-
-fn now() -> Seconds {
-    Timestamp::now().as_duration().as_secs_f64()
-}
-
-#[cfg(test)]
-mod tests;

@@ -4,24 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use serde::Serialize;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::{
-    cluster::Cluster,
-    ledger::Ledger,
-    now,
-    policies::Stored,
-    remedies::{Action, Remedies},
-    status::Report,
-};
+use super::give_back::GiveBack;
 use crate::{
-    act::{
-        ingress::ProviderOptions,
-        watch::{CRD_MISSING, NOT_SYNCED, UNAVAILABLE},
-        workload::LastScale,
-        write::{Mandate, WriteError},
-    },
-    policy::Problem,
+    act::{LeaseDeadline, WriteError, Writers, remove_trace},
+    cluster::{Cluster, StoredPolicy},
+    decide::Release,
+    ingress::Providers,
+    observe::Strays,
+    policy::{LimitWhen, PolicyKey, Problem, Reason, limit_undo::Role},
 };
 
 /// For each policy. Detaching a limit safely takes several seconds of it.
@@ -29,139 +21,203 @@ const DEADLINE: Duration = Duration::from_secs(45);
 const PAUSE: Duration = Duration::from_millis(200);
 const POLICIES_AT_ONCE: usize = 200;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Selection<'a> {
+    /// The policy of that name, or what it has left behind.
+    Named(&'a str),
+    All,
+    /// The limits that only a running operator would ever lift.
+    EmergencyLimits,
+}
+
+struct Releaser {
+    cluster: Cluster,
+    providers: Providers,
+    writers: Writers,
+    release: Release,
+}
+
 /// What became of one policy.
 #[derive(Serialize)]
 pub struct Released {
     pub namespace: String,
     pub name: String,
+    /// The policy is gone, and `name` is that of what it left behind.
+    pub stray: bool,
     /// What was given back, and what was left.
     pub notes: Vec<String>,
     /// Why the policy still holds something.
     pub error: Option<String>,
 }
 
-/// Releases the policies of that name, or all, in `namespaces`, or in all if there are none.
+/// Looks in `namespaces`, or in all if there are none.
 pub async fn release(
     client: kube::Client,
     namespaces: Vec<String>,
-    name: Option<&str>,
+    selection: Selection<'_>,
 ) -> Result<Vec<Released>, Problem> {
-    let cluster = Cluster::new(
-        client,
-        Mandate::Standing,
-        namespaces,
-        ProviderOptions::default(),
-    );
+    let releaser = Releaser {
+        writers: Writers::new(&client, &LeaseDeadline::Never),
+        cluster: Cluster::new(client, namespaces),
+        providers: Providers::default(),
+        release: match selection {
+            Selection::EmergencyLimits => Release::Limit,
+            _ => Release::AllButPods,
+        },
+    };
+    let cluster = &releaser.cluster;
     let (mut policies, mut unlisted) = (Vec::new(), Vec::new());
     let scopes = cluster.policies.scopes();
-    for (namespace, listing) in scopes.iter().zip(list(&cluster).await) {
+    for (namespace, listing) in scopes.iter().zip(list(cluster).await) {
         match listing {
             Ok(listed) => policies.extend(listed),
-            Err(problem) if problem.reason == CRD_MISSING => {}
+            Err(problem) if problem.reason == Reason::CrdMissing => {}
             Err(problem) if scopes.len() == 1 => return Err(problem),
             // A namespace that is out of reach must not keep the others' limits on.
             Err(problem) => unlisted.push(Released {
                 namespace: namespace.clone(),
-                name: name.unwrap_or("*").into(),
+                name: match selection {
+                    Selection::Named(name) => name.into(),
+                    _ => "*".into(),
+                },
+                stray: false,
                 notes: Vec::new(),
                 error: Some(problem.message),
             }),
         }
     }
-    policies.retain(|stored| name.is_none_or(|name| name == stored.key.name));
+    let _ = timeout(DEADLINE, cluster.workloads.watch_raised_kinds(scopes)).await;
+    let strays = releaser.strays().await;
+    policies.extend(strays.departed.into_iter().map(Arc::new));
+    policies.retain(|stored| match selection {
+        Selection::Named(name) => {
+            let named = PolicyKey {
+                name: name.into(),
+                ..stored.key.clone()
+            };
+            named.own_name() == stored.own_name
+        }
+        Selection::All => true,
+        Selection::EmergencyLimits => has_emergency_limit(stored, &strays.unaware),
+    });
     policies.sort_by(|a, b| a.key.cmp(&b.key));
-    let releases = futures::stream::iter(policies).map(|stored| release_one(&cluster, stored));
+    let releases = futures::stream::iter(policies).map(|stored| releaser.release_one(stored));
     let mut released: Vec<_> = releases.buffered(POLICIES_AT_ONCE).collect().await;
     released.extend(unlisted);
+    if selection == Selection::All {
+        // Whatever fails here is only a note in `managedFields`, or was reported above.
+        for trace in releaser.strays().await.traces {
+            let _ = remove_trace(&trace, &releaser.writers.routine).await;
+        }
+    }
     Ok(released)
 }
 
-async fn list(cluster: &Cluster) -> Vec<Result<Vec<Arc<Stored>>, Problem>> {
+/// A limit that a person has frozen, or has asked to have always, is no emergency's.
+fn has_emergency_limit(stored: &StoredPolicy, unaware: &[PolicyKey]) -> bool {
+    let (spec, status) = (&stored.policy.spec, &stored.status);
+    let is_always = spec
+        .rate_limit
+        .as_ref()
+        .is_some_and(|it| it.when == LimitWhen::Always);
+    let is_wanted = spec.suspend || (is_always && !status.is_in_episode());
+    let held = status.undo.limit().objects;
+    let is_limited = status.limit.is_some()
+        || unaware.contains(&stored.key)
+        || held
+            .iter()
+            .any(|held| held.role != Role::Created || status.is_in_episode() || !stored.exists);
+    stored.is_deleted() || (is_limited && !is_wanted)
+}
+
+async fn list(cluster: &Cluster) -> Vec<Result<Vec<Arc<StoredPolicy>>, Problem>> {
     loop {
         let listings: Vec<_> = cluster.policies.listings().collect();
         let mut problems = listings.iter().filter_map(|listing| listing.as_ref().err());
-        if !problems.any(|problem| problem.reason == NOT_SYNCED) {
+        if !problems.any(|problem| problem.reason == Reason::CacheNotSynced) {
             return listings;
         }
         sleep(PAUSE).await;
     }
 }
 
-async fn release_one(cluster: &Cluster, stored: Arc<Stored>) -> Released {
-    let mut released = Released {
-        namespace: stored.key.namespace.clone(),
-        name: stored.key.name.clone(),
-        notes: Vec::new(),
-        error: None,
-    };
-    let deadline = Instant::now() + DEADLINE;
-    loop {
-        let attempt = match cluster.policies.get(&stored.key) {
-            Ok(Some(stored)) => attempt(Ledger::open(cluster, stored), &mut released.notes).await,
-            Ok(None) => Ok(true),
-            Err(problem) => Err(problem.into()),
-        };
-        let is_late = Instant::now() > deadline;
-        released.error = Some(match attempt {
-            Ok(true) => break,
-            Err(WriteError::Failed(problem))
-                if is_late || ![NOT_SYNCED, UNAVAILABLE].contains(&problem.reason) =>
-            {
-                problem.message
+impl Releaser {
+    /// Once every kind has been listed, or has failed to be.
+    async fn strays(&self) -> Strays {
+        let deadline = Instant::now() + DEADLINE;
+        loop {
+            let strays = Strays::find(&self.cluster, &self.providers, true).await;
+            if strays.incomplete.is_none() || Instant::now() > deadline {
+                return strays;
             }
-            _ if is_late => "it keeps changing: is an operator still running?".into(),
-            _ => {
-                sleep(PAUSE).await;
-                continue;
-            }
-        });
-        return released;
-    }
-    let held = &stored.status;
-    if let Some(limit) = &held.limit {
-        released
-            .notes
-            .push(format!("Lifted the limit of {}", limit.summary));
-    }
-    if let Some(raised) = held
-        .undo
-        .replicas
-        .as_ref()
-        .filter(|undo| undo.autoscaler.is_none())
-    {
-        let (target, original) = (&raised.target, raised.original.unwrap_or_default());
-        released.notes.push(format!(
-            "Left the replicas of {} {} as they are; it had {original} before",
-            target.kind, target.name
-        ));
-    }
-    released
-}
-
-/// Whether nothing is left.
-async fn attempt(ledger: Ledger<'_>, notes: &mut Vec<String>) -> Result<bool, WriteError> {
-    if ledger.draft.undo.is_empty() && !ledger.stored.has_finalizer() {
-        return Ok(true);
-    }
-    let mut last_scale = LastScale::default();
-    let mut remedies = Remedies::new(ledger, &mut last_scale);
-    // Nobody is watching the service any more, so it keeps its pods.
-    let undo = &mut remedies.ledger.draft.undo;
-    undo.replicas.take_if(|undo| undo.autoscaler.is_none());
-    let lifted = remedies.lift_limit().await;
-    let restored = remedies.give_back_count().await;
-    for action in remedies.actions {
-        if let Action::FloorSet(note) = action {
-            notes.push(note);
+            sleep(PAUSE).await;
         }
     }
-    lifted.and(restored)?;
 
-    let mut ledger = remedies.ledger;
-    let (status, now) = (&mut ledger.draft, now());
-    let message = "unstarve release gave back what this policy held; no operator has seen it since";
-    Report { status, now }.standstill(&Problem::new("Released", message));
-    ledger.save().await?;
-    ledger.close().await?;
-    Ok(ledger.draft.undo.is_empty())
+    async fn release_one(&self, stored: Arc<StoredPolicy>) -> Released {
+        let stored = Arc::new(Strays::with_labelled_count(&self.cluster, &stored));
+        let mut progress = GiveBack::new(stored.clone());
+        let error = self.give_back(&mut progress).await.err();
+        let mut notes: Vec<_> = progress.notices.into_iter().map(|it| it.note).collect();
+        let held = &stored.status;
+        if let Some(limit) = held.limit.as_ref().filter(|_| error.is_none()) {
+            notes.push(format!("Lifted the limit of {}", limit.summary));
+        } else if !stored.exists && error.is_none() {
+            let objects = held.undo.limit().objects.into_iter();
+            notes.extend(objects.map(|it| format!("Undid the change of {} {}", it.kind, it.name)));
+        }
+        let raised = held.undo.replicas.as_ref().filter(|_| error.is_none());
+        if let Some(raised) = raised.filter(|undo| undo.autoscaler.is_none()) {
+            let (target, original) = (&raised.target, raised.original.unwrap_or_default());
+            notes.push(format!(
+                "Left the replicas of {} {} as they are; it had {original} before",
+                target.kind, target.name
+            ));
+        }
+        Released {
+            namespace: stored.key.namespace.clone(),
+            name: stored.key.name.clone(),
+            stray: !stored.exists,
+            notes,
+            error,
+        }
+    }
+
+    async fn give_back(&self, progress: &mut GiveBack) -> Result<(), String> {
+        let deadline = Instant::now() + DEADLINE;
+        loop {
+            let attempt = progress
+                .attempt(&self.cluster, &self.providers, &self.writers, self.release)
+                .await;
+            let is_late = Instant::now() > deadline;
+            match attempt {
+                Ok(true) => return Ok(()),
+                Err(WriteError::Failed(problem)) if is_late || !problem.reason.is_transient() => {
+                    return Err(problem.message);
+                }
+                _ if is_late => {
+                    return Err("it keeps changing: is an operator still running?".into());
+                }
+                Ok(false) => sleep(PAUSE).await,
+                Err(_) => {
+                    sleep(PAUSE).await;
+                    self.refresh(progress);
+                }
+            }
+        }
+    }
+
+    /// The policy may have been edited, or deleted.
+    fn refresh(&self, progress: &mut GiveBack) {
+        let known = &progress.policy;
+        progress.policy = Arc::new(match self.cluster.policies.get(&known.key) {
+            _ if !known.exists => return,
+            Ok(Some(stored)) => Strays::with_labelled_count(&self.cluster, &stored),
+            Ok(None) => StoredPolicy {
+                exists: false,
+                ..(**known).clone()
+            },
+            Err(_) => return,
+        });
+    }
 }

@@ -1,16 +1,24 @@
 //! Health, readiness and metrics over HTTP.
 
-use std::{io, sync::Arc};
+use std::{
+    fmt, io,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use axum::{
     Router,
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
-use prometheus_client::{encoding::text, registry::Registry};
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, text},
+    registry::Registry,
+};
 use tokio::net::TcpListener;
 
-use super::{Operator, metrics::Exporter};
+use super::operator::Operator;
+use crate::publish::ProcessState;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -38,5 +46,35 @@ fn readiness(operator: &Operator) -> (StatusCode, String) {
     match listings.into_iter().reduce(Result::or) {
         Some(Err(problem)) => (StatusCode::SERVICE_UNAVAILABLE, format!("{problem}\n")),
         _ => (StatusCode::OK, "ok\n".into()),
+    }
+}
+
+struct Exporter(Arc<Operator>);
+
+impl Collector for Exporter {
+    fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
+        let policies: Vec<_> = self
+            .0
+            .cluster
+            .policies
+            .listings()
+            .flatten()
+            .flatten()
+            .collect();
+        let process = ProcessState {
+            is_leader: self.0.is_leader.load(Relaxed),
+            policies: policies.len(),
+            limits_held: policies
+                .iter()
+                .filter(|it| it.status.limit.is_some())
+                .count(),
+        };
+        self.0.metrics.encode(process, encoder)
+    }
+}
+
+impl fmt::Debug for Exporter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Exporter")
     }
 }

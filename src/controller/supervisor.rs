@@ -7,16 +7,16 @@ use std::{
 };
 
 use tokio::{
-    sync::Notify,
+    sync::{Notify, mpsc},
     task::{AbortHandle, JoinSet},
     time::{Instant, sleep_until},
 };
 
-use super::{Operator, worker};
-use crate::observe::PolicyKey;
+use super::{operator::Operator, sweeper, worker};
+use crate::policy::PolicyKey;
 
 /// Going through all policies once for a burst of changes is much cheaper than once for each.
-const SWEEP_GAP: Duration = Duration::from_millis(100);
+const SYNC_GAP: Duration = Duration::from_millis(100);
 /// A worker that panicked is started again, but not in a tight loop.
 const RESTART_GAP: Duration = Duration::from_secs(5);
 
@@ -37,37 +37,52 @@ struct Supervisor<'a> {
 
 /// Never returns. Dropping the future stops all work.
 pub async fn lead(operator: &Arc<Operator>) {
-    operator.metrics.is_leader.store(true, Relaxed);
+    operator.is_leader.store(true, Relaxed);
+    operator.ledger.clear();
     let mut supervisor = Supervisor {
         operator,
         workers: HashMap::new(),
         tasks: JoinSet::new(),
     };
+    let (wake, mut woken) = mpsc::unbounded_channel();
+    let mut sweeping = supervisor
+        .tasks
+        .spawn(sweeper::run(operator.clone(), wake.clone()));
     loop {
-        supervisor.sweep();
-        let swept = Instant::now();
+        if sweeping.is_finished() {
+            sweeping = supervisor
+                .tasks
+                .spawn(sweeper::run(operator.clone(), wake.clone()));
+        }
+        supervisor.sync_workers();
+        let synced = Instant::now();
         let mut changes = std::pin::pin!(async {
-            sleep_until(swept + SWEEP_GAP).await;
+            sleep_until(synced + SYNC_GAP).await;
             let changed = operator.cluster.policies.cache.changed();
             let _ = tokio::time::timeout(RESTART_GAP, changed).await;
         });
         loop {
             tokio::select! {
                 () = &mut changes => break,
-                fresh = operator.observer.fresh() => supervisor.wake(&fresh),
+                fresh = operator.source.updated() => supervisor.wake(&fresh),
+                Some(key) = woken.recv() => supervisor.wake(&[key]),
             }
         }
     }
 }
 
 impl Supervisor<'_> {
-    fn sweep(&mut self) {
+    fn sync_workers(&mut self) {
         while self.tasks.try_join_next().is_some() {}
         let policies = &self.operator.cluster.policies;
         self.workers.retain(|key, running| {
             if running.task.is_finished() {
                 let crashed_lately = running.started.elapsed() < RESTART_GAP;
                 return crashed_lately && matches!(policies.get(key), Ok(Some(_)));
+            }
+            // A worker hands over what its policy held, and should not sleep on that.
+            if matches!(policies.get(key), Ok(None)) {
+                running.wake.notify_one();
             }
             true
         });
@@ -89,10 +104,7 @@ impl Supervisor<'_> {
             };
             self.workers.insert(stored.key.clone(), running);
         }
-        self.operator
-            .metrics
-            .workers
-            .store(self.workers.len(), Relaxed);
+        self.operator.workers.store(self.workers.len(), Relaxed);
     }
 
     fn wake(&self, keys: &[PolicyKey]) {
@@ -104,6 +116,6 @@ impl Supervisor<'_> {
 
 impl Drop for Supervisor<'_> {
     fn drop(&mut self) {
-        self.operator.metrics.is_leader.store(false, Relaxed);
+        self.operator.is_leader.store(false, Relaxed);
     }
 }

@@ -1,111 +1,156 @@
-//! What is known about a workload at one moment.
+//! Everything that is known about a policy at one moment. It is built once, and never edited.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use super::Seconds;
-use crate::policy::{LimitKind, Signal};
+use super::{Fleet, LimiterState, RouteState, ceiling::PodSupply, replicas::ReplicaCount};
+use crate::policy::{
+    LimitUndo, Mode, Overrides, PolicyStatus, Problem, Readings, ReplicaCeiling, ReplicasUndo,
+    RouteLimits, RuntimeStatus, Signal, SourceStatus, UnixTime,
+};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Observation {
-    pub readings: Readings,
+    pub now: UnixTime,
+    pub policy: PolicyState,
+    pub records: Records,
+    /// The counts of the workload and the autoscaler that the undo record names, as far as they
+    /// exist. The policy may no longer point at them.
+    pub raised: Result<Vec<ReplicaCount>, Problem>,
+    /// Fails if nothing can be said of the service.
+    pub service: Result<ServiceState, Problem>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PolicyState {
+    pub generation: i64,
+    /// The spec has changed since the status was written.
+    pub is_edited: bool,
+    pub is_deleted: bool,
+    pub mode: Mode,
+    pub suspend: bool,
+}
+
+/// What the status remembers of the changes made, and of those that others have overwritten.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Records {
+    pub replicas: Option<ReplicasUndo>,
+    pub limit: LimitUndo,
+    pub overrides: Overrides,
+    pub ceiling: Option<ReplicaCeiling>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ServiceState {
+    /// `None` until the first answer about the objective.
+    pub readings: Option<Readings>,
+    pub metrics: MetricsHealth,
     pub fleet: Fleet,
-    /// `None` when traffic cannot be limited: no `rateLimit`, or its provider is out of order.
-    pub gate: Option<Gate>,
-    /// False when the plan will only be reported: `Observe` mode, `suspend`, a replay, a back-off.
-    pub enforcing: bool,
+    pub count: ReplicaCount,
+    /// The workload's own replicas, where `count` is an autoscaler's minimum.
+    pub autoscaled: Option<ReplicaCount>,
+    pub supply: PodSupply,
+    /// `None` without an `ingress`. Fails if no limit can be applied at all.
+    pub ingress: Option<Result<IngressState, Problem>>,
 }
 
-/// What Prometheus said. A signal that the policy does not measure has no entry.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Readings {
-    pub signals: BTreeMap<Signal, Reading>,
-    /// The scrape interval really in use for the objective's signal.
-    pub interval: Seconds,
-    /// The source warned that an answer may be incomplete.
-    pub partial: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Reading {
-    /// One number for the workload: a total for counts and rates, a mean for shares and times.
-    Whole(Sample),
-    /// By pod name. Pods that no longer exist may be among them.
-    PerPod(BTreeMap<String, Sample>),
-    /// The query worked and matched nothing.
-    Empty,
-    /// The source or the query failed.
-    Failed,
-}
-
-/// A value as it was read: it may be old, NaN or infinite.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Sample {
-    pub value: f64,
-    /// The start of the span that a rate or a mean covers. Equal to `at` for a level.
-    pub from: Seconds,
-    /// When the newest data behind the value was scraped, which is not when it was queried.
-    pub at: Seconds,
+#[derive(Clone, Debug, Default)]
+pub struct MetricsHealth {
+    /// The objective cannot be measured, or a query of the policy's own is broken.
+    pub problem: Option<Problem>,
+    /// Why a signal is empty or has failed.
+    pub gaps: BTreeMap<Signal, Arc<str>>,
+    /// `None` until the runtime's metrics have been looked for.
+    pub runtime: Option<RuntimeStatus>,
+    pub sources: Vec<SourceStatus>,
+    /// What is measured less well than the policy asks, and what would change that.
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Fleet {
-    /// The target's `spec.replicas`.
-    pub wanted: u32,
-    /// The count that a person last set, or the autoscaler's own minimum: where to return to.
-    pub resting: u32,
-    /// An HPA or a ScaledObject on the target. Planned replicas then become its minimum.
-    pub autoscaler: Option<Autoscaler>,
-    /// Pods of more than one revision exist.
-    pub rolling_out: bool,
-    pub pods: Vec<Pod>,
+pub struct IngressState {
+    pub limiter: LimiterState,
+    /// Empty where the proxy cannot tell routes apart.
+    pub routes: Vec<RouteState>,
+    /// The numbers in force that differ from the limiter's own.
+    pub route_limits: RouteLimits,
+    /// What the set-up cannot do for single routes, and what would change that.
+    pub notes: Vec<String>,
+    pub revert: Option<Revert>,
+    /// Why the proxy's controller has refused the limit.
+    pub refusal: Option<String>,
+    /// What keeps some of the traffic from being limited.
+    pub problem: Option<Problem>,
+    /// What to check if a limit has no effect. `None` if the traffic cannot show that.
+    pub advice_if_ineffective: Option<&'static str>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Autoscaler {
-    /// The minimum now in force, raised or not.
-    pub minimum: u32,
-    pub maximum: u32,
-}
-
+/// Somebody has undone a change of the operator's at the ingress, and it is still undone.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Pod {
-    pub name: String,
-    pub state: PodState,
-    /// When it entered that state.
-    pub since: Seconds,
+pub struct Revert {
+    pub manager: String,
+    /// Of the object. It tells one revert from the next.
+    pub version: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PodState {
-    /// Not running yet.
-    Pending,
-    /// Running, and not yet ready since its container started.
-    Starting,
-    Ready,
-    /// Was ready, still runs, and now fails its readiness probe.
-    Unready,
-    /// Terminating, crashed, or on a node that has stopped reporting. Its silence proves nothing.
-    Gone,
+impl Observation {
+    /// For a simulation or a replay, where nobody else writes and nothing fails.
+    pub fn without_cluster(
+        now: UnixTime,
+        mode: Mode,
+        records: Records,
+        readings: Readings,
+        fleet: Fleet,
+        limiter: LimiterState,
+    ) -> Self {
+        let count = ReplicaCount {
+            value: fleet.wanted,
+            ..ReplicaCount::default()
+        };
+        Self {
+            now,
+            policy: PolicyState {
+                mode,
+                ..PolicyState::default()
+            },
+            records,
+            raised: Ok(vec![count.clone()]),
+            service: Ok(ServiceState {
+                readings: Some(readings),
+                metrics: MetricsHealth::default(),
+                supply: PodSupply {
+                    existing: fleet.wanted,
+                    ..PodSupply::default()
+                },
+                fleet,
+                count,
+                autoscaled: None,
+                ingress: Some(Ok(IngressState {
+                    limiter,
+                    ..IngressState::default()
+                })),
+            }),
+        }
+    }
 }
 
-/// The place where traffic can be limited.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Gate {
-    /// The limit that is really attached now.
-    pub in_force: Option<Limit>,
-    /// How many separate counters each proxy is expected to keep, such as one per route.
-    pub counters_per_proxy: u32,
-    /// Each pod enforces the number for itself, as a sidecar does.
-    pub per_pod: bool,
-    /// The only kind that the provider can enforce, if it cannot do both.
-    pub only: Option<LimitKind>,
-    /// The least time between changes of the number, for proxies that reload at each.
-    pub write_gap: Seconds,
+impl ServiceState {
+    /// If it could be inspected.
+    pub fn inspected_ingress(&self) -> Option<&IngressState> {
+        self.ingress.as_ref()?.as_ref().ok()
+    }
+
+    pub fn limiter(&self) -> Option<LimiterState> {
+        Some(self.inspected_ingress()?.limiter)
+    }
 }
 
-/// A limit as written to the proxy. Each of its counters allows this much; it is never 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limit {
-    pub kind: LimitKind,
-    pub per_counter: u32,
+impl From<&PolicyStatus> for Records {
+    fn from(status: &PolicyStatus) -> Self {
+        Self {
+            replicas: status.undo.replicas.clone(),
+            limit: status.undo.limit(),
+            overrides: status.overrides.clone(),
+            ceiling: status.replica_ceiling.clone(),
+        }
+    }
 }

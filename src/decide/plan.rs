@@ -1,89 +1,83 @@
-//! What should be true of a workload, and why.
+//! What is to be done about a policy.
 
-use serde::{Deserialize, Serialize};
+use super::{Records, effectiveness::IneffectiveLimit, law::Proposal, replicas::CountWrite};
+use crate::policy::{Limit, Problem, RouteLimits};
 
-use super::{Limit, Seconds};
-use crate::policy::{Signal, Verdict};
-
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Plan {
-    pub verdict: Verdict,
-    /// The evidence and the action, in one sentence.
-    pub message: String,
-    /// A new replica count, or a new minimum for the target's autoscaler. `None` changes nothing.
-    /// It is absolute, so carrying it out twice does no harm.
-    pub replicas: Option<u32>,
-    /// The limit that should be in force, changed or not. `None` means no limit.
-    pub limit: Option<PlannedLimit>,
-    pub shortfall: Option<Shortfall>,
-    /// The objective's signal, when the lack of it is why the verdict is `Unknown`.
-    pub blind_to: Option<Signal>,
-    pub vitals: Vitals,
+    pub assessment: Assessment,
+    /// To be stored before anything is changed.
+    pub records: Records,
+    /// `None` leaves the ingress as it is.
+    pub limit: Option<DesiredLimit>,
+    /// With a limit in force, the routes whose number is another.
+    pub route_limits: RouteLimits,
+    /// A pod to evict. It is planned in each pass until the pod goes or recovers.
+    pub eviction: Option<String>,
+    /// In order.
+    pub counts: Vec<CountWrite>,
+    pub ineffective: Option<IneffectiveLimit>,
+    /// The operator's `maxAddedReplicas`, if that is why there are fewer replicas than are needed.
+    pub spent_budget: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Assessment {
+    /// A cache or the first reading has yet to arrive, or what was read is about to change.
+    Pending,
+    Impossible(Problem),
+    Made(Box<Proposal>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct PlannedLimit {
-    pub written: Limit,
-    /// What all of the proxies' counters are expected to allow together.
-    pub total: f64,
+pub enum DesiredLimit {
+    InForce(Limit),
+    /// No limit, but ready to apply one at once.
+    Standby,
+    /// Nothing of the operator's is left.
+    Released,
 }
 
-/// Why there are fewer replicas than the demand needs.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Shortfall {
-    AtMaximum {
-        needed: u32,
-        maximum: u32,
+/// A change that was made.
+#[derive(Debug)]
+pub enum Action {
+    /// The count as it was, and what it is now.
+    CountSet(super::ReplicaCount, u32),
+    LimitWritten,
+    /// Somebody had deleted the operator's own object.
+    Recreated {
+        kind: &'static str,
+        name: String,
     },
-    /// Pods were asked for and have not become ready in a reasonable time.
-    PodsStuck {
-        stuck: u32,
+    /// With the cause.
+    LimitTakenBack(String),
+    Evicted(String),
+    /// The cause is in the API server's words, or names the chart's value.
+    EvictionRefused {
+        pod: String,
+        cause: String,
     },
 }
 
-/// The workload's figures after old, invalid and dead pods' samples were dropped.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Vitals {
-    pub latency: Option<Seconds>,
-    pub queue_wait: Option<Seconds>,
-    pub offered: Option<f64>,
-    pub served: Option<f64>,
-    pub rejected: Option<f64>,
-    /// Totals over the pods that report.
-    pub queue: Option<f64>,
-    pub threads: Option<f64>,
-    pub in_flight: Option<f64>,
-    pub outbound_calls: Option<f64>,
-    /// Means over the pods that report.
-    pub busy: Option<f64>,
-    pub cpu: Option<f64>,
-    pub memory: Option<f64>,
-    pub ready_pods: u32,
-    /// Running pods that miss scrapes or probes.
-    pub silent_pods: u32,
-}
+impl Plan {
+    /// Changes nothing.
+    pub fn holding(records: Records) -> Self {
+        Self {
+            assessment: Assessment::Pending,
+            records,
+            limit: None,
+            route_limits: RouteLimits::new(),
+            eviction: None,
+            counts: Vec::new(),
+            ineffective: None,
+            spent_budget: None,
+        }
+    }
 
-/// Requests a second that one pod can serve.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Capacity {
-    pub per_pod: f64,
-    /// Seen with the pool full. Otherwise it is only the most that was ever asked of a pod.
-    pub measured: bool,
-}
-
-/// One stretch of overload, from its detection until the workload coped without help from a limit.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Episode {
-    pub start: Seconds,
-    pub end: Option<Seconds>,
-    /// The cause that it was put down to.
-    pub verdict: Verdict,
-    pub peak_replicas: u32,
-    pub peak_offered: Option<f64>,
-    pub peak_latency: Option<Seconds>,
-    /// Mean CPU share when it last had its most replicas.
-    pub cpu: Option<f64>,
+    pub fn proposal(&self) -> Option<&Proposal> {
+        match &self.assessment {
+            Assessment::Made(proposal) => Some(proposal),
+            _ => None,
+        }
+    }
 }

@@ -1,12 +1,17 @@
 //! A policy's numbers, as the control law needs them.
 
-use super::Seconds;
-use crate::policy::{LimitBy, LimitWhen, PolicySpec};
+use crate::policy::{LimitBy, LimitWhen, PolicySpec, RouteSettings, Seconds};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
     pub latency_objective: Option<Seconds>,
+    /// The share of requests, 0 to 1, that must meet it. `None` judges the mean.
+    pub latency_share: Option<f64>,
     pub queue_objective: Option<Seconds>,
+    /// `None` allows none.
+    pub evictions_per_hour: Option<u32>,
+    /// For a simulation. In a cluster, the ingress matches them with its routes.
+    pub routes: Vec<RouteSettings>,
     pub scaling: Option<ScalingSettings>,
     pub limiting: Option<LimitSettings>,
 }
@@ -33,7 +38,14 @@ impl From<&PolicySpec> for Settings {
         let seconds = |duration| std::time::Duration::as_secs_f64(&Into::into(duration));
         Self {
             latency_objective: spec.latency_objective.map(seconds),
+            latency_share: spec.latency_percentile.map(|percent| percent / 100.0),
+            evictions_per_hour: spec.eviction.as_ref().map(|it| it.max_per_hour),
             queue_objective: spec.queue_objective.map(seconds),
+            routes: spec
+                .ingress
+                .iter()
+                .flat_map(|it| it.routes.clone())
+                .collect(),
             scaling: spec.scaling.as_ref().map(|scaling| ScalingSettings {
                 min_replicas: scaling.min_replicas,
                 max_replicas: scaling.max_replicas,

@@ -1,40 +1,225 @@
-//! Reads signals from Prometheus.
-//!
-//! Three kinds of question are asked: [`traffic`] at the ingress, [`pods`] for runtimes and
-//! containers, and a policy's [`custom`] queries. [`live`] keeps asking them for the operator,
-//! [`history`] asks about the past, and [`assemble`] turns either's answers into readings.
+//! Builds the one [`Observation`] of a policy, from the cluster, the metrics and the ingress.
 
-mod assemble;
-mod custom;
-mod history;
-mod journal;
-mod live;
-mod needs;
-mod pods;
-mod presets;
-mod promql;
-mod source;
-mod subject;
-#[cfg(test)]
-mod tests;
-mod traffic;
+mod scale_target;
+mod strays;
+mod workload;
 
-pub use history::{History, Moment, inspect};
-pub use journal::journal;
-pub use live::Observer;
-pub use source::{DEFAULT_SOURCE, Source, SourceConfig};
-pub use subject::{Backend, Census, Observed, PolicyKey, RuntimeMetrics, Subject};
+pub use scale_target::{Holder, ScaleTarget};
+pub use strays::{Strays, Trace};
 
-use crate::decide::Seconds;
+use self::workload::WorkloadSnapshot;
+use crate::{
+    cluster::{Cluster, LastScale, Quotas, StoredPolicy},
+    decide::{IngressState, MetricsHealth, Observation, PolicyState, Records, ServiceState},
+    ingress::{self, Context, Providers},
+    metrics::{Measurements, RuntimeMetrics, Source},
+    policy::{Problem, Reason, RuntimeStatus, StarvationPolicy, UnixTime},
+};
 
-const SHORTEST_INTERVAL: Seconds = 5.0;
-const LONGEST_INTERVAL: Seconds = 60.0;
-/// Stands in until the scrape interval has been measured.
-const ASSUMED_INTERVAL: Seconds = 30.0;
+pub struct Observer<'a> {
+    pub cluster: &'a Cluster,
+    pub providers: &'a Providers,
+    pub last_scale: &'a mut LastScale,
+}
 
-fn bounded_interval(measured: Option<Seconds>) -> Seconds {
-    measured
-        .filter(|seconds| seconds.is_finite())
-        .map_or(ASSUMED_INTERVAL, Seconds::round)
-        .clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)
+/// An observation, and the counts in it at the versions that were read: a write names its version.
+pub struct Snapshot {
+    pub observation: Observation,
+    pub targets: Vec<ScaleTarget>,
+}
+
+impl Observer<'_> {
+    /// `validity` is the result of validating the spec, which is too costly to do at each pass.
+    pub async fn observe(
+        mut self,
+        stored: &StoredPolicy,
+        validity: Result<(), Problem>,
+        source: &dyn Source,
+    ) -> Snapshot {
+        let (mut records, now) = (self.records(stored), UnixTime::now());
+        let service = self
+            .service(stored, validity, &mut records, source, now)
+            .await;
+        if service
+            .as_ref()
+            .is_err_and(|problem| !problem.reason.is_transient())
+        {
+            source.forget(&stored.key);
+        }
+        self.complete(stored, records, service, now).await
+    }
+
+    /// Only what the policy holds, for one that is giving it back for `cause`.
+    pub async fn observe_held(self, stored: &StoredPolicy, cause: Problem) -> Snapshot {
+        let records = self.records(stored);
+        self.complete(stored, records, Err(cause), UnixTime::now())
+            .await
+    }
+
+    /// Those of the status, and whatever else the ingress holds of the policy's.
+    fn records(&self, stored: &StoredPolicy) -> Records {
+        let mut records = Records::from(&stored.status);
+        let context = Context::new(&self.cluster.caches, stored, &records.limit);
+        (records.limit, _) = ingress::complete_record(self.providers, &context, UnixTime::now());
+        records
+    }
+
+    async fn complete(
+        self,
+        stored: &StoredPolicy,
+        records: Records,
+        service: Result<(ServiceState, Vec<ScaleTarget>), Problem>,
+        now: UnixTime,
+    ) -> Snapshot {
+        let (service, mut targets) = match service {
+            Ok((service, targets)) => (Ok(service), targets),
+            Err(problem) => (Err(problem), Vec::new()),
+        };
+        let counts = |targets: &[ScaleTarget]| targets.iter().map(|it| it.count.clone()).collect();
+        let raised = match (&records.replicas, &service) {
+            (None, _) => Ok(Vec::new()),
+            (Some(undo), Ok(service)) if service.count.is_subject_of(undo) => Ok(counts(&targets)),
+            (Some(undo), _) => {
+                let (namespace, last) = (&stored.key.namespace, self.last_scale);
+                let found = ScaleTarget::named_in(undo, self.cluster, namespace, last).await;
+                found.map(|found| {
+                    let named = counts(&found);
+                    targets.extend(found);
+                    named
+                })
+            }
+        };
+        let policy = PolicyState {
+            generation: stored.generation(),
+            is_edited: stored.status.observed_generation != stored.policy.metadata.generation,
+            is_deleted: stored.is_deleted(),
+            mode: stored.mode,
+            suspend: stored.policy.spec.suspend,
+        };
+        let observation = Observation {
+            now,
+            policy,
+            records,
+            raised,
+            service,
+        };
+        Snapshot {
+            observation,
+            targets,
+        }
+    }
+
+    async fn service(
+        &mut self,
+        stored: &StoredPolicy,
+        validity: Result<(), Problem>,
+        records: &mut Records,
+        source: &dyn Source,
+        now: UnixTime,
+    ) -> Result<(ServiceState, Vec<ScaleTarget>), Problem> {
+        let (cluster, providers, policy) = (self.cluster, self.providers, &stored.policy);
+        if stored.is_deleted() {
+            return Err(Problem::new(
+                Reason::Deleting,
+                "giving back what the policy holds",
+            ));
+        }
+        validity?;
+        cluster.policies.check_precedence(stored)?;
+        let workload = WorkloadSnapshot::read(cluster, stored, self.last_scale).await?;
+        let context = Context {
+            pods: &workload.pods,
+            ..Context::new(&cluster.caches, stored, &records.limit)
+        };
+        let provider = policy
+            .spec
+            .ingress
+            .as_ref()
+            .map(|it| providers.get(it.provider));
+
+        let mut subject = workload.subject(&policy.spec)?;
+        subject.backends = providers.backends(&context);
+        subject.ingress = provider.map(|provider| provider.series());
+        subject.route_labels = providers.route_labels(&context);
+        let mut ingress = provider.map(|_| ingress::inspect(providers, &context, None, now));
+        if let Some(ingress) = &policy.spec.ingress {
+            subject.proxies = providers.proxies(ingress.provider, &cluster.workloads);
+        }
+        subject.limit = ingress.iter().flatten().find_map(|it| it.limiter.in_force);
+        subject.is_in_episode = stored.status.is_in_episode();
+        let mut measured = source.read(policy, &subject);
+        // A name that is mistyped has no series either, and is the better explanation.
+        if (measured.problem.as_ref()).is_some_and(|it| it.reason == Reason::NoData) {
+            measured.problem = providers.missing_target(&context).or(measured.problem);
+        }
+        let has_routes = !subject.route_labels.is_empty();
+        let are_apart = measured.detail.are_routes_apart;
+        let mut undo = records.limit.clone();
+        let is_divided = has_routes && are_apart.unwrap_or(undo.by_route);
+        undo.follow_metrics(is_divided, subject.is_in_episode);
+        if has_routes {
+            let context = Context {
+                undo: &undo,
+                ..context
+            };
+            ingress = Some(ingress::inspect(providers, &context, are_apart, now));
+        }
+        match &ingress {
+            Some(Err(problem)) if problem.reason == Reason::CacheNotSynced => {
+                return Err(problem.clone());
+            }
+            Some(Ok(ingress)) => {
+                drop_misleading(providers, policy, ingress, &mut measured);
+                // With nothing at the ingress, there is to be no record either.
+                records.limit.by_route = undo.by_route && !undo.objects.is_empty();
+            }
+            _ => {}
+        }
+        let is_raised = records.replicas.is_some() || records.ceiling.is_some();
+        let quotas = is_raised.then(|| Quotas::of(&cluster.caches, &stored.key.namespace));
+        let service = ServiceState {
+            readings: (!measured.pending).then_some(measured.readings),
+            metrics: MetricsHealth {
+                problem: measured.problem,
+                gaps: measured.gaps,
+                runtime: measured.runtime.map(runtime_status),
+                sources: measured.sources,
+                notes: measured.notes,
+            },
+            fleet: workload.fleet(),
+            count: workload.targets[0].count.clone(),
+            autoscaled: workload.targets.get(1).map(|it| it.count.clone()),
+            supply: workload.supply(quotas.flatten()),
+            ingress,
+        };
+        Ok((service, workload.targets))
+    }
+}
+
+/// A query of the policy's own is believed whatever the limit.
+fn drop_misleading(
+    providers: &Providers,
+    policy: &StarvationPolicy,
+    ingress: &IngressState,
+    measured: &mut Measurements,
+) {
+    let Some((spec, limit)) = policy.spec.ingress.as_ref().zip(ingress.limiter.in_force) else {
+        return;
+    };
+    for signal in providers.get(spec.provider).misleading_signals(limit.kind) {
+        if !policy.spec.metrics.queries.contains_key(signal) {
+            measured.readings.signals.remove(signal);
+            for signals in measured.readings.routes.values_mut() {
+                signals.remove(signal);
+            }
+        }
+    }
+}
+
+fn runtime_status(runtime: RuntimeMetrics) -> RuntimeStatus {
+    let (family, hint) = match runtime {
+        RuntimeMetrics::Found(family) => (Some(family.into()), None),
+        RuntimeMetrics::Missing(hint) => (None, Some(hint.into())),
+    };
+    RuntimeStatus { family, hint }
 }

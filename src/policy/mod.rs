@@ -1,19 +1,44 @@
-//! The `StarvationPolicy` resource and its validation.
+//! The `StarvationPolicy` resource, its stored formats, and the words that all other folders share.
 
+mod conditions;
 mod definition;
+mod endpoint;
+mod fault;
+mod key;
+pub mod lenient;
+pub mod limit_undo;
+pub mod marks;
 mod problem;
+pub mod proxy;
+mod quantity;
+mod readings;
+mod reason;
 mod rules;
 mod spec;
 mod status;
 mod structure;
+mod target;
 mod terms;
+mod time;
+pub mod tls;
 mod validation;
+pub mod yaml;
 
+pub use conditions::ConditionType;
 pub use definition::definition;
+pub use endpoint::{DeclaredPort, PodEndpoint, Port, ScrapeAnnotations};
+pub use fault::Fault;
+pub use key::PolicyKey;
+pub use limit_undo::LimitUndo;
+pub use marks::fnv1a;
 pub use problem::Problem;
+pub use quantity::quantity;
+pub use readings::{Histogram, Reading, Readings, Sample};
+pub use reason::Reason;
 pub use spec::*;
 pub use status::*;
+pub use structure::suggestion;
+pub use target::TargetRef;
 pub use terms::*;
-pub use validation::{Fault, admit, validate};
-
-pub const INVALID_SPEC: &str = "InvalidSpec";
+pub use time::{Seconds, UnixTime};
+pub use validation::{admit, validate};

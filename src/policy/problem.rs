@@ -1,17 +1,18 @@
 //! Why a policy cannot do its job.
 
+use super::Reason;
+
 /// The reason and message of a `Ready=False` condition.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {
-    /// One CamelCase word. Each has an entry in the troubleshooting page.
-    pub reason: &'static str,
+    pub reason: Reason,
     /// The cause, and what to fix.
     pub message: String,
 }
 
 impl Problem {
-    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
         Self {
             reason,
             message: message.into(),

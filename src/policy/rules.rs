@@ -45,6 +45,19 @@ pub fn spec(schema: &mut Schema) {
     );
     require_at(
         schema,
+        ".latencyPercentile",
+        "!has(self.latencyPercentile) || has(self.latencyObjective) && has(self.ingress)",
+        "a percentile is read from the ingress's histogram: set latencyObjective and ingress, \
+         or remove latencyPercentile",
+    );
+    require_at(
+        schema,
+        ".stacks",
+        "!has(self.stacks) || has(self.runtime) && self.runtime in ['DotNet', 'Tomcat', 'Jetty']",
+        "stacks are taken from the runtimes DotNet, Tomcat and Jetty: set runtime, or remove stacks",
+    );
+    require_at(
+        schema,
         ".rateLimit",
         "!has(self.rateLimit) || has(self.ingress)",
         "there is nowhere to limit traffic: set ingress, or remove rateLimit",
@@ -88,18 +101,32 @@ pub fn target_ref(schema: &mut Schema) {
 }
 
 pub fn ingress(schema: &mut Schema) {
-    for (provider, kind) in [
-        ("EnvoyGateway", "HTTPRoute"),
-        ("Istio", "Service"),
-        ("IngressNginx", "Ingress"),
+    for (provider, kinds) in [
+        ("EnvoyGateway", &["HTTPRoute", "GRPCRoute"][..]),
+        ("Istio", &["Service"]),
+        ("IngressNginx", &["Ingress"]),
     ] {
+        let listed = kinds.join("', '");
         require_at(
             schema,
             ".targetRefs",
-            &format!("self.provider != '{provider}' || self.targetRefs.all(r, r.kind == '{kind}')"),
-            &format!("{provider} attaches only to the kind {kind}"),
+            &format!(
+                "self.provider != '{provider}' || self.targetRefs.all(r, r.kind in ['{listed}'])"
+            ),
+            &format!(
+                "{provider} attaches only to the kind {}",
+                kinds.join(" or ")
+            ),
         );
     }
+    require_at(
+        schema,
+        ".routes",
+        "!has(self.routes) || self.routes.all(a, has(a.path) == has(a.name) \
+         || self.routes.exists_one(b, has(a.path) ? has(b.path) && a.path == b.path \
+         : has(b.name) && a.name == b.name))",
+        "a path or a name is listed twice: give each route one entry",
+    );
     require_at(
         schema,
         ".targetRefs",
@@ -112,6 +139,14 @@ pub fn ingress(schema: &mut Schema) {
         "self.provider != 'Traefik' || !self.targetRefs.exists(r, r.kind == 'Service') \
          || !self.targetRefs.exists(r, r.kind == 'Ingress')",
         "name the Service or its Ingresses, not both: each request would be counted twice",
+    );
+}
+
+pub fn route(schema: &mut Schema) {
+    require(
+        schema,
+        "has(self.path) != has(self.name)",
+        "set either path, or the name of a rule",
     );
 }
 
@@ -206,6 +241,15 @@ pub fn container_name(schema: &mut Schema) {
         DNS_LABEL,
         "must be a container's name: lower-case letters, digits and -",
     );
+}
+
+pub fn port(_: &mut schemars::SchemaGenerator) -> Schema {
+    schemars::json_schema!({
+        "x-kubernetes-int-or-string": true,
+        "minimum": 1,
+        "maximum": 65535,
+        "maxLength": 15,
+    })
 }
 
 pub fn source_name(schema: &mut Schema) {

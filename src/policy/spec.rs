@@ -5,13 +5,13 @@
 
 #![expect(clippy::duplicated_attributes, reason = "columns share a type")]
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use kube::{CustomResource, core::Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{LimitBy, LimitWhen, PolicyStatus, Signal, rules};
+use super::{LimitBy, LimitWhen, Mode, PolicyStatus, Signal, TargetRef, rules};
 
 /// The workload to watch, what counts as too slow, and which remedies may be applied. Everything
 /// that it names is in the policy's own namespace.
@@ -28,28 +28,20 @@ use super::{LimitBy, LimitWhen, PolicyStatus, Signal, rules};
            and limits traffic at the ingress; afterwards it gives both back.",
     printcolumn(name = "Target", type_ = "string", json_path = ".spec.targetRef.name"),
     printcolumn(name = "Verdict", type_ = "string", json_path = ".status.verdict"),
-    printcolumn(
-        name = "Replicas",
-        type_ = "integer",
-        json_path = ".status.desiredReplicas"
-    ),
+    printcolumn(name = "Replicas", type_ = "integer", json_path = ".status.replicas"),
     printcolumn(name = "Limit", type_ = "string", json_path = ".status.limit.summary"),
+    printcolumn(name = "Mode", type_ = "string", json_path = ".status.mode"),
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="Ready")].status"#
+    ),
+    printcolumn(name = "Proposed", type_ = "string", json_path = ".status.proposed"),
+    printcolumn(name = "Updated", type_ = "date", json_path = ".status.updatedAt"),
     printcolumn(
         name = "Age",
         type_ = "date",
         json_path = ".metadata.creationTimestamp"
-    ),
-    printcolumn(
-        name = "Mode",
-        type_ = "string",
-        json_path = ".spec.mode",
-        priority = "1"
-    ),
-    printcolumn(
-        name = "Ready",
-        type_ = "string",
-        json_path = r#".status.conditions[?(@.type=="Ready")].status"#,
-        priority = "1"
     ),
     printcolumn(
         name = "Message",
@@ -68,6 +60,11 @@ pub struct PolicySpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = rules::duration)]
     pub latency_objective: Option<Duration>,
+    /// The share of requests, in percent, that must meet the latency objective, such as 95.
+    /// Without it the mean is judged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 50, max = 99.99))]
+    pub latency_percentile: Option<f64>,
     /// Waiting longer than this for a thread is bad. A duration such as `500ms`. Suits workers
     /// with no ingress. Needs `runtime`, or in `metrics.queries` either `queueWait` or both `queue`
     /// and `completed`.
@@ -88,6 +85,14 @@ pub struct PolicySpec {
     /// limited. Limits are totals for the service, as near as the proxy allows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate_limit: Option<RateLimit>,
+    /// Allows evicting a pod that is stuck; `{}` is enough. Without it, no pod is ever evicted.
+    /// The chart must have `eviction.enabled`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub eviction: Option<Eviction>,
+    /// Takes thread stacks from one or two pods as an episode opens, and keeps the commonest
+    /// frames in the episode's `blockedIn`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stacks: Option<Stacks>,
     /// `Enforce` applies the remedies. `Observe` releases anything held, then only decides and
     /// reports.
     #[serde(default)]
@@ -98,23 +103,6 @@ pub struct PolicySpec {
     /// Where the signals come from, if not from the presets and the default source.
     #[serde(default, skip_serializing_if = "Metrics::is_unset")]
     pub metrics: Metrics,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(transform = rules::target_ref)]
-pub struct TargetRef {
-    /// The workload's API group and version, such as `argoproj.io/v1alpha1`.
-    #[serde(default = "apps_v1")]
-    #[schemars(transform = rules::api_version)]
-    pub api_version: String,
-    /// The workload's kind, such as `Deployment` or `StatefulSet`. Other kinds need the chart's
-    /// `rbac.extraTargets`.
-    #[schemars(transform = rules::kind)]
-    pub kind: String,
-    /// The workload's name.
-    #[schemars(transform = rules::object_name)]
-    pub name: String,
 }
 
 #[derive(
@@ -136,19 +124,55 @@ pub enum Runtime {
 #[schemars(transform = rules::ingress)]
 pub struct Ingress {
     /// The proxy in front of the workload. The chart must have it enabled under `providers`.
-    pub provider: Provider,
+    pub provider: ProviderName,
     /// The objects through which the proxy sends traffic to the workload.
     #[schemars(
         length(min = 1, max = 16),
         extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["kind", "name"])
     )]
     pub target_refs: Vec<RouteRef>,
+    /// Objectives and priorities of single routes. Routes are measured and limited apart without it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub routes: Vec<RouteSettings>,
+}
+
+/// A path or a rule that the objects of `targetRefs` already have.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = rules::route)]
+pub struct RouteSettings {
+    /// A path, as the route's object spells it. A GRPCRoute's is `/SERVICE/METHOD` or `/SERVICE`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1024))]
+    pub path: Option<String>,
+    /// The name of a rule of an HTTPRoute or a GRPCRoute.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub name: Option<String>,
+    /// This route's own objective. Its requests are then left out of the policy's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = rules::duration)]
+    pub latency_objective: Option<Duration>,
+    /// `Low` is rejected first, and `High` last.
+    #[serde(default)]
+    pub priority: Priority,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub enum Priority {
+    Low,
+    #[default]
+    Normal,
+    High,
 }
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
-pub enum Provider {
+pub enum ProviderName {
     Traefik,
     EnvoyGateway,
     Istio,
@@ -160,7 +184,7 @@ pub enum Provider {
 )]
 pub struct RouteRef {
     /// Traefik takes any of these, but not `Service` and `Ingress` together. EnvoyGateway takes
-    /// `HTTPRoute`, Istio one `Service`, and IngressNginx `Ingress`.
+    /// `HTTPRoute` and `GRPCRoute`, Istio one `Service`, and IngressNginx `Ingress`.
     pub kind: RouteKind,
     /// The object's name.
     #[schemars(transform = rules::object_name)]
@@ -176,6 +200,14 @@ pub enum RouteKind {
     IngressRoute,
     #[serde(rename = "HTTPRoute")]
     HttpRoute,
+    #[serde(rename = "GRPCRoute")]
+    GrpcRoute,
+}
+
+impl fmt::Display for RouteKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -231,11 +263,20 @@ pub struct RateLimit {
     pub per_client: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Mode {
-    #[default]
-    Enforce,
-    Observe,
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Eviction {
+    /// The most pods to evict in any hour.
+    #[serde(default = "three")]
+    #[schemars(range(min = 1, max = 60))]
+    pub max_per_hour: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Stacks {
+    /// Where the runtime's own tool answers, by name or number. The pods must declare it.
+    #[schemars(schema_with = "rules::port")]
+    pub port: super::endpoint::Port,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -244,10 +285,16 @@ pub struct Metrics {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = rules::source_name)]
     pub source: Option<String>,
-    /// The container whose CPU and memory count. By default, kubectl's default container.
+    /// The container whose CPU and memory count. By default, the one that the pod names as
+    /// kubectl's default, or else the busiest that is not a mesh's proxy.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = rules::container_name)]
     pub container: Option<String>,
+    /// The port of the pods' metrics page, by name or number. The pods must declare it. By default,
+    /// that of their prometheus.io/port annotation, else the one named metrics, else the only one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(default, schema_with = "rules::port")]
+    pub port: Option<super::endpoint::Port>,
     /// PromQL that replaces a preset's, by signal name. A result is a scalar, one series for the
     /// whole workload or, for a per-pod signal, one series for each `pod` label. A query may use
     /// `$namespace`, `$workload`, `$pods` (a regex of the live pods) and `$window`.
@@ -257,13 +304,13 @@ pub struct Metrics {
 }
 
 impl Metrics {
+    pub fn needs_prometheus(&self) -> bool {
+        self.source.is_some() || !self.queries.is_empty()
+    }
+
     fn is_unset(&self) -> bool {
         *self == Self::default()
     }
-}
-
-fn apps_v1() -> String {
-    "apps/v1".into()
 }
 
 fn five_minutes() -> Duration {
@@ -272,6 +319,10 @@ fn five_minutes() -> Duration {
 
 fn eighty() -> u32 {
     80
+}
+
+fn three() -> u32 {
+    3
 }
 
 fn one() -> u32 {

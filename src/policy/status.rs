@@ -4,17 +4,20 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use super::{LimitKind, TargetRef, Verdict};
+use super::{
+    Cause, ConditionType, LimitKind, LimitUndo, Mode, Reason, Seconds, Signal, TargetRef, UnixTime,
+    Verdict, lenient,
+};
 
 /// What unstarve sees and does. Only the operator writes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PolicyStatus {
     /// What the evidence says: Healthy, Starving, CpuBound, MemoryBound, Slow, Shedding,
-    /// DependencyBound or Unknown.
+    /// DependencyBound, StuckPod or Unknown.
     #[serde(default)]
     pub verdict: Verdict,
     /// The evidence and the action, in one sentence.
@@ -31,6 +34,15 @@ pub struct PolicyStatus {
     /// minutes; the operator's metrics are always current.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub updated_at: Option<Time>,
+    /// The mode in effect: Observe if the operator runs with `enforce: false`, whatever the spec says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+    /// The replicas that the target is set to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u32>,
+    /// In Observe mode, what Enforce would change, in a few words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proposed: Option<String>,
     /// The replicas that the target should have. In Observe mode, those that it would be given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub desired_replicas: Option<u32>,
@@ -50,6 +62,19 @@ pub struct PolicyStatus {
     /// Which of the runtime's metrics were found.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime: Option<RuntimeStatus>,
+    /// Where each signal comes from, and what would supply those that are missing. Of two sources
+    /// with one signal, the fresher is used.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<SourceStatus>,
+    /// The traffic and the limit of each route, the busiest first, where the proxy tells them apart.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub routes: Vec<RouteStatus>,
+    /// What the set-up cannot do as the policy asks, and what would change that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// The last few things that unstarve did, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub actions: Vec<ActionStatus>,
     /// The last few stretches of overload, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub episodes: Vec<EpisodeStatus>,
@@ -59,10 +84,52 @@ pub struct PolicyStatus {
     /// Recent occasions on which somebody else overwrote a change.
     #[serde(default, skip_serializing_if = "Overrides::is_empty")]
     pub overrides: Overrides,
+    /// Set while no more replicas are asked for, because the last that were could not run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replica_ceiling: Option<ReplicaCeiling>,
     /// What the control law needs to carry on after a restart. Its layout is internal.
-    #[serde(default, skip_serializing_if = "Value::is_null")]
+    #[serde(
+        default,
+        skip_serializing_if = "Value::is_null",
+        serialize_with = "without_nulls"
+    )]
     #[schemars(schema_with = "any_object")]
     pub record: Value,
+}
+
+impl PolicyStatus {
+    /// As much of a stored status as this release understands.
+    pub fn read(stored: &Value) -> Self {
+        let mut status: Self = lenient::read(stored);
+        let undo = &mut status.undo;
+        undo.set_limit(&undo.limit());
+        // Without its autoscaler, a minimum would pass for the workload's own count.
+        let names_autoscaler = !stored["undo"]["replicas"]["autoscaler"].is_null();
+        (undo.replicas).take_if(|replicas| names_autoscaler && replicas.autoscaler.is_none());
+        status
+    }
+
+    pub fn condition(&self, kind: ConditionType) -> Option<&Condition> {
+        let kind = kind.to_string();
+        self.conditions.iter().find(|found| found.type_ == kind)
+    }
+
+    pub fn is_true(&self, kind: ConditionType) -> bool {
+        self.condition(kind).is_some_and(|c| c.status == "True")
+    }
+
+    pub fn reason(&self, kind: ConditionType) -> Option<Reason> {
+        let reason = Value::from(self.condition(kind)?.reason.as_str());
+        Reason::deserialize(reason).ok()
+    }
+
+    pub fn has_open_episode(&self) -> bool {
+        self.episodes.last().is_some_and(|last| last.end.is_none())
+    }
+
+    pub fn is_in_episode(&self) -> bool {
+        self.has_open_episode() || self.verdict.is_starved()
+    }
 }
 
 /// A limit on the traffic to the service.
@@ -101,6 +168,50 @@ pub struct RuntimeStatus {
     pub hint: Option<String>,
 }
 
+/// One place that signals are read from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SourceStatus {
+    /// Proxies, Pods, MetricsApi or Prometheus. None lists the signals that no source has.
+    #[schemars(with = "String")]
+    pub source: SourceName,
+    /// The signals that it supplies.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<String>")]
+    pub signals: Vec<Signal>,
+    /// The time between two readings.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interval: Option<String>,
+    /// Why it supplies less than it could, or less often, and what to do about it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SourceName {
+    Proxies,
+    Pods,
+    MetricsApi,
+    Prometheus,
+    None,
+}
+
+impl SourceStatus {
+    pub fn new(
+        source: SourceName,
+        signals: impl IntoIterator<Item = Signal>,
+        interval: Option<Seconds>,
+        message: Option<String>,
+    ) -> Self {
+        Self {
+            source,
+            signals: signals.into_iter().collect(),
+            interval: interval.map(|seconds| format!("{seconds}s")),
+            message,
+        }
+    }
+}
+
 /// One stretch of overload.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -111,9 +222,94 @@ pub struct EpisodeStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<Time>,
     /// The cause that it was put down to.
+    #[serde(default)]
     pub verdict: Verdict,
     /// The most replicas that it took.
     pub peak_replicas: u32,
+    /// What set it off: MoreTraffic, SlowerRequests or FewerPods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    /// The routes that held the threads, the most first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub routes: Vec<EpisodeRoute>,
+    /// The threads of all ready pods when the routes were measured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threads: Option<f64>,
+    /// The pods that were stuck.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stuck_pods: Vec<String>,
+    /// The commonest frames of the threads that waited. Needs `stacks`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocked_in: Vec<BlockedFrame>,
+    /// Which pods the stacks came from, or why there are none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stacks: Option<String>,
+}
+
+/// A route's part in an episode.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EpisodeRoute {
+    /// Its path, or its rule's name.
+    pub name: String,
+    /// The threads that it held.
+    pub threads: f64,
+    /// The seconds for which a request held one in calm times.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usual_hold: Option<f64>,
+    /// The same in the episode.
+    pub hold: f64,
+    /// Requests a second in calm times.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usual_rate: Option<f64>,
+    /// Requests a second in the episode, rejected ones included.
+    pub rate: f64,
+}
+
+/// One path or rule.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RouteStatus {
+    /// Its path, or its rule's name.
+    pub name: String,
+    /// The mean of admitted requests, in seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latency: Option<f64>,
+    /// Requests a second, rejected ones included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offered: Option<f64>,
+    /// Requests a second.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<f64>,
+    /// What the proxies together allow it, in the unit of the limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<f64>,
+    /// The number written to the proxy for it, which each of its counters allows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub per_counter: Option<u32>,
+}
+
+/// Something that unstarve did.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ActionStatus {
+    /// When.
+    pub at: Time,
+    /// The reason of its event.
+    pub reason: String,
+    /// What was done, with the route or the pod.
+    pub message: String,
+}
+
+/// A place in the application's code where threads were found waiting.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BlockedFrame {
+    /// The innermost method that is the application's own.
+    pub frame: String,
+    /// The call of the runtime or of a library that it waits in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub under: Option<String>,
+    /// How many threads were there.
+    pub count: u32,
 }
 
 /// Everything that is to be given back.
@@ -124,7 +320,11 @@ pub struct Undo {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<ReplicasUndo>,
     /// What was created and attached at the ingress. Its layout is internal.
-    #[serde(default, skip_serializing_if = "Value::is_null")]
+    #[serde(
+        default,
+        skip_serializing_if = "Value::is_null",
+        serialize_with = "without_nulls"
+    )]
     #[schemars(schema_with = "any_object")]
     pub limit: Value,
 }
@@ -132,6 +332,18 @@ pub struct Undo {
 impl Undo {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// What cannot be read is left out. The next limit adopts what the last one left.
+    pub fn limit(&self) -> LimitUndo {
+        lenient::read(&self.limit)
+    }
+
+    pub fn set_limit(&mut self, undo: &LimitUndo) {
+        self.limit = match undo.is_empty() {
+            true => Value::Null,
+            false => serde_json::json!(undo),
+        };
     }
 }
 
@@ -169,6 +381,28 @@ pub enum AutoscalerKind {
     ScaledObject,
 }
 
+/// The most replicas that the cluster has been seen to run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReplicaCeiling {
+    /// No more than this are asked for.
+    pub replicas: u32,
+    /// The ceiling to return to, if it was lowered further to make room for a rollout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after_rollout: Option<u32>,
+    /// What held the pods back, in the cluster's own words. Absent if it gave none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    /// A digest of the namespace's quotas. When they change, more are asked for again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quotas: Option<String>,
+    /// The pods' revision, if a new one may remove the cause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// When more are asked for again in any case.
+    pub until: Time,
+}
+
 /// Who has overwritten which remedy.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Overrides {
@@ -198,6 +432,31 @@ pub struct Override {
     pub hands_off_until: Time,
 }
 
+impl Override {
+    /// Whether the field is still to be left alone.
+    pub fn is_in_force(&self, now: UnixTime) -> bool {
+        now < UnixTime::from(&self.hands_off_until)
+    }
+}
+
 fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// The API server keeps nulls where there is no schema, and `kubectl describe` prints each one.
+/// Every release reads an absent field as it reads a null.
+fn without_nulls<S: Serializer>(value: &Value, to: S) -> Result<S::Ok, S::Error> {
+    fn prune(value: &mut Value) {
+        match value {
+            Value::Object(fields) => {
+                fields.retain(|_, field| !field.is_null());
+                fields.values_mut().for_each(prune);
+            }
+            Value::Array(items) => items.iter_mut().for_each(prune),
+            _ => {}
+        }
+    }
+    let mut value = value.clone();
+    prune(&mut value);
+    value.serialize(to)
 }

@@ -21,7 +21,7 @@ pub fn check(schema: &Value, value: &Value, path: &str, faults: &mut Vec<Fault>)
 }
 
 /// `"; did you mean X?"` if one of `known` is close to `written`, else nothing.
-fn suggestion<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub fn suggestion<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let written = written.to_lowercase();
     known
         .into_iter()
@@ -45,7 +45,12 @@ fn mismatch(schema: &Value, value: &Value) -> Option<String> {
 }
 
 fn wrong_type(schema: &Value, value: &Value) -> Option<String> {
-    let (fits, wanted) = match schema["type"].as_str()? {
+    let either = (schema["x-kubernetes-int-or-string"] == true).then_some("either");
+    let (fits, wanted) = match schema["type"].as_str().or(either)? {
+        "either" => (
+            value.is_i64() || value.is_string(),
+            "a name or a whole number",
+        ),
         "object" => (value.is_object(), "a mapping"),
         "array" => (value.is_array(), "a list"),
         "string" => (value.is_string(), "a string"),

@@ -1,6 +1,6 @@
 //! The words that policies, status and decisions share.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -28,14 +28,30 @@ pub enum Verdict {
     Slow,
     Shedding,
     DependencyBound,
+    StuckPod,
     #[default]
     Unknown,
+}
+
+impl Verdict {
+    /// Overloaded, or coping only because traffic is turned away.
+    pub fn is_starved(self) -> bool {
+        !matches!(self, Self::Healthy | Self::Slow | Self::Unknown)
+    }
 }
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
+}
+
+/// What set an episode off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Cause {
+    MoreTraffic,
+    SlowerRequests,
+    FewerPods,
 }
 
 /// Something measured about a workload. Its name is a key of `metrics.queries`.
@@ -74,6 +90,8 @@ pub enum Signal {
     InFlight,
     /// Share of the CPU limit in use, or of periods throttled if higher, 0 to 1, per pod.
     Cpu,
+    /// Share of the time in which threads could run and had no CPU, 0 to 1, per pod.
+    CpuWait,
     /// Share of the memory limit in use, 0 to 1, per pod.
     Memory,
     /// 1 if the last scrape of the pod was answered, else 0.
@@ -86,6 +104,13 @@ impl fmt::Display for Signal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Mode {
+    #[default]
+    Enforce,
+    Observe,
 }
 
 /// When the limit is in force.
@@ -110,4 +135,38 @@ pub enum LimitBy {
 pub enum LimitKind {
     Concurrency,
     Rate,
+}
+
+/// A limit as written to the proxy. Each of its counters allows this much; it is never 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limit {
+    pub kind: LimitKind,
+    pub per_counter: u32,
+}
+
+/// The numbers, by [group of routes](crate::decide::RouteState::group), that replace a limit's own.
+pub type RouteLimits = BTreeMap<String, u32>;
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            LimitKind::Concurrency => write!(f, "{} in flight", self.per_counter),
+            LimitKind::Rate => write!(f, "{} a second", self.per_counter),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PodState {
+    /// Not running yet.
+    Pending,
+    /// Running, and not yet ready since its container started.
+    Starting,
+    Ready,
+    /// Was ready, still runs, and now fails its readiness probe.
+    Unready,
+    /// Was ready, and its container has since been killed or has crashed. It is not ready again yet.
+    Restarting,
+    /// Terminating, crashed before it was ever ready, or on a node that has stopped reporting. Its silence proves nothing.
+    Gone,
 }

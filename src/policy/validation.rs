@@ -9,28 +9,11 @@ use kube::{
 };
 use regex::Regex;
 use schemars::generate::SchemaSettings;
-use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{PolicySpec, Problem, StarvationPolicy, definition::spec_schema, structure};
-
-/// One thing that is wrong with a policy.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
-#[error("{field}: {cause}")]
-pub struct Fault {
-    /// Such as `spec.scaling.maxReplicas`.
-    pub field: String,
-    pub cause: String,
-}
-
-impl Fault {
-    pub fn new(field: impl Into<String>, cause: impl Into<String>) -> Self {
-        Self {
-            field: field.into(),
-            cause: cause.into(),
-        }
-    }
-}
+use super::{
+    Fault, PolicySpec, Problem, Reason, StarvationPolicy, definition::spec_schema, structure,
+};
 
 static SPEC_SCHEMA: LazyLock<Value> = LazyLock::new(spec_schema);
 static SPEC_RULES: LazyLock<CompiledSchema> = LazyLock::new(|| cel::compile_schema(&SPEC_SCHEMA));
@@ -62,7 +45,7 @@ pub fn validate(spec: &PolicySpec) -> Result<(), Problem> {
         return Ok(());
     }
     let faults: Vec<_> = faults.iter().map(Fault::to_string).collect();
-    Err(Problem::new(super::INVALID_SPEC, faults.join("; ")))
+    Err(Problem::new(Reason::InvalidSpec, faults.join("; ")))
 }
 
 /// The policy that `kubectl apply` would store for `manifest`, or why it would be refused.
@@ -103,9 +86,13 @@ fn broken_rules(spec: &Value) -> Vec<Fault> {
 }
 
 fn drop_nulls(value: &mut Value) {
-    if let Value::Object(fields) = value {
-        fields.retain(|_, field| !field.is_null());
-        fields.values_mut().for_each(drop_nulls);
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
     }
 }
 

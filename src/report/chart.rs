@@ -2,39 +2,45 @@
 
 use plotters::{coord::combinators::BindKeyPoints, prelude::*};
 
-use super::{
-    Clock, Point,
-    panels::{GREY, Line, Panel, shade},
-    timeline::{extent, gravity, thinned},
-};
-use crate::{decide::Seconds, policy::Verdict};
+use super::panels::{GREY, INK, Line, Panel, shade};
+use super::timeline::{extent, gravity, thinned};
+use super::{Clock, Point};
+use crate::policy::{Seconds, UnixTime, Verdict};
 
 const SIZE: (u32, u32) = (1000, 124);
+/// To the left and to the right of the time axis.
+const MARGINS: (u32, u32) = (64, 24);
 /// Longer histories are thinned to this many columns.
 const COLUMNS: usize = 600;
+
+/// Where a share of the time axis lies, in percent of a chart's width.
+pub fn position(share: f64) -> f64 {
+    let axis = f64::from(SIZE.0 - MARGINS.0 - MARGINS.1);
+    100.0 * (f64::from(MARGINS.0) + share * axis) / f64::from(SIZE.0)
+}
 
 pub fn draw(
     panel: &Panel,
     points: &[Point],
     clock: Clock,
     objective: Option<Seconds>,
+    marks: &[UnixTime],
 ) -> anyhow::Result<String> {
     let mut svg = String::new();
     let Some((from, to)) = extent(points) else {
         return Ok(svg);
     };
-    let peaks = panel.lines.iter().filter_map(|line| line.peak(points));
-    let top = 1.08 * peaks.chain(objective).fold(panel.least_top, f64::max);
+    let top = 1.08 * panel.top(points, objective);
     let ticks = clock.ticks(from, to, 10);
     let moments = ticks.iter().map(|(at, _)| *at).collect();
-    let (from, to) = (from as i64, to.ceil() as i64);
+    let (from, to) = (from.as_secs() as i64, to.as_secs().ceil() as i64);
 
     let canvas = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
     let mut chart = ChartBuilder::on(&canvas)
         .margin_top(6)
-        .margin_right(24)
+        .margin_right(MARGINS.1)
         .x_label_area_size(20)
-        .y_label_area_size(64)
+        .y_label_area_size(MARGINS.0)
         .build_cartesian_2d((from..to).with_key_points(moments), 0.0..top)?;
     chart
         .configure_mesh()
@@ -57,9 +63,12 @@ pub fn draw(
         .draw()?;
 
     chart.draw_series(bands(points).into_iter().map(|(verdict, start, end)| {
-        let corners = [(start as i64, 0.0), (end as i64, top)];
+        let corners = [(start.as_secs() as i64, 0.0), (end.as_secs() as i64, top)];
         Rectangle::new(corners, shade(verdict).mix(0.16).filled())
     }))?;
+    for at in marks.iter().map(|at| at.as_secs() as i64) {
+        chart.draw_series([PathElement::new([(at, 0.0), (at, top)], INK.mix(0.35))])?;
+    }
     if let Some(objective) = objective {
         let level = [(from, objective), (to, objective)];
         chart.draw_series(DashedLineSeries::new(level, 6, 4, GREY.into()))?;
@@ -68,7 +77,10 @@ pub fn draw(
         let width = if points.len() > COLUMNS { 1 } else { 2 };
         let style = line.colour.stroke_width(width);
         for stroke in strokes(line, points) {
-            let stroke: Vec<_> = stroke.iter().map(|(at, y)| (*at as i64, *y)).collect();
+            let stroke: Vec<_> = stroke
+                .iter()
+                .map(|(at, y)| (at.as_secs() as i64, y.min(top)))
+                .collect();
             match stroke[..] {
                 [alone] => chart.draw_series([Circle::new(alone, 2, style.filled())])?,
                 _ if line.dashed => {
@@ -86,7 +98,7 @@ pub fn draw(
 
 /// The unbroken parts of a line. Each column keeps its lowest and its highest value, so that no
 /// peak or dip is lost, and a column with no value breaks the line.
-pub fn strokes(line: &Line, points: &[Point]) -> Vec<Vec<(Seconds, f64)>> {
+pub fn strokes(line: &Line, points: &[Point]) -> Vec<Vec<(UnixTime, f64)>> {
     let mut strokes = vec![Vec::new()];
     for column in thinned(points, COLUMNS) {
         let values = || column.iter().filter_map(|p| Some((p.at, line.value(p)?)));
@@ -106,8 +118,8 @@ pub fn strokes(line: &Line, points: &[Point]) -> Vec<Vec<(Seconds, f64)>> {
 
 /// The stretches of each verdict but `Healthy`. A column takes its gravest verdict, so that a
 /// minute's episode still shows in a week.
-pub fn bands(points: &[Point]) -> Vec<(Verdict, Seconds, Seconds)> {
-    let mut bands: Vec<(Verdict, Seconds, Seconds)> = Vec::new();
+pub fn bands(points: &[Point]) -> Vec<(Verdict, UnixTime, UnixTime)> {
+    let mut bands: Vec<(Verdict, UnixTime, UnixTime)> = Vec::new();
     for column in thinned(points, COLUMNS / 2) {
         let verdicts = column.iter().map(|point| point.verdict);
         let verdict = verdicts.max_by_key(|v| gravity(*v)).unwrap_or_default();

@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
-use crate::decide::Seconds;
+use crate::policy::UnixTime;
 
 const MINUTE: i64 = 60;
 const HOUR: i64 = 60 * MINUTE;
@@ -19,14 +19,14 @@ pub enum Clock {
 
 impl Clock {
     /// A moment that is clear when it stands alone.
-    pub fn moment(self, at: Seconds) -> String {
+    pub fn moment(self, at: UnixTime) -> String {
         match self {
-            Self::Elapsed => elapsed(at as i64),
+            Self::Elapsed => elapsed(at.as_secs() as i64),
             Self::Utc => timestamp(at).strftime("%a %-d %b %H:%M:%S").to_string(),
         }
     }
 
-    pub fn range(self, from: Seconds, to: Seconds) -> String {
+    pub fn range(self, from: UnixTime, to: UnixTime) -> String {
         match self {
             Self::Elapsed => format!("{} to {}", self.moment(from), self.moment(to)),
             Self::Utc => {
@@ -37,16 +37,16 @@ impl Clock {
     }
 
     /// Seconds for a simulation, else RFC 3339.
-    pub fn json(self, at: Seconds) -> Value {
+    pub fn json(self, at: UnixTime) -> Value {
         match self {
-            Self::Elapsed => at.into(),
+            Self::Elapsed => at.as_secs().into(),
             Self::Utc => timestamp(at).to_string().into(),
         }
     }
 
     /// Round moments between two others with short labels, no more than about `most` of them.
-    pub(super) fn ticks(self, from: Seconds, to: Seconds, most: i64) -> Vec<(i64, String)> {
-        let (from, to) = (from.ceil() as i64, to as i64);
+    pub(super) fn ticks(self, from: UnixTime, to: UnixTime, most: i64) -> Vec<(i64, String)> {
+        let (from, to) = (from.as_secs().ceil() as i64, to.as_secs() as i64);
         let multiples = |unit: i64, steps: &'static [i64]| steps.iter().map(move |n| n * unit);
         let step = multiples(1, &[5, 10, 30])
             .chain(multiples(MINUTE, &[1, 2, 5, 10, 15, 30]))
@@ -61,7 +61,9 @@ impl Clock {
                     HOUR.. if at % DAY == 0 => "%a %-d",
                     _ => "%H:%M",
                 };
-                timestamp(at as f64).strftime(format).to_string()
+                timestamp(UnixTime::from_secs(at as f64))
+                    .strftime(format)
+                    .to_string()
             }
         };
         let first = from + (-from).rem_euclid(step);
@@ -78,6 +80,6 @@ fn elapsed(seconds: i64) -> String {
     }
 }
 
-fn timestamp(at: Seconds) -> Timestamp {
-    Timestamp::from_second(at as i64).unwrap_or_default()
+fn timestamp(at: UnixTime) -> Timestamp {
+    Timestamp::from_second(at.as_secs() as i64).unwrap_or_default()
 }

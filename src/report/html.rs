@@ -3,15 +3,14 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use plotters::style::RGBColor;
 
-use super::{
-    Point, Report, Table, chart,
-    panels::{GREY, PANELS, Panel, shade},
-    timeline::{extent, verdicts},
-    units,
-};
-use crate::{decide::Episode, policy::Verdict};
+use super::panels::{GREY, PANELS, Panel, shade};
+use super::timeline::{extent, verdicts};
+use super::{Column, Deed, Point, Report, Table, chart, story, units};
+use crate::decide::law::Episode;
+use crate::policy::{EpisodeRoute, UnixTime, Verdict};
 
 const MOST_CLOSE_UPS: usize = 5;
+const MOST_STRETCHES: usize = 200;
 const MOST_CHANGES: usize = 500;
 
 pub fn render(report: &Report) -> anyhow::Result<String> {
@@ -39,13 +38,20 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
                     }
                     (table(&report.table))
                 }
+                @if !report.routes.rows.is_empty() { (table(&report.routes)) }
                 (charts(report, &report.timeline.points)?)
                 @for note in &report.notes { p.note { (prose(note)) } }
-                @if !report.episodes.is_empty() {
-                    h2 { "Episodes, at their peaks" }
-                    (table(&report.episode_table()))
-                    @for episode in report.episodes.iter().rev().take(MOST_CLOSE_UPS) {
-                        (close_up(report, episode)?)
+                (episodes(report)?)
+                @if !report.deeds.is_empty() {
+                    h2 { "What was done" }
+                    table.deeds {
+                        @for (index, deed) in report.deeds.iter().enumerate() {
+                            tr {
+                                td { span.mark { (index + 1) } }
+                                td { (report.clock.moment(deed.at)) }
+                                td { (deed.message) }
+                            }
+                        }
                     }
                 }
                 @if !report.advice.is_empty() {
@@ -79,6 +85,102 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
     Ok(page.into_string())
 }
 
+/// Every stretch that the charts shade has a row, and the latest episodes have their details.
+fn episodes(report: &Report) -> anyhow::Result<Markup> {
+    let mut rows = report.other_stretches();
+    let left_out = rows.len().saturating_sub(MOST_STRETCHES);
+    let lasted = |it: &Episode| it.end.unwrap_or(report.until) - it.start;
+    rows.sort_by(|a, b| lasted(b).total_cmp(&lasted(a)));
+    rows.truncate(MOST_STRETCHES);
+    let others = if rows.is_empty() {
+        ""
+    } else {
+        " and other shaded stretches"
+    };
+    rows.extend(report.episodes.iter().cloned());
+    rows.sort_by(|a, b| a.start.total_cmp(&b.start));
+    Ok(html! {
+        @if !rows.is_empty() {
+            h2 { "Episodes" (others) ", at their peaks" }
+            (table(&report.episode_table(&rows, true)))
+        }
+        @if left_out > 0 { p.note { "Left out: the " (left_out) " shortest." } }
+        @for episode in report.episodes.iter().rev().take(MOST_CLOSE_UPS) {
+            (causes(report, episode))
+            (close_up(report, episode)?)
+        }
+    })
+}
+
+fn causes(report: &Report, episode: &Episode) -> Markup {
+    let (words, story) = (report.words(), story::tell(episode, report.words()));
+    let held = format!("Held, in {}", words.threads);
+    let routes: [Column<EpisodeRoute>; 6] = [
+        ("Route", &|it| Some(it.name.clone())),
+        (&held, &|it| {
+            Some(units::number(
+                it.threads.min(episode.threads.unwrap_or(f64::MAX)),
+            ))
+        }),
+        ("For each request", &|it| Some(units::latency(it.hold))),
+        ("Usually", &|it| it.usual_hold.map(units::latency)),
+        ("Traffic", &|it| Some(units::rate(it.rate))),
+        ("Usually", &|it| it.usual_rate.map(units::rate)),
+    ];
+    html! {
+        @if story.is_some() || episode.stacks.is_some() {
+            section.episode {
+                h3 { (report.clock.moment(episode.start)) " " (badge(episode.verdict)) }
+                @if let Some(story) = story { p { (story) } }
+                (table(&Table::of(&episode.routes, &routes)))
+                @if episode.stuck_pods.len() > 1 {
+                    p { "Stuck:" @for pod in &episode.stuck_pods { " " code { (pod) } } }
+                }
+                @if !episode.blocked_in.is_empty() {
+                    table.frames {
+                        tr { th { "Blocked" } th { "In" } th { "Under" } }
+                        @for frame in &episode.blocked_in {
+                            tr {
+                                td { (frame.count) }
+                                td { code { (frame.frame) } }
+                                td { @if let Some(under) = &frame.under { code { (under) } } }
+                            }
+                        }
+                    }
+                }
+                @if let Some(stacks) = &episode.stacks { p.note { "Stacks: " (stacks) } }
+            }
+        }
+    }
+}
+
+/// The number of each deed above its moment. Those that would overlap go into further rows.
+fn marks(report: &Report, from: UnixTime, to: UnixTime) -> Markup {
+    const WIDTH: f64 = 2.1;
+    const MOST_ROWS: usize = 4;
+    let mut rows: Vec<Vec<(usize, f64, &Deed)>> = Vec::new();
+    let deeds = report.deeds.iter().enumerate();
+    for (index, deed) in deeds.filter(|(_, it)| (from..=to).contains(&it.at)) {
+        let left = chart::position((deed.at - from) / (to - from));
+        let is_free = |row: &Vec<(_, f64, _)>| row.last().is_none_or(|it| it.1 + WIDTH <= left);
+        let row = rows
+            .iter()
+            .position(is_free)
+            .unwrap_or(rows.len().min(MOST_ROWS - 1));
+        rows.resize_with(rows.len().max(row + 1), Vec::new);
+        rows[row].push((index + 1, left, deed));
+    }
+    html! {
+        @for row in rows.iter().rev() {
+            div.marks {
+                @for (number, left, deed) in row {
+                    span.mark style={ "left:" (format!("{left:.2}")) "%" } title=(deed.message) { (number) }
+                }
+            }
+        }
+    }
+}
+
 fn charts(report: &Report, points: &[Point]) -> anyhow::Result<Markup> {
     let Some((from, to)) = extent(points) else {
         return Ok(html! {});
@@ -86,13 +188,17 @@ fn charts(report: &Report, points: &[Point]) -> anyhow::Result<Markup> {
     Ok(html! {
         section.charts {
             div.key {
-                span { (report.clock.range(from, to)) ". A gap in a line is missing data, or no limit." }
+                span {
+                    (report.clock.range(from, to)) ". A gap in a line is missing data, or no limit."
+                    @if !report.deeds.is_empty() { " Numbers mark what was done." }
+                }
                 span {
                     @for verdict in verdicts(points) {
                         @if verdict != Verdict::Healthy { " " (badge(verdict)) }
                     }
                 }
             }
+            (marks(report, from, to))
             @for panel in &PANELS { (figure(report, panel, points)?) }
         }
     })
@@ -103,14 +209,18 @@ fn figure(report: &Report, panel: &Panel, points: &[Point]) -> anyhow::Result<Ma
         .filter_map(|line| Some((line, line.peak(points)?)))
         .collect();
     let objective = report.latency_objective.filter(|_| panel.shows_objective);
+    let top = panel.top(points, objective);
+    let moments = report.deeds.iter().map(|it| it.at);
+    let (from, to) = extent(points).unwrap_or_default();
+    let moments: Vec<_> = moments.filter(|at| (from..=to).contains(at)).collect();
     Ok(html! {
         figure {
             figcaption {
                 b { (panel.title) }
                 @for (line, peak) in &lines {
                     span {
-                        (swatch(line.colour, line.dashed)) (line.name)
-                        " " small { "max " ((panel.format)(*peak)) }
+                        (swatch(line.colour, line.dashed)) (report.words().spell(line.name))
+                        " " small { "max " ((panel.format)(*peak)) @if *peak > 1.08 * top { ", off the scale" } }
                     }
                 }
                 @if lines.is_empty() {
@@ -120,7 +230,7 @@ fn figure(report: &Report, panel: &Panel, points: &[Point]) -> anyhow::Result<Ma
                 }
             }
             @if !lines.is_empty() {
-                (PreEscaped(chart::draw(panel, points, report.clock, objective)?))
+                (PreEscaped(chart::draw(panel, points, report.clock, objective, &moments)?))
             }
         }
     })

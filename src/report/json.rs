@@ -3,12 +3,11 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{
-    Point, Report,
-    advice::Advice,
-    timeline::{gravest, thinned},
-};
-use crate::{decide::Seconds, policy::Verdict};
+use super::advice::Advice;
+use super::timeline::{gravest, thinned};
+use super::{Clock, Point, Report};
+use crate::decide::law::Episode;
+use crate::policy::{BlockedFrame, Cause, EpisodeRoute, Seconds, UnixTime, Verdict};
 
 const MOST_POINTS: usize = 2000;
 
@@ -16,16 +15,17 @@ const MOST_POINTS: usize = 2000;
 pub struct Document<'a, Head> {
     #[serde(flatten)]
     head: Head,
-    episodes: Vec<Episode>,
+    episodes: Vec<EpisodeJson>,
+    actions: Vec<ActionJson<'a>>,
     advice: &'a [Advice],
     notes: &'a [String],
-    changes: Vec<Change<'a>>,
-    points: Vec<Timed<'a>>,
+    changes: Vec<ChangeJson<'a>>,
+    points: Vec<PointJson<'a>>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Episode {
+pub struct EpisodeJson {
     start: Value,
     end: Value,
     /// It had not ended, so `end` is only where the report does.
@@ -35,17 +35,52 @@ struct Episode {
     peak_offered: Option<f64>,
     peak_latency: Option<Seconds>,
     cpu: Option<f64>,
+    cause: Option<Cause>,
+    routes: Vec<EpisodeRoute>,
+    threads: Option<f64>,
+    stuck_pods: Vec<String>,
+    blocked_in: Vec<BlockedFrame>,
+    stacks: Option<String>,
+}
+
+impl EpisodeJson {
+    pub fn new(episode: &Episode, clock: Clock, until: UnixTime) -> Self {
+        let episode = episode.clone();
+        Self {
+            start: clock.json(episode.start),
+            end: clock.json(episode.end.unwrap_or(until)),
+            ongoing: episode.end.is_none(),
+            verdict: episode.verdict,
+            peak_replicas: episode.peak_replicas,
+            peak_offered: episode.peak_offered,
+            peak_latency: episode.peak_latency,
+            cpu: episode.cpu,
+            cause: episode.cause,
+            routes: episode.routes,
+            threads: episode.threads,
+            stuck_pods: episode.stuck_pods,
+            blocked_in: episode.blocked_in,
+            stacks: episode.stacks,
+        }
+    }
 }
 
 #[derive(Serialize)]
-struct Change<'a> {
+struct ActionJson<'a> {
+    time: Value,
+    reason: &'a str,
+    message: &'a str,
+}
+
+#[derive(Serialize)]
+struct ChangeJson<'a> {
     time: Value,
     verdict: Verdict,
     message: &'a str,
 }
 
 #[derive(Serialize)]
-struct Timed<'a> {
+struct PointJson<'a> {
     time: Value,
     #[serde(flatten)]
     point: &'a Point,
@@ -54,30 +89,28 @@ struct Timed<'a> {
 /// The fields of `head`, which are the command's own, followed by those that all reports share.
 pub fn document<Head: Serialize>(report: &Report, head: Head) -> Document<'_, Head> {
     let time = |at| report.clock.json(at);
-    let episodes = report.episodes.iter().map(|episode| Episode {
-        start: time(episode.start),
-        end: time(episode.end.unwrap_or(report.until)),
-        ongoing: episode.end.is_none(),
-        verdict: episode.verdict,
-        peak_replicas: episode.peak_replicas,
-        peak_offered: episode.peak_offered,
-        peak_latency: episode.peak_latency,
-        cpu: episode.cpu,
+    let episodes = report.episodes.iter();
+    let episodes = episodes.map(|it| EpisodeJson::new(it, report.clock, report.until));
+    let actions = report.deeds.iter().map(|deed| ActionJson {
+        time: time(deed.at),
+        reason: &deed.reason,
+        message: &deed.message,
     });
-    let changes = report.timeline.changes.iter().map(|change| Change {
+    let changes = report.timeline.changes.iter().map(|change| ChangeJson {
         time: time(change.at),
         verdict: change.verdict,
         message: &change.message,
     });
     let points = &report.timeline.points;
     let points = thinned(points, MOST_POINTS).into_iter().filter_map(gravest);
-    let points = points.map(|point| Timed {
+    let points = points.map(|point| PointJson {
         time: time(point.at),
         point,
     });
     Document {
         head,
         episodes: episodes.collect(),
+        actions: actions.collect(),
         advice: &report.advice,
         notes: &report.notes,
         changes: changes.collect(),

@@ -3,24 +3,26 @@
 pub mod advice;
 mod chart;
 mod clock;
+mod episodes;
 pub mod html;
 pub mod json;
 mod panels;
+mod story;
 pub mod terminal;
 mod timeline;
 pub mod units;
+mod words;
 
 #[cfg(test)]
 mod tests;
 
 pub use clock::Clock;
-pub use timeline::{Ceiling, Point, Timeline};
+pub use timeline::{LimitTotal, Point, Timeline, gravity};
+pub use words::Words;
 
 use self::advice::Advice;
-use crate::{
-    decide::{Episode, Seconds},
-    policy::Verdict,
-};
+use crate::decide::law::Episode;
+use crate::policy::{Runtime, Seconds, UnixTime, Verdict};
 
 #[derive(Debug, Default)]
 pub struct Report {
@@ -30,13 +32,18 @@ pub struct Report {
     /// What the reader should know first.
     pub summary: String,
     pub table: Table,
+    /// The traffic of each route, where they are told apart.
+    pub routes: Table,
+    pub runtime: Option<Runtime>,
     pub clock: Clock,
     /// The last moment that the report covers.
-    pub until: Seconds,
+    pub until: UnixTime,
     pub latency_objective: Option<Seconds>,
     pub timeline: Timeline,
     /// Oldest first.
     pub episodes: Vec<Episode>,
+    /// Oldest first.
+    pub deeds: Vec<Deed>,
     pub advice: Vec<Advice>,
     /// What the report cannot know, or could not read.
     pub notes: Vec<String>,
@@ -49,34 +56,38 @@ pub struct Table {
     pub rows: Vec<Vec<String>>,
 }
 
-impl Report {
-    /// A column that no episode has a figure for is left out.
-    fn episode_table(&self) -> Table {
-        type Cell<'a> = &'a dyn Fn(&Episode) -> Option<String>;
-        let lasted = |episode: &Episode| match episode.end {
-            Some(end) => units::span(end - episode.start),
-            None => format!("{} so far", units::span(self.until - episode.start)),
-        };
-        let columns: [(&str, Cell); 7] = [
-            ("Start", &|e| Some(self.clock.moment(e.start))),
-            ("Lasted", &|e| Some(lasted(e))),
-            ("Verdict", &|e| Some(e.verdict.to_string())),
-            ("Traffic", &|e| e.peak_offered.map(units::rate)),
-            ("Latency", &|e| e.peak_latency.map(units::latency)),
-            ("Pods", &|e| Some(e.peak_replicas.to_string())),
-            ("CPU", &|e| e.cpu.map(units::percent)),
-        ];
+/// A heading, and what an item has under it.
+pub type Column<'a, T> = (&'a str, &'a dyn Fn(&T) -> Option<String>);
+
+impl Table {
+    /// A column that no item has a cell in is left out.
+    pub fn of<T>(items: &[T], columns: &[Column<T>]) -> Self {
+        let columns = columns.iter();
         let columns: Vec<_> = columns
-            .into_iter()
-            .filter(|(_, cell)| self.episodes.iter().any(|e| cell(e).is_some()))
+            .filter(|(_, cell)| items.iter().any(|it| cell(it).is_some()))
             .collect();
-        let row = |episode| {
-            let cells = columns.iter().map(|(_, cell)| cell(episode));
+        let row = |item| {
+            let cells = columns.iter().map(|(_, cell)| cell(item));
             cells.map(|cell| cell.unwrap_or("-".into())).collect()
         };
-        Table {
+        Self {
             head: columns.iter().map(|(name, _)| name.to_string()).collect(),
-            rows: self.episodes.iter().map(row).collect(),
+            rows: items.iter().map(row).collect(),
         }
+    }
+}
+
+/// Something that unstarve did.
+#[derive(Clone, Debug)]
+pub struct Deed {
+    pub at: UnixTime,
+    /// That of its event.
+    pub reason: String,
+    pub message: String,
+}
+
+impl Report {
+    fn words(&self) -> Words {
+        Words::of(self.runtime)
     }
 }

@@ -2,11 +2,11 @@
 
 use plotters::style::RGBColor;
 
-use super::{Ceiling, Point, units};
+use super::{LimitTotal, Point, units};
 use crate::policy::{LimitKind, Verdict};
 
 // Told apart with the common kinds of colour blindness too.
-const INK: RGBColor = RGBColor(0x33, 0x41, 0x55);
+pub const INK: RGBColor = RGBColor(0x33, 0x41, 0x55);
 const BLUE: RGBColor = RGBColor(0x00, 0x72, 0xb2);
 const GREEN: RGBColor = RGBColor(0x00, 0x9e, 0x73);
 const ORANGE: RGBColor = RGBColor(0xe6, 0x9f, 0x00);
@@ -25,6 +25,21 @@ pub struct Panel {
     pub lines: &'static [Line],
 }
 
+impl Panel {
+    /// The highest value that its axis must show.
+    pub fn top(&self, points: &[Point], objective: Option<f64>) -> f64 {
+        let peak = |may_overflow| {
+            let lines = self
+                .lines
+                .iter()
+                .filter(|it| it.may_overflow == may_overflow);
+            lines.filter_map(|it| it.peak(points)).reduce(f64::max)
+        };
+        let peaks = peak(false).or(peak(true)).into_iter().chain(objective);
+        peaks.fold(self.least_top, f64::max)
+    }
+}
+
 pub struct Line {
     pub name: &'static str,
     /// Its row's name in the terminal, if it has one.
@@ -32,6 +47,8 @@ pub struct Line {
     pub colour: RGBColor,
     /// Dashed lines show what did not happen.
     pub dashed: bool,
+    /// It can dwarf the others, so it is cut off where it would set the scale.
+    pub may_overflow: bool,
     value: fn(&Point) -> Option<f64>,
 }
 
@@ -42,6 +59,7 @@ impl Line {
             row: None,
             colour,
             dashed: false,
+            may_overflow: false,
             value,
         }
     }
@@ -53,6 +71,11 @@ impl Line {
 
     const fn dashed(mut self) -> Self {
         self.dashed = true;
+        self
+    }
+
+    const fn may_overflow(mut self) -> Self {
+        self.may_overflow = true;
         self
     }
 
@@ -99,7 +122,7 @@ pub const PANELS: [Panel; 7] = [
         shows_objective: true,
         lines: &[
             Line::new("as callers see it", BLUE, |p| p.vitals.latency).row("latency"),
-            Line::new("waiting for a thread", PURPLE, |p| p.vitals.queue_wait),
+            Line::new("waiting for a thread", PURPLE, |p| p.vitals.queue_wait).may_overflow(),
         ],
         ..COUNTS
     },
@@ -113,7 +136,7 @@ pub const PANELS: [Panel; 7] = [
     },
     Panel {
         title: "Queue",
-        lines: &[Line::new("work items waiting", PURPLE, |p| p.vitals.queue).row("queue")],
+        lines: &[Line::new("waiting for a thread", PURPLE, |p| p.vitals.queue).row("queue")],
         ..COUNTS
     },
     Panel {
@@ -163,7 +186,7 @@ pub const PANELS: [Panel; 7] = [
     },
 ];
 
-fn total(limit: Option<Ceiling>, kind: LimitKind) -> Option<f64> {
+fn total(limit: Option<LimitTotal>, kind: LimitKind) -> Option<f64> {
     limit.filter(|it| it.kind == kind).map(|it| it.total)
 }
 
@@ -176,6 +199,7 @@ pub fn shade(verdict: Verdict) -> RGBColor {
         Verdict::Slow => RGBColor(0xcc, 0x79, 0xa7),
         Verdict::Shedding => ORANGE,
         Verdict::DependencyBound => PURPLE,
+        Verdict::StuckPod => RGBColor(0x00, 0x7a, 0x87),
         Verdict::Unknown => GREY,
     }
 }

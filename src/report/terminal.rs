@@ -3,17 +3,19 @@
 use anstyle::{AnsiColor, Style};
 
 use super::{
-    Clock, Point, Report, Table,
+    Clock, Point, Report, Table, Words,
     panels::{Line, PANELS, Panel},
+    story,
     timeline::{extent, gravest, slices, verdicts},
     units,
 };
-use crate::policy::Verdict;
+use crate::policy::{UnixTime, Verdict};
 
 const WIDTH: usize = 80;
 const LABEL: usize = 9;
 const COLUMNS: usize = 58;
 const MOST_CHANGES: usize = 12;
+const MOST_STORIES: usize = 5;
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
 
@@ -32,9 +34,15 @@ pub fn render(report: &Report) -> String {
     let sections = [
         vec![title, wrap(&report.summary, 0)],
         table(&report.table),
+        table(&report.routes),
         strips(report),
         headed("Timeline", changes(report)),
-        headed("Episodes, at their peaks", table(&report.episode_table())),
+        headed(
+            "Episodes, at their peaks",
+            table(&report.episode_table(&report.episodes, false)),
+        ),
+        headed("Why", stories(report)),
+        headed("What was done", deeds(report)),
         headed("Advice", advice.collect()),
         notes.collect(),
     ];
@@ -75,6 +83,22 @@ pub fn table(table: &Table) -> Vec<String> {
     (head.into_iter().chain(table.rows.iter().map(line))).collect()
 }
 
+/// A table as kubectl prints one: a line for each row, however long its last cell is.
+pub fn listing(table: &Table) -> String {
+    let rows = || [&table.head].into_iter().chain(&table.rows);
+    let width = |column: usize| rows().map(|row| row[column].chars().count()).max();
+    let widths: Vec<_> = (0..table.head.len()).filter_map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).map(|(cell, &width)| {
+            let verdict = serde_json::from_value(cell.as_str().into());
+            let style = verdict.map_or(Style::new(), |verdict| mark(verdict).1);
+            format!("{style}{:width$}{style:#}", printable(cell))
+        });
+        Vec::from_iter(cells).join("  ").trim_end().to_owned() + "\n"
+    };
+    rows().map(line).collect()
+}
+
 /// A row of bars for each figure and one of verdicts, under one time axis.
 fn strips(report: &Report) -> Vec<String> {
     let points = &report.timeline.points;
@@ -83,13 +107,13 @@ fn strips(report: &Report) -> Vec<String> {
     };
     let mut axis = String::new();
     for (at, label) in report.clock.ticks(from, to, 5) {
-        let column = ((at as f64 - from) / (to - from) * COLUMNS as f64).round() as usize;
+        let column = ((at as f64 - from.as_secs()) / (to - from) * COLUMNS as f64).round() as usize;
         axis = format!("{axis:column$}|{label}");
     }
     let mut lines = vec![format!("{DIM}{:LABEL$}{axis}{DIM:#}", "")];
     for panel in &PANELS {
         let rows = panel.lines.iter();
-        lines.extend(rows.filter_map(|line| strip(panel, line, points)));
+        lines.extend(rows.filter_map(|line| strip(panel, line, points, report.words())));
     }
 
     let marked = |verdict| {
@@ -110,9 +134,9 @@ fn strips(report: &Report) -> Vec<String> {
     lines
 }
 
-fn strip(panel: &Panel, line: &Line, points: &[Point]) -> Option<String> {
+fn strip(panel: &Panel, line: &Line, points: &[Point], words: Words) -> Option<String> {
     const BARS: [char; 9] = ['_', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let (name, peak) = (line.row?, line.peak(points)?);
+    let (name, peak) = (words.spell(line.row?), line.peak(points)?);
     // Rows of one panel share a scale, so that served can be read against offered.
     let peaks = panel.lines.iter().filter(|line| line.row.is_some());
     let top = (peaks.filter_map(|line| line.peak(points))).fold(panel.least_top, f64::max);
@@ -122,7 +146,43 @@ fn strip(panel: &Panel, line: &Line, points: &[Point]) -> Option<String> {
     };
     let bars = slices(points, COLUMNS).map(|column| line.peak(column).map_or(' ', bar));
     let (bars, peak): (String, _) = (bars.collect(), (panel.format)(peak));
-    Some(format!("{name:LABEL$}{bars} {DIM}max {peak}{DIM:#}"))
+    Some(format!("{name:LABEL$.LABEL$}{bars} {DIM}max {peak}{DIM:#}"))
+}
+
+/// A date leaves too little room beside it.
+fn dated(report: &Report, at: UnixTime, text: &str) -> String {
+    let moment = report.clock.moment(at);
+    match report.clock {
+        Clock::Utc if moment.len() + 2 + text.len() > WIDTH => {
+            format!("{moment}\n    {}", wrap(text, 4))
+        }
+        _ => format!("{moment}  {}", wrap(text, moment.len() + 2)),
+    }
+}
+
+fn stories(report: &Report) -> Vec<String> {
+    let episodes = &report.episodes[report.episodes.len().saturating_sub(MOST_STORIES)..];
+    let told = episodes.iter().filter_map(|episode| {
+        let stacks = episode.stacks.iter().map(|it| format!("Stacks: {it}"));
+        let told = Vec::from_iter(
+            story::tell(episode, report.words())
+                .into_iter()
+                .chain(stacks),
+        );
+        (!told.is_empty()).then(|| dated(report, episode.start, &told.join(" ")))
+    });
+    told.collect()
+}
+
+/// A timeline tells of them already, with the reasons.
+fn deeds(report: &Report) -> Vec<String> {
+    let deeds = report
+        .deeds
+        .iter()
+        .filter(|_| report.timeline.changes.is_empty());
+    deeds
+        .map(|deed| dated(report, deed.at, &deed.message))
+        .collect()
 }
 
 /// The first and the last few, where there are many.
@@ -158,6 +218,7 @@ fn mark(verdict: Verdict) -> (char, Style) {
         Verdict::Slow => ('~', AnsiColor::Yellow),
         Verdict::Shedding => ('x', AnsiColor::Yellow),
         Verdict::DependencyBound => ('D', AnsiColor::Magenta),
+        Verdict::StuckPod => ('P', AnsiColor::Red),
         Verdict::Unknown => ('?', AnsiColor::BrightBlack),
     };
     (letter, colour.on_default())

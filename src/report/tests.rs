@@ -1,8 +1,10 @@
-use super::{chart, panels::PANELS, *};
-use crate::decide::Vitals;
+use super::panels::PANELS;
+use super::{chart, *};
+use crate::decide::law::Vitals;
+use crate::policy::{BlockedFrame, Cause, EpisodeRoute};
 
 /// 2026-01-01T00:00:00Z
-const NEW_YEAR: Seconds = 1_767_225_600.0;
+const NEW_YEAR: UnixTime = UnixTime::from_secs(1_767_225_600.0);
 const WEEK: usize = 7 * 24 * 720;
 
 /// A point every 5 s at a latency of 0.1 s, as changed by `edit`.
@@ -36,7 +38,7 @@ fn row(text: &str, name: &str) -> String {
     line.expect(name).chars().skip(9).take(58).collect()
 }
 
-fn latency_strokes(report: &Report) -> Vec<Vec<(Seconds, f64)>> {
+fn latency_strokes(report: &Report) -> Vec<Vec<(UnixTime, f64)>> {
     chart::strokes(&PANELS[1].lines[0], &report.timeline.points)
 }
 
@@ -137,12 +139,12 @@ fn many_changes_are_cut_short_in_the_terminal() {
 
 #[test]
 fn ticks_fall_on_round_moments() {
-    let labels = |clock: Clock, from, seconds| {
+    let labels = |clock: Clock, from: UnixTime, seconds: Seconds| {
         let ticks = clock.ticks(from, from + seconds, 5).into_iter();
         ticks.map(|(_, label)| label).collect::<Vec<_>>().join(" ")
     };
     assert_eq!(
-        labels(Clock::Elapsed, 0.0, 480.0),
+        labels(Clock::Elapsed, UnixTime::EPOCH, 480.0),
         "0:00 2:00 4:00 6:00 8:00"
     );
     assert_eq!(
@@ -170,4 +172,114 @@ fn numbers_read_well() {
         ["0 s", "400 ms", "1 s", "5 s"]
     );
     assert_eq!([0.004, 0.03].map(units::percent), ["0.4%", "3%"]);
+}
+
+fn slow_quotes(route: &str, frame: &str) -> Episode {
+    Episode {
+        cause: Some(Cause::SlowerRequests),
+        routes: vec![EpisodeRoute {
+            name: route.into(),
+            threads: 11.2,
+            usual_hold: Some(0.5),
+            hold: 6.0,
+            usual_rate: Some(3.0),
+            rate: 3.1,
+        }],
+        threads: Some(12.0),
+        blocked_in: vec![BlockedFrame {
+            frame: frame.into(),
+            under: Some("Task.Result".into()),
+            count: 11,
+        }],
+        ..advice::tests::episode(NEW_YEAR + 100.0, 4)
+    }
+}
+
+#[test]
+fn an_episode_is_told_in_one_sentence() {
+    let mut episode = slow_quotes("/quote", "QuoteClient.Fetch");
+    assert_eq!(
+        story::tell(&episode, Words::of(None)).unwrap(),
+        "Traffic was flat; /quote went from 500 ms to 6 s and held 11 of 12 threads; 11 were blocked \
+         in QuoteClient.Fetch, under Task.Result."
+    );
+    episode.blocked_in.clear();
+    (episode.routes[0].rate, episode.routes[0].threads) = (9.0, 54.0);
+    assert_eq!(
+        story::tell(&episode, Words::of(Some(Runtime::Gunicorn))).unwrap(),
+        "Requests got slower; /quote went from 500 ms to 6 s, and from 3/s to 9/s and held 12 of 12 workers."
+    );
+    assert_eq!(story::tell(&Episode::default(), Words::of(None)), None);
+}
+
+#[test]
+fn routes_frames_and_deeds_are_shown_and_stay_text() {
+    let hostile = "\"><script>\u{1b}]0;";
+    let mut report = report(100, |_, _| {});
+    report.timeline.changes.clear();
+    report.episodes = vec![slow_quotes(hostile, hostile)];
+    let deed = |at| Deed {
+        at,
+        reason: "Limited".into(),
+        message: format!("Limited {hostile}"),
+    };
+    report.deeds = vec![
+        deed(NEW_YEAR - 900.0),
+        deed(NEW_YEAR + 110.0),
+        deed(NEW_YEAR + 111.0),
+    ];
+    let page = html::render(&report).unwrap();
+    assert!(!page.contains("<script"));
+    // The first is before the charts, and the other two would overlap.
+    assert_eq!(page.matches(r#"class="mark""#).count(), 3 + 2);
+    assert_eq!(page.matches(r#"class="marks""#).count(), 2);
+    assert!(page.contains("<code>Task.Result</code>"));
+    let text = terminal::render(&report);
+    assert!(
+        text.contains("Thu 1 Jan 00:01:50  Limited") && !text.contains("\u{1b}]"),
+        "{text}"
+    );
+}
+
+#[test]
+fn every_shaded_stretch_has_a_row() {
+    let mut report = report(200, |index, point| match index {
+        20..30 | 100..110 => point.verdict = Verdict::Starving,
+        110..120 => point.verdict = Verdict::Shedding,
+        150..160 => point.verdict = Verdict::Slow,
+        _ => {}
+    });
+    report.episodes = vec![advice::tests::episode(NEW_YEAR + 100.0, 4)];
+    let others = report.other_stretches().into_iter();
+    assert_eq!(
+        Vec::from_iter(others.map(|it| (
+            it.verdict,
+            it.start - NEW_YEAR,
+            it.end.unwrap() - it.start
+        ))),
+        [
+            (Verdict::Starving, 500.0, 100.0),
+            (Verdict::Slow, 750.0, 50.0)
+        ]
+    );
+    assert_eq!(
+        html::render(&report)
+            .unwrap()
+            .matches("no episode on record")
+            .count(),
+        2
+    );
+}
+
+#[test]
+fn a_huge_wait_for_a_thread_does_not_flatten_latency() {
+    let mut report = report(10, |_, point| point.vitals.queue_wait = Some(62.0));
+    assert_eq!(PANELS[1].top(&report.timeline.points, Some(2.0)), 2.0);
+    assert!(
+        html::render(&report)
+            .unwrap()
+            .contains("max 62 s, off the scale")
+    );
+    (report.timeline.points.iter_mut()).for_each(|point| point.vitals.latency = None);
+    assert_eq!(PANELS[1].top(&report.timeline.points, None), 62.0);
 }

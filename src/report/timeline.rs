@@ -2,16 +2,14 @@
 
 use serde::Serialize;
 
-use crate::{
-    decide::{Plan, PlannedLimit, Seconds, Vitals},
-    policy::{LimitKind, Verdict},
-};
+use crate::decide::law::{PlannedLimit, Proposal, Vitals};
+use crate::policy::{LimitKind, UnixTime, Verdict};
 
 #[derive(Debug, Default)]
 pub struct Timeline {
     /// Oldest first.
     pub points: Vec<Point>,
-    pub changes: Vec<Change>,
+    pub changes: Vec<TimelineEntry>,
 }
 
 /// One moment. A figure that was not measured is `None`, and is drawn as a gap.
@@ -19,17 +17,17 @@ pub struct Timeline {
 #[serde(rename_all = "camelCase")]
 pub struct Point {
     #[serde(skip)]
-    pub at: Seconds,
+    pub at: UnixTime,
     pub verdict: Verdict,
     #[serde(flatten)]
     pub vitals: Vitals,
     pub replicas: Option<u32>,
-    pub limit: Option<Ceiling>,
+    pub limit: Option<LimitTotal>,
     /// What a plan that was not carried out asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proposed_replicas: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub proposed_limit: Option<Ceiling>,
+    pub proposed_limit: Option<LimitTotal>,
     /// Requests a second answered within the objective. Only a simulation knows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub good: Option<f64>,
@@ -39,12 +37,12 @@ pub struct Point {
 
 /// A limit as a total for the service.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Ceiling {
+pub struct LimitTotal {
     pub kind: LimitKind,
     pub total: f64,
 }
 
-impl From<PlannedLimit> for Ceiling {
+impl From<PlannedLimit> for LimitTotal {
     fn from(limit: PlannedLimit) -> Self {
         Self {
             kind: limit.written.kind,
@@ -55,18 +53,18 @@ impl From<PlannedLimit> for Ceiling {
 
 /// A moment when the verdict changed or something was done, with the reason given then.
 #[derive(Debug)]
-pub struct Change {
-    pub at: Seconds,
+pub struct TimelineEntry {
+    pub at: UnixTime,
     pub verdict: Verdict,
     pub message: String,
 }
 
 impl Point {
-    pub fn new(at: Seconds, plan: &Plan) -> Self {
+    pub fn new(at: UnixTime, proposal: &Proposal) -> Self {
         Self {
             at,
-            verdict: plan.verdict,
-            vitals: plan.vitals,
+            verdict: proposal.verdict,
+            vitals: proposal.vitals,
             ..Self::default()
         }
     }
@@ -74,18 +72,18 @@ impl Point {
 
 impl Timeline {
     /// The message is kept if the verdict changed, or if something was done.
-    pub fn push(&mut self, point: Point, message: &str, acted: bool) {
+    pub fn push(&mut self, point: Point, message: impl ToString, acted: bool) {
         if acted || self.points.last().map(|last| last.verdict) != Some(point.verdict) {
-            self.changes.push(Change {
+            self.changes.push(TimelineEntry {
                 at: point.at,
                 verdict: point.verdict,
-                message: message.into(),
+                message: message.to_string(),
             });
         }
         self.points.push(point);
     }
 
-    pub fn between(&self, from: Seconds, to: Seconds) -> &[Point] {
+    pub fn between(&self, from: UnixTime, to: UnixTime) -> &[Point] {
         let first = self.points.partition_point(|point| point.at < from);
         let end = self.points.partition_point(|point| point.at <= to);
         &self.points[first..end.max(first)]
@@ -93,7 +91,7 @@ impl Timeline {
 }
 
 /// The first and the last moment, if they differ.
-pub fn extent(points: &[Point]) -> Option<(Seconds, Seconds)> {
+pub fn extent(points: &[Point]) -> Option<(UnixTime, UnixTime)> {
     Some((points.first()?.at, points.last()?.at)).filter(|(from, to)| from < to)
 }
 
@@ -136,7 +134,7 @@ pub fn gravity(verdict: Verdict) -> u8 {
         Verdict::Unknown => 1,
         Verdict::Slow => 2,
         Verdict::Shedding => 3,
-        Verdict::Starving | Verdict::CpuBound | Verdict::MemoryBound => 4,
+        Verdict::Starving | Verdict::CpuBound | Verdict::MemoryBound | Verdict::StuckPod => 4,
         Verdict::DependencyBound => 5,
     }
 }

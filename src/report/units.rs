@@ -1,6 +1,6 @@
 //! Numbers as a person would say them.
 
-use crate::decide::Seconds;
+use crate::policy::Seconds;
 
 /// Whole from 10 up, with thousands separated; two significant digits below.
 pub fn number(value: f64) -> String {

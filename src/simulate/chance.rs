@@ -1,16 +1,54 @@
-//! Seeded randomness for whole batches of requests.
+//! Seeded random numbers of the shapes that traffic has.
 
 use fastrand::Rng;
 
-/// A Poisson count: by gaps between arrivals when it is small, and as a bell curve when not.
-pub fn arrivals(mean: f64, random: &mut Rng) -> u32 {
-    let mut gap = || -(1.0 - random.f64()).ln();
-    if mean < 30.0 {
-        let moments = std::iter::successors(Some(gap()), |moment| Some(moment + gap()));
-        return moments.take_while(|&moment| moment < mean).count() as u32;
+/// An independent sequence for each purpose, so that what the operator does cannot change the load.
+#[derive(Clone, Copy)]
+pub enum Stream {
+    Arrivals,
+    Retries,
+    Balancing,
+    Probes,
+    ProxyScrapes,
+    PodScrapes,
+}
+
+impl Stream {
+    pub fn seeded(self, seed: u64) -> Rng {
+        let mut root = Rng::with_seed(seed);
+        (0..self as usize).for_each(|_| drop(root.fork()));
+        root.fork()
     }
-    let deviation = (2.0 * gap()).sqrt() * (std::f64::consts::TAU * random.f64()).cos();
-    (mean + deviation * mean.sqrt()).round() as u32
+}
+
+/// With a mean of 1.
+pub fn exponential(random: &mut Rng) -> f64 {
+    -(1.0 - random.f64()).ln()
+}
+
+fn normal(random: &mut Rng) -> f64 {
+    (2.0 * exponential(random)).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
+}
+
+/// With a mean of 1, and this standard deviation.
+pub fn log_normal(deviation: f64, random: &mut Rng) -> f64 {
+    if deviation == 0.0 {
+        return 1.0;
+    }
+    let variance = (deviation * deviation).ln_1p();
+    (variance.sqrt() * normal(random) - variance / 2.0).exp()
+}
+
+/// By gaps between arrivals when the mean is small, and as a bell curve when not.
+pub fn poisson(mean: f64, random: &mut Rng) -> u32 {
+    if mean >= 30.0 {
+        return (mean + normal(random) * mean.sqrt()).round() as u32;
+    }
+    let (mut count, mut moment) = (0, exponential(random));
+    while moment < mean {
+        (count, moment) = (count + 1, moment + exponential(random));
+    }
+    count
 }
 
 /// A share of a count, rounded up or down so that it is right on average.

@@ -1,95 +1,79 @@
-//! The real control law against a simulated service, in virtual time.
+//! The operator's real decisions against a simulated service, in virtual time.
 
+mod autoscaler;
+mod callers;
 mod chance;
+mod dependency;
+mod deployment;
 mod monitor;
+mod operator;
+mod outcome;
 mod pod;
-#[cfg(test)]
-mod properties;
+mod pool;
 mod proxy;
 mod scenario;
 #[cfg(test)]
 mod tests;
 mod world;
 
-pub use scenario::Scenario;
+pub use outcome::{Frame, Simulation, Totals};
+pub use scenario::{START, Scenario, WorkSource};
 
-use crate::decide::{Memory, Plan, Record, Seconds, Settings, decide};
+use std::sync::Arc;
+
+use crate::decide::Settings;
+use operator::Operator;
 use world::World;
 
-/// One second: what really happened in it, and what was decided at its end.
-#[derive(Clone, Debug)]
-pub struct Frame {
-    pub at: Seconds,
-    pub offered: f64,
-    pub good: f64,
-    pub rejected: f64,
-    pub wanted: u32,
-    pub plan: Plan,
+/// Runs a valid scenario under a policy.
+pub fn run(scenario: &Scenario, settings: &Settings) -> Simulation {
+    let world = World::new(scenario);
+    let operator = Operator::new(settings, &world);
+    play(world, Some(operator))
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Totals {
-    /// Requests, not counting their retries. The four outcomes count every attempt.
-    pub requests: f64,
-    pub good: f64,
-    pub slow: f64,
-    pub rejected: f64,
-    pub failed: f64,
-    /// Wanted replicas times seconds.
-    pub cost: f64,
+/// The same requests, with no operator.
+pub fn run_unaided(scenario: &Scenario) -> Simulation {
+    play(World::new(scenario), None)
 }
 
-impl Totals {
-    pub fn good_share(&self) -> Option<f64> {
-        (self.requests > 0.0).then(|| self.good / self.requests)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Outcome {
-    pub frames: Vec<Frame>,
-    pub totals: Totals,
-    pub record: Record,
-}
-
-/// Runs a valid scenario under a policy. Settings with neither remedy show what doing nothing costs.
-pub fn run(scenario: &Scenario, settings: &Settings) -> Outcome {
-    let mut world = World::new(scenario);
-    let mut memory = Memory::default();
-    let mut frames = Vec::new();
-    while world.now() < scenario.duration {
-        let (before, requests_before) = (world.counts(), world.requests);
-        world.run_one_second();
-        let observation = world.observe();
-        let plan;
-        (plan, memory) = decide(settings, &observation, memory, world.now());
-        world.write_limit(plan.limit.map(|limit| limit.written));
-        if let Some(replicas) = plan.replicas {
-            world.scale(replicas);
+fn play(mut world: World, mut operator: Option<Operator>) -> Simulation {
+    let mut paths = vec![Totals::default(); world.paths.len()];
+    let mut add_to_paths = |traffic: &[Totals]| {
+        for (sum, more) in paths.iter_mut().zip(traffic) {
+            *sum = [*sum, *more].into_iter().sum();
         }
+    };
+    let (mut frames, no_proposal) = (Vec::new(), Arc::default());
+    while world.now < START + world.scenario.duration {
+        let traffic = world.run_one_second();
+        add_to_paths(&traffic);
+        if let Some(operator) = &mut operator {
+            operator.end_second(&mut world);
+        }
+        let (deployment, operator) = (&world.deployment, operator.as_ref());
         frames.push(Frame {
-            at: world.now(),
-            offered: world.requests - requests_before,
-            good: world.counts().good - before.good,
-            rejected: world.counts().rejected - before.rejected,
-            wanted: plan.replicas.unwrap_or(observation.fleet.wanted),
-            plan,
+            at: world.now,
+            traffic: traffic.into_iter().sum(),
+            wanted: deployment.wanted,
+            minimum: (world.hpa.as_ref()).map_or(deployment.wanted, |hpa| hpa.minimum),
+            limit: world.written_limit,
+            pools: world.pools(),
+            restarts: deployment.restarts,
+            evictions: deployment.evictions,
+            is_rolling_out: deployment.is_rolling_out(),
+            proposal: Arc::clone(operator.map_or(&no_proposal, |it| &it.proposal)),
+            is_scaling_limited: operator.is_some_and(|it| it.is_scaling_limited),
         });
     }
-    let cost = frames.iter().map(|frame| f64::from(frame.wanted)).sum();
-    let requests = world.requests;
-    let counts = world.drain();
-    let totals = Totals {
-        requests,
-        good: counts.good,
-        slow: counts.slow,
-        rejected: counts.rejected,
-        failed: counts.abandoned + counts.unrouted,
-        cost,
-    };
-    Outcome {
+    add_to_paths(&world.drain());
+    Simulation {
+        totals: Totals {
+            cost: frames.iter().map(|frame| f64::from(frame.wanted)).sum(),
+            ..paths.iter().copied().sum()
+        },
         frames,
-        totals,
-        record: memory.record,
+        paths,
+        record: operator.map(Operator::into_record).unwrap_or_default(),
     }
 }

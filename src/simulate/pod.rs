@@ -1,201 +1,184 @@
-//! One pod: a queue in front of a pool of threads, which works on whether or not anyone still waits.
+//! One pod, and the kubelet that probes and restarts it.
 
-use std::collections::VecDeque;
+use fastrand::Rng;
 
-use super::proxy::Batch;
-use super::{Scenario, chance};
-use crate::decide::{PodState, Seconds};
+use super::pool::{Place, Pool, Queue};
+use super::scenario::{HttpProbe, Scenario};
+use crate::policy::{PodState, Seconds, UnixTime};
 
 /// A TCP probe fails once the accept queue is full, which takes about this much waiting work. The
 /// pod then goes in and out of readiness, as its accept queue empties long before its pool does.
-const PROBE_PATIENCE: Seconds = 60.0;
+const TCP_PATIENCE: Seconds = 60.0;
 const UNREADY_FOR: Seconds = 5.0;
 const READY_FOR: Seconds = 25.0;
-/// .NET retires a thread that has been idle this long.
-const THREAD_IDLE_LIMIT: Seconds = 20.0;
-const SLOW_CALL_FACTOR: f64 = 4.0;
+/// Kestrel's accept queue. A pool that takes up nothing never empties it.
+const ACCEPT_QUEUE: u64 = 512;
+/// How long a container that is told to stop goes on with the work that it has.
+const TERMINATION_GRACE: Seconds = 10.0;
+/// The kubelet's wait before a second restart. It doubles, and is forgotten after a long run.
+const FIRST_BACK_OFF: Seconds = 10.0;
+const LONGEST_BACK_OFF: Seconds = 300.0;
+const BACK_OFF_RESET: Seconds = 600.0;
 
-/// Threads that become free at one moment.
-#[derive(Clone, Copy, Debug)]
-struct Threads {
-    free_at: Seconds,
-    count: u32,
+struct Prober {
+    probe: HttpProbe,
+    next: UnixTime,
+    unanswered: Option<(UnixTime, Place)>,
+    failures: u32,
 }
 
-/// What all pods share during a step.
-pub struct Workshop<'a> {
-    pub scenario: &'a Scenario,
-    pub step_length: Seconds,
-    pub call: Seconds,
-    /// When the dependency can next start a call.
-    pub dependency_free_at: Seconds,
-    /// Requests by the step in which they will be finished, from the next step on.
-    pub finishing: VecDeque<Vec<Batch>>,
-    pub random: fastrand::Rng,
+impl Prober {
+    fn new(probe: HttpProbe, now: UnixTime, random: &mut Rng) -> Self {
+        Self {
+            probe,
+            next: now + f64::from(random.u32(..probe.period_seconds)),
+            unanswered: None,
+            failures: 0,
+        }
+    }
+
+    /// Probes if it is time, and says whether too many in a row have failed.
+    fn is_failing(&mut self, pool: &Pool, now: UnixTime) -> bool {
+        if self.unanswered.is_none() && now >= self.next {
+            self.next = now + f64::from(self.probe.period_seconds);
+            self.unanswered = Some((now, pool.join_queue()));
+        }
+        if let Some((sent, place)) = self.unanswered {
+            if pool.has_reached(place) {
+                (self.unanswered, self.failures) = (None, 0);
+            } else if now - sent >= self.probe.timeout_seconds.into() {
+                (self.unanswered, self.failures) = (None, self.failures + 1);
+            }
+        }
+        self.failures >= self.probe.failure_threshold
+    }
 }
 
 pub struct SimulatedPod {
+    /// Pods are numbered from 1 as they are made.
+    pub number: u32,
     pub name: String,
+    pub revision: u32,
+    pub created: UnixTime,
     pub state: PodState,
-    pub since: Seconds,
-    pub threads: u32,
-    pub queued: u32,
-    pub completed: f64,
-    /// Seconds of work, as a share of the whole pool.
-    pub pool_seconds: Seconds,
-    pool: VecDeque<Threads>,
-    queue: VecDeque<Batch>,
-    growth: f64,
+    pub since: UnixTime,
+    pub has_been_ready: bool,
+    pub is_deleted: bool,
+    pub restarts: u32,
+    pub pool: Pool,
+    /// CPU time, in seconds of the whole limit.
+    pub cpu_seconds: Seconds,
+    /// When its container was started, or will be after a back-off.
+    started: UnixTime,
+    /// When its container, which has been told to stop, will be killed.
+    killed_at: Option<UnixTime>,
+    back_off: Seconds,
+    readiness: Option<Prober>,
+    liveness: Option<Prober>,
 }
 
 impl SimulatedPod {
-    pub fn new(name: String, state: PodState, since: Seconds, scenario: &Scenario) -> Self {
+    pub fn new(number: u32, revision: u32, now: UnixTime, scenario: &Scenario) -> Self {
         Self {
-            name,
-            state,
-            since,
-            threads: scenario.threads,
-            queued: 0,
-            completed: 0.0,
-            pool_seconds: 0.0,
-            pool: [Threads {
-                free_at: since,
-                count: scenario.threads,
-            }]
-            .into(),
-            queue: VecDeque::new(),
-            growth: 0.0,
+            number,
+            name: format!("pod-{number}"),
+            revision,
+            created: now,
+            state: PodState::Starting,
+            since: now,
+            has_been_ready: false,
+            is_deleted: false,
+            restarts: 0,
+            pool: Pool::new(scenario),
+            cpu_seconds: 0.0,
+            started: now,
+            killed_at: None,
+            back_off: 0.0,
+            readiness: None,
+            liveness: None,
         }
     }
 
-    pub fn receive(&mut self, batch: Batch) {
-        self.queued += batch.count;
-        self.queue.push_back(batch);
+    pub fn is_ready(&self) -> bool {
+        self.state == PodState::Ready
     }
 
-    /// How long a scrape or a probe would wait for a thread.
-    pub fn wait(&self, call: Seconds) -> Seconds {
-        f64::from(self.queued) * call / f64::from(self.threads)
+    pub fn is_running(&self, now: UnixTime) -> bool {
+        now >= self.started
     }
 
-    /// Moves between starting, ready and unready, and says whether it did.
-    pub fn probe(&mut self, now: Seconds, call: Seconds, scenario: &Scenario) -> bool {
-        let state = match self.state {
-            PodState::Starting if now - self.since < scenario.start_up => PodState::Starting,
-            PodState::Unready if now - self.since < UNREADY_FOR => PodState::Unready,
-            PodState::Ready if now - self.since > READY_FOR && self.wait(call) > PROBE_PATIENCE => {
-                PodState::Unready
-            }
-            _ => PodState::Ready,
-        };
-        let changed = state != self.state;
-        if changed {
-            (self.state, self.since) = (state, now);
+    /// The application opens its port half way through its start, and closes it when told to stop.
+    pub fn is_listening(&self, now: UnixTime, scenario: &Scenario) -> bool {
+        now - self.started >= scenario.start_up / 2.0 && self.killed_at.is_none()
+    }
+
+    pub fn become_ready(&mut self, now: UnixTime, scenario: &Scenario, random: &mut Rng) {
+        (self.state, self.since, self.has_been_ready) = (PodState::Ready, now, true);
+        let mut prober = |probe| Prober::new(probe, now, random);
+        self.readiness = scenario.readiness_probe.map(&mut prober);
+        self.liveness = scenario.liveness_probe.map(&mut prober);
+    }
+
+    pub fn delete(&mut self, now: UnixTime) {
+        self.is_deleted = true;
+        self.killed_at.get_or_insert(now + TERMINATION_GRACE);
+        self.enter(PodState::Gone, now);
+    }
+
+    /// Kills the container if its grace has run out, and gives the work that was waiting in it.
+    pub fn kill_if_due(&mut self, now: UnixTime, scenario: &Scenario) -> Option<Queue> {
+        self.killed_at.take_if(|at| now >= *at)?;
+        if now - self.started >= BACK_OFF_RESET {
+            self.back_off = 0.0;
         }
-        changed
+        self.started = now + self.back_off.max(1.0);
+        self.back_off = (2.0 * self.back_off).clamp(FIRST_BACK_OFF, LONGEST_BACK_OFF);
+        self.restarts += 1;
+        self.enter(PodState::Gone, now);
+        Some(std::mem::replace(&mut self.pool, Pool::new(scenario)).queue)
     }
 
-    /// Starts every waiting request that a thread is free for before the step ends.
-    pub fn work(&mut self, now: Seconds, workshop: &mut Workshop) {
-        while let (Some(&batch), Some(&free)) = (self.queue.front(), self.pool.front()) {
-            if free.free_at >= now + workshop.step_length {
-                break;
+    /// The kubelet's work of one second. `call` is the mean length of a request.
+    pub fn probe(&mut self, now: UnixTime, call: Seconds, scenario: &Scenario, random: &mut Rng) {
+        match self.state {
+            _ if self.is_deleted => {}
+            PodState::Gone | PodState::Pending | PodState::Restarting if now < self.started => {}
+            PodState::Gone | PodState::Pending | PodState::Restarting => {
+                self.enter(PodState::Starting, now)
             }
-            let count = batch.count.min(free.count);
-            self.queued -= count;
-            self.queue[0].count -= count;
-            self.pool[0].count -= count;
-            self.queue.pop_front_if(|batch| batch.count == 0);
-            self.pool.pop_front_if(|threads| threads.count == 0);
-
-            let slow = chance::share_of(count, workshop.scenario.slow_share, &mut workshop.random);
-            for (count, call) in [
-                (count - slow, workshop.call),
-                (slow, SLOW_CALL_FACTOR * workshop.call),
-            ] {
-                if count > 0 {
-                    self.start(
-                        Batch {
-                            step: batch.step,
-                            count,
-                        },
-                        free.free_at.max(now),
-                        call,
-                        now,
-                        workshop,
-                    );
+            PodState::Starting if now - self.since < scenario.start_up => {}
+            PodState::Starting => self.become_ready(now, scenario, random),
+            // Its port is closed, so it does not become ready again.
+            PodState::Unready if self.killed_at.is_some() => {}
+            PodState::Ready | PodState::Unready => {
+                let fails = |prober: &mut Prober| prober.is_failing(&self.pool, now);
+                if self.liveness.as_mut().is_some_and(fails) {
+                    self.killed_at.get_or_insert(now + TERMINATION_GRACE);
+                }
+                let fails_http = self.readiness.as_mut().map(fails);
+                match fails_http.unwrap_or_else(|| self.fails_tcp_probe(now, call)) {
+                    true => self.enter(PodState::Unready, now),
+                    false => self.enter(PodState::Ready, now),
                 }
             }
         }
-        if workshop.scenario.thread_growth > 0.0 {
-            self.resize(now, workshop);
+    }
+
+    fn fails_tcp_probe(&self, now: UnixTime, call: Seconds) -> bool {
+        let (pool, for_so_long) = (&self.pool, now - self.since);
+        if pool.stalled_for > call.max(UNREADY_FOR) {
+            return pool.queue.length() > ACCEPT_QUEUE;
+        }
+        let wait = pool.queue.length() as f64 * call / f64::from(pool.slots);
+        match self.state {
+            PodState::Unready => for_so_long < UNREADY_FOR,
+            _ => for_so_long > READY_FOR && wait > TCP_PATIENCE,
         }
     }
 
-    fn start(
-        &mut self,
-        batch: Batch,
-        mut at: Seconds,
-        call: Seconds,
-        now: Seconds,
-        workshop: &mut Workshop,
-    ) {
-        let work = f64::from(batch.count) * call;
-        if let Some(connections) = workshop.scenario.dependency_connections {
-            workshop.dependency_free_at =
-                workshop.dependency_free_at.max(at - call / 2.0) + work / f64::from(connections);
-            at = at.max(workshop.dependency_free_at);
-        }
-        let free_at = at + call;
-        self.completed += f64::from(batch.count);
-        self.pool_seconds += work / f64::from(self.threads);
-
-        let place = self
-            .pool
-            .partition_point(|threads| threads.free_at <= free_at);
-        match place.checked_sub(1).map(|before| &mut self.pool[before]) {
-            Some(threads) if free_at - threads.free_at < call / 200.0 => {
-                threads.count += batch.count
-            }
-            _ => self.pool.insert(
-                place,
-                Threads {
-                    free_at,
-                    count: batch.count,
-                },
-            ),
-        }
-        // Nobody waits that long, and remembering such answers could take any amount of memory.
-        if free_at - now > workshop.scenario.caller_timeout + 1.0 {
-            return;
-        }
-        let steps_ahead = (((free_at - now) / workshop.step_length).round() as usize).max(1) - 1;
-        if workshop.finishing.len() <= steps_ahead {
-            workshop.finishing.resize(steps_ahead + 1, Vec::new());
-        }
-        workshop.finishing[steps_ahead].push(batch);
-    }
-
-    fn resize(&mut self, now: Seconds, workshop: &Workshop) {
-        let growth = workshop.scenario.thread_growth * workshop.step_length;
-        let spare = self.threads > workshop.scenario.threads
-            && self.queued == 0
-            && self.pool[0].free_at < now - workshop.call;
-        self.growth += match (self.queued, spare) {
-            (1.., _) => growth,
-            (0, true) => -f64::from(self.threads) * workshop.step_length / THREAD_IDLE_LIMIT,
-            (0, false) => 0.0,
-        };
-        if self.growth >= 1.0 {
-            self.pool.push_front(Threads {
-                free_at: now,
-                count: 1,
-            });
-            (self.threads, self.growth) = (self.threads + 1, self.growth - 1.0);
-        } else if self.growth <= -1.0 && spare {
-            self.pool[0].count -= 1;
-            self.pool.pop_front_if(|threads| threads.count == 0);
-            (self.threads, self.growth) = (self.threads - 1, self.growth + 1.0);
+    fn enter(&mut self, state: PodState, now: UnixTime) {
+        if state != self.state {
+            (self.state, self.since) = (state, now);
         }
     }
 }

@@ -2,130 +2,154 @@
 
 use std::collections::VecDeque;
 
-use super::Scenario;
-use crate::decide::{Limit, Seconds};
-use crate::policy::LimitKind;
+use super::callers::Requests;
+use super::scenario::{START, Scenario};
+use crate::policy::{Limit, LimitKind, Seconds, UnixTime};
 
-/// Requests that arrived in one step of time.
-#[derive(Clone, Copy, Debug)]
-pub struct Batch {
-    pub step: usize,
-    pub count: u32,
-}
+/// Names requests that were let through, for as long as their callers wait.
+pub type RequestId = usize;
 
-/// Counters since the start.
+/// One proxy's counters for one path.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {
-    pub good: f64,
-    pub slow: f64,
+    pub admitted: f64,
+    pub served: f64,
     pub rejected: f64,
-    pub abandoned: f64,
-    /// Arrived while no pod was ready. The route is gone then, so no metric has them.
-    pub unrouted: f64,
-    pub latency_sum: Seconds,
+    /// Those of the admitted that took longer than the objective.
+    pub late: f64,
+    /// The time that the admitted requests took.
+    pub seconds: Seconds,
 }
 
-pub struct Proxy {
-    pub counts: Counts,
-    pub limit: Option<Limit>,
-    counters: f64,
-    objective: Seconds,
-    step_length: Seconds,
-    timeout_steps: usize,
-    /// Unanswered requests of each recent step, oldest first.
-    waiting: VecDeque<u32>,
-    oldest_step: usize,
-    /// The limiter knows only of requests admitted since its last reload.
-    reloaded_at: usize,
+/// One of the counters that enforce a limit, each by itself.
+#[derive(Clone, Copy)]
+struct LimitCounter {
     in_flight: u32,
     tokens: f64,
+    filled_at: UnixTime,
 }
 
-impl Proxy {
-    pub fn new(scenario: &Scenario, step_length: Seconds) -> Self {
+const FRESH_COUNTER: LimitCounter = LimitCounter {
+    in_flight: 0,
+    tokens: f64::INFINITY,
+    filled_at: START,
+};
+
+struct Unanswered {
+    requests: Requests,
+    proxy: usize,
+    counter: usize,
+}
+
+pub struct Proxies<'a> {
+    scenario: &'a Scenario,
+    /// By proxy, then by path.
+    pub counts: Vec<Vec<Counts>>,
+    pub limit: Option<Limit>,
+    /// By path, where it has a number of its own.
+    pub numbers: Vec<Option<u32>>,
+    counters: Vec<LimitCounter>,
+    /// Oldest first. The first has `oldest` as its id, and somebody still waits for it.
+    unanswered: VecDeque<Unanswered>,
+    oldest: RequestId,
+    /// The limiter knows only of requests admitted since its last reload.
+    first_since_reload: RequestId,
+}
+
+impl<'a> Proxies<'a> {
+    pub fn new(scenario: &'a Scenario) -> Self {
+        let paths = vec![Counts::default(); 1 + scenario.other_paths.len()];
         Self {
-            counts: Counts::default(),
+            scenario,
+            numbers: vec![None; paths.len()],
+            counts: vec![paths; scenario.proxies as usize],
             limit: None,
-            counters: (scenario.proxies * scenario.routes).into(),
-            objective: scenario.objective,
-            step_length,
-            timeout_steps: (scenario.caller_timeout / step_length).round() as usize,
-            waiting: VecDeque::new(),
-            oldest_step: 0,
-            reloaded_at: 0,
-            in_flight: 0,
-            tokens: 0.0,
+            counters: vec![FRESH_COUNTER; scenario.counters() as usize],
+            unanswered: VecDeque::new(),
+            oldest: 0,
+            first_since_reload: 0,
         }
     }
 
     /// Any change of limit or endpoints rebuilds the limiter.
-    pub fn reload(&mut self, step: usize) {
-        (self.reloaded_at, self.in_flight, self.tokens) = (step, 0, f64::INFINITY);
+    pub fn reload(&mut self) {
+        self.counters.fill(FRESH_COUNTER);
+        self.first_since_reload = self.oldest + self.unanswered.len();
     }
 
-    /// Takes one step's arrivals, and returns how many go on to the pods.
-    pub fn admit(&mut self, arrivals: u32, has_route: bool) -> u32 {
-        let room = match self
-            .limit
-            .map(|limit| (limit.kind, f64::from(limit.per_counter) * self.counters))
-        {
-            _ if !has_route => 0.0,
-            None => f64::INFINITY,
-            Some((LimitKind::Concurrency, cap)) => cap - f64::from(self.in_flight),
+    /// How many ways a request can come: by any route of any proxy.
+    pub fn entrances(&self) -> u32 {
+        self.scenario.proxies * self.scenario.routes
+    }
+
+    /// Gives how many of the requests go on to the pods, and their id.
+    pub fn admit(&mut self, requests: Requests, entrance: u32) -> (u32, RequestId) {
+        let proxy = (entrance % self.scenario.proxies) as usize;
+        let path = requests.path * usize::from(self.scenario.limit_by_path);
+        let index = path * self.entrances() as usize + entrance as usize;
+        let counter = &mut self.counters[index];
+        let own = self.numbers[requests.path];
+        let room = match (self.limit).map(|it| (it.kind, own.unwrap_or(it.per_counter))) {
+            None => u32::MAX,
+            Some((LimitKind::Concurrency, cap)) => cap.saturating_sub(counter.in_flight),
             Some((LimitKind::Rate, rate)) => {
-                self.tokens = (self.tokens + rate * self.step_length)
-                    .min((rate / 2.0).max(self.counters) + 1.0);
-                self.tokens
+                let earned = f64::from(rate) * (requests.sent - counter.filled_at);
+                counter.tokens = (counter.tokens + earned).min(rate.div_ceil(2).into());
+                counter.filled_at = requests.sent;
+                counter.tokens as u32
             }
         };
-        let admitted = arrivals.min(room as u32);
-        let refused = if has_route {
-            &mut self.counts.rejected
-        } else {
-            &mut self.counts.unrouted
-        };
-        *refused += f64::from(arrivals - admitted);
-        self.tokens -= f64::from(admitted);
-        self.in_flight += admitted;
-        self.waiting.push_back(admitted);
-        admitted
-    }
-
-    /// A pod has finished some requests. Their callers may have left long ago.
-    pub fn answer(&mut self, batch: Batch, step: usize) {
-        let Some(index) = batch.step.checked_sub(self.oldest_step) else {
-            return;
-        };
-        self.waiting[index] -= batch.count;
-        let latency = (step - batch.step) as f64 * self.step_length;
-        let outcome = if latency <= self.objective {
-            &mut self.counts.good
-        } else {
-            &mut self.counts.slow
-        };
-        *outcome += f64::from(batch.count);
-        self.end(batch, latency);
-    }
-
-    pub fn time_out(&mut self) {
-        while self.waiting.len() > self.timeout_steps {
-            let count = self.waiting.pop_front().unwrap_or(0);
-            self.counts.abandoned += f64::from(count);
-            self.end(
-                Batch {
-                    step: self.oldest_step,
-                    count,
-                },
-                self.timeout_steps as f64 * self.step_length,
-            );
-            self.oldest_step += 1;
+        let count = requests.count.min(room);
+        counter.tokens -= f64::from(count);
+        counter.in_flight += count;
+        self.counts[proxy][requests.path].rejected += f64::from(requests.count - count);
+        let id = self.oldest + self.unanswered.len();
+        if count > 0 {
+            self.unanswered.push_back(Unanswered {
+                requests: Requests { count, ..requests },
+                proxy,
+                counter: index,
+            });
         }
+        (count, id)
     }
 
-    fn end(&mut self, batch: Batch, latency: Seconds) {
-        self.counts.latency_sum += f64::from(batch.count) * latency;
-        if batch.step >= self.reloaded_at {
-            self.in_flight -= batch.count;
+    /// The requests that have waited longest, and when their callers will leave.
+    pub fn next_timeout(&self) -> Option<(UnixTime, RequestId, u32)> {
+        let Requests { sent, count, .. } = self.unanswered.front()?.requests;
+        Some((sent + self.scenario.caller_timeout, self.oldest, count))
+    }
+
+    /// Ends `count` of some requests, and gives them, unless their callers have left.
+    pub fn end(
+        &mut self,
+        (id, count): (RequestId, u32),
+        is_served: bool,
+        now: UnixTime,
+    ) -> Option<Requests> {
+        let entry = &mut self.unanswered[id.checked_sub(self.oldest)?];
+        entry.requests.count -= count;
+        let ended = Requests {
+            count,
+            ..entry.requests
+        };
+        let counts = &mut self.counts[entry.proxy][ended.path];
+        counts.admitted += f64::from(count);
+        counts.served += f64::from(count * u32::from(is_served));
+        counts.late += f64::from(count * u32::from(now - ended.sent > self.scenario.objective));
+        counts.seconds += f64::from(count) * (now - ended.sent);
+        if id >= self.first_since_reload {
+            self.counters[entry.counter].in_flight -= count;
         }
+        while (self.unanswered.pop_front_if(|it| it.requests.count == 0)).is_some() {
+            self.oldest += 1;
+        }
+        Some(ended)
+    }
+
+    /// Requests that have ended at any proxy, in any way.
+    pub fn offered(&self) -> f64 {
+        let counts = self.counts.iter().flatten();
+        counts.map(|it| it.admitted + it.rejected).sum()
     }
 }

@@ -1,209 +1,350 @@
-//! Callers, the proxy, the pods and Prometheus, moved forward together.
+//! Callers, the proxies and the pods, moved forward together from one event to the next.
 
-use std::collections::VecDeque;
+use std::{cmp::Ordering, collections::BinaryHeap, mem};
 
-use super::monitor::Monitor;
-use super::pod::{SimulatedPod, Workshop};
-use super::proxy::{Batch, Counts, Proxy};
-use super::{Scenario, chance};
-use crate::decide::{Fleet, Gate, Limit, Observation, Pod, PodState, Seconds};
+use fastrand::Rng;
 
-/// The age of the first pods when the scenario starts.
-const LONG_AGO: Seconds = -3600.0;
+use super::autoscaler::SimulatedHpa;
+use super::callers::{Callers, Requests};
+use super::chance::Stream;
+use super::dependency::Dependency;
+use super::deployment::Deployment;
+use super::outcome::{PoolTotals, Totals};
+use super::pool::{Queue, Work};
+use super::proxy::{Proxies, RequestId};
+use super::scenario::{Path, START, Scenario, WorkSource};
+use crate::policy::{Limit, RouteLimits, Seconds, UnixTime};
+
+const NEVER: UnixTime = UnixTime::from_secs(f64::INFINITY);
+/// A batch is shared out among pods, unless it takes only one in this many of a pod's threads.
+const SMALL_BATCH: u32 = 16;
+/// In a pool with more threads than this, calls end on a grid of this many to the call. Threads
+/// that are freed together take up work together, so batches do not split without end.
+const GRID: u32 = 64;
+
+/// Work that holds threads until a known moment.
+struct Running {
+    until: UnixTime,
+    /// The pod's number, and how often it had been restarted.
+    container: (u32, u32),
+    work: Work,
+}
+
+impl Ord for Running {
+    /// The first to end is the greatest.
+    fn cmp(&self, other: &Self) -> Ordering {
+        (other.until.total_cmp(&self.until)).then(other.container.0.cmp(&self.container.0))
+    }
+}
+
+impl PartialOrd for Running {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Running {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Running {}
 
 pub struct World<'a> {
-    scenario: &'a Scenario,
-    step: usize,
-    steps_per_second: usize,
-    proxy: Proxy,
-    pods: Vec<SimulatedPod>,
-    pods_made: u32,
-    next_pod: usize,
-    workshop: Workshop<'a>,
-    monitor: Monitor,
-    /// The operator's last write, which the proxy takes a second to load.
-    written_limit: Option<Limit>,
-    retries_per_second: f64,
-    /// Requests that were not retries.
-    pub requests: f64,
+    pub scenario: &'a Scenario,
+    pub now: UnixTime,
+    pub deployment: Deployment<'a>,
+    pub hpa: Option<SimulatedHpa>,
+    pub proxies: Proxies<'a>,
+    /// The last limit written, which the proxies take a second to load.
+    pub written_limit: Option<Limit>,
+    /// The numbers that replace its own, by path.
+    pub written_numbers: RouteLimits,
+    /// Jobs that wait to be pulled.
+    pub broker: Queue,
+    pub paths: Vec<Path>,
+    callers: Callers<'a>,
+    dependency: Option<Dependency>,
+    running: BinaryHeap<Running>,
+    /// The ready pods: each one's position in the deployment, and its number.
+    endpoints: Vec<(usize, u32)>,
+    next_endpoint: usize,
+    balancer: Rng,
+    /// The scenario's values in the present second. Calls and traffic are by path.
+    calls: Vec<Seconds>,
+    node_cpu: f64,
+    traffic: Vec<Totals>,
 }
 
 impl<'a> World<'a> {
     pub fn new(scenario: &'a Scenario) -> Self {
-        // No answer comes in less than a step, so calls under 20 ms look slower than they are.
-        let quickest = scenario.call.values().fold(f64::INFINITY, f64::min);
-        let steps_per_second = (2.0 / quickest).ceil().clamp(10.0, 50.0);
-        let step_length = steps_per_second.recip();
-        let mut world = Self {
+        let paths = scenario.paths();
+        Self {
             scenario,
-            step: 0,
-            steps_per_second: steps_per_second as usize,
-            proxy: Proxy::new(scenario, step_length),
-            pods: Vec::new(),
-            pods_made: 0,
-            next_pod: 0,
-            workshop: Workshop {
-                scenario,
-                step_length,
-                call: scenario.call.at(0.0),
-                dependency_free_at: 0.0,
-                finishing: VecDeque::new(),
-                random: fastrand::Rng::with_seed(scenario.seed),
-            },
-            monitor: Monitor::new(scenario, 0.0),
+            now: START,
+            deployment: Deployment::new(scenario),
+            hpa: SimulatedHpa::of(scenario),
+            proxies: Proxies::new(scenario),
             written_limit: None,
-            retries_per_second: 0.0,
-            requests: 0.0,
+            written_numbers: RouteLimits::new(),
+            broker: Queue::default(),
+            callers: Callers::new(scenario),
+            dependency: scenario.dependency_connections.map(Dependency::new),
+            running: BinaryHeap::new(),
+            endpoints: (0..scenario.replicas as usize).zip(1..).collect(),
+            next_endpoint: 0,
+            balancer: Stream::Balancing.seeded(scenario.seed),
+            calls: vec![0.0; paths.len()],
+            node_cpu: 1.0,
+            traffic: vec![Totals::default(); paths.len()],
+            paths,
+        }
+    }
+
+    /// With no ready pod, the proxy drops the route.
+    pub fn has_route(&self) -> bool {
+        !self.endpoints.is_empty()
+    }
+
+    pub fn pools(&self) -> PoolTotals {
+        let mut sum = PoolTotals {
+            queued: self.broker.length(),
+            ..PoolTotals::default()
         };
-        (0..scenario.replicas).for_each(|_| world.add_pod(PodState::Ready, LONG_AGO));
-        world
-    }
-
-    pub fn now(&self) -> Seconds {
-        self.step as f64 / self.steps_per_second as f64
-    }
-
-    pub fn counts(&self) -> Counts {
-        self.proxy.counts
-    }
-
-    pub fn observe(&self) -> Observation {
-        let pods = self.pods.iter().map(|pod| Pod {
-            name: pod.name.clone(),
-            state: pod.state,
-            since: pod.since,
-        });
-        Observation {
-            readings: self.monitor.readings.clone(),
-            fleet: Fleet {
-                wanted: self.pods.len() as u32,
-                resting: self.scenario.replicas,
-                autoscaler: None,
-                rolling_out: false,
-                pods: pods.collect(),
-            },
-            gate: Some(Gate {
-                in_force: self.written_limit,
-                counters_per_proxy: 1,
-                per_pod: false,
-                only: None,
-                write_gap: 0.0,
-            }),
-            enforcing: true,
+        for pod in self.deployment.staying() {
+            sum.queued += pod.pool.queue.length();
+            sum.deadlocked += u32::from(pod.pool.is_deadlocked);
+            if pod.is_ready() {
+                sum.ready += 1;
+                sum.slots += pod.pool.slots;
+                sum.threads += pod.pool.threads();
+                sum.busy += pod.pool.busy;
+            }
         }
+        sum
     }
 
-    pub fn write_limit(&mut self, limit: Option<Limit>) {
-        self.written_limit = limit;
-    }
-
-    /// The newest pods go first, as they do in a ReplicaSet.
-    pub fn scale(&mut self, replicas: u32) {
-        while self.pods.len() < replicas as usize {
-            self.add_pod(PodState::Starting, self.now());
+    /// Gives the second's traffic, by path.
+    pub fn run_one_second(&mut self) -> Vec<Totals> {
+        let start = self.now;
+        self.calls = self.paths.iter().map(|it| it.call.at(start)).collect();
+        self.node_cpu = self.scenario.node_cpu.at(start);
+        for requests in self.callers.arrivals(&self.paths, start) {
+            self.advance(requests.sent);
+            let (traffic, count) = (&mut self.traffic[requests.path], f64::from(requests.count));
+            traffic.requests += count;
+            if requests.cost * self.calls[requests.path] <= self.scenario.objective {
+                traffic.attainable += count;
+            }
+            self.send(requests);
         }
-        if self
-            .pods
-            .drain(replicas as usize..)
-            .any(|pod| pod.state == PodState::Ready)
+        self.advance(start + 1.0);
+        self.update_cluster();
+        mem::replace(&mut self.traffic, vec![Totals::default(); self.paths.len()])
+    }
+
+    /// Stops the load, and gives the outcomes of the requests that were under way.
+    pub fn drain(mut self) -> Vec<Totals> {
+        self.advance(self.now + self.scenario.caller_timeout);
+        while let Some((at, ..)) = self.proxies.next_timeout() {
+            self.advance(at);
+        }
+        self.traffic
+    }
+
+    fn update_cluster(&mut self) {
+        let now = self.now;
+        if let Some(hpa) = &mut self.hpa
+            && let Some(wanted) = hpa.sync(&self.deployment, self.proxies.offered(), now)
         {
-            self.proxy.reload(self.step);
+            self.deployment.wanted = wanted;
         }
-    }
-
-    fn add_pod(&mut self, state: PodState, since: Seconds) {
-        self.pods_made += 1;
-        self.pods.push(SimulatedPod::new(
-            format!("pod-{}", self.pods_made),
-            state,
-            since,
-            self.scenario,
-        ));
-    }
-
-    pub fn run_one_second(&mut self) {
-        let before = self.proxy.counts;
-        for _ in 0..self.steps_per_second {
-            self.run_one_step(self.scenario.load.at(self.now()));
+        for mut lost in self.deployment.end_second(now, self.mean_call()) {
+            while let Some(work) = lost.take(u32::MAX) {
+                self.end((work.id, work.count), false);
+            }
         }
-        let (now, call, counts) = (self.now(), self.workshop.call, self.proxy.counts);
-        let failures = |counts: Counts| counts.rejected + counts.abandoned + counts.unrouted;
-        self.retries_per_second = (failures(counts) - failures(before)) * self.scenario.retry_share;
-
-        let mut reload = self.proxy.limit != self.written_limit;
-        self.proxy.limit = self.written_limit;
-        for pod in &mut self.pods {
-            reload |= pod.probe(now, call, self.scenario);
-            self.monitor.scrape_pod(pod, call, self.scenario, now);
-        }
-        if reload {
-            self.proxy.reload(self.step);
-        }
-        self.monitor
-            .scrape_proxy(counts, self.ready_pods() > 0, self.scenario, now);
-    }
-
-    /// Stops the load, and waits until every request has an outcome.
-    pub fn drain(mut self) -> Counts {
-        let end = self.now() + self.scenario.caller_timeout + 1.0;
-        self.retries_per_second = 0.0;
-        while self.now() < end {
-            self.run_one_step(0.0);
-        }
-        self.proxy.counts
-    }
-
-    fn ready_pods(&self) -> u32 {
-        self.pods
+        let pods = self.deployment.pods.iter().enumerate();
+        let ready = pods.filter(|(_, pod)| pod.is_ready());
+        let ready: Vec<_> = ready.map(|(index, pod)| (index, pod.number)).collect();
+        let is_same = (ready.iter().map(|it| it.1)).eq(self.endpoints.iter().map(|it| it.1));
+        let numbers = self
+            .paths
             .iter()
-            .filter(|pod| pod.state == PodState::Ready)
-            .count() as u32
+            .map(|it| self.written_numbers.get(&it.path).copied());
+        let numbers: Vec<_> = numbers.collect();
+        if !is_same || self.proxies.limit != self.written_limit || self.proxies.numbers != numbers {
+            (self.proxies.limit, self.proxies.numbers) = (self.written_limit, numbers);
+            self.proxies.reload();
+        }
+        self.endpoints = ready;
+        (0..self.deployment.pods.len()).for_each(|pod| self.start_work(pod));
     }
 
-    fn run_one_step(&mut self, load: f64) {
-        let now = self.now();
-        let step_length = self.workshop.step_length;
-        self.workshop.call = self.scenario.call.at(now);
-        for batch in self.workshop.finishing.pop_front().unwrap_or_default() {
-            self.proxy.answer(batch, self.step);
+    fn mean_call(&self) -> Seconds {
+        let loads = || self.paths.iter().map(|path| path.load.at(self.now));
+        let work: f64 = loads()
+            .zip(&self.calls)
+            .map(|(load, call)| load * call)
+            .sum();
+        match loads().sum::<f64>() {
+            0.0 => self.calls[0],
+            load => work / load,
         }
-        self.proxy.time_out();
+    }
 
-        let requests = chance::arrivals(load * step_length, &mut self.workshop.random);
-        let retries = chance::arrivals(
-            self.retries_per_second * step_length,
-            &mut self.workshop.random,
+    /// Plays every answer, time-out and retry up to a moment.
+    fn advance(&mut self, until: UnixTime) {
+        loop {
+            let answer = self.running.peek().map_or(NEVER, |running| running.until);
+            let timeout = self.proxies.next_timeout();
+            let retry = self.callers.next_retry().unwrap_or(NEVER);
+            let next = answer.min(retry).min(timeout.map_or(NEVER, |it| it.0));
+            if next > until {
+                self.now = until;
+                return;
+            }
+            self.now = next;
+            if next == answer {
+                self.finish_work();
+            } else if let Some((_, id, count)) = timeout.filter(|it| it.0 == next) {
+                self.end((id, count), false);
+            } else if let Some(requests) = self.callers.take_retry() {
+                self.send(requests);
+            }
+        }
+    }
+
+    /// Each request comes by a random route of a random proxy.
+    fn send(&mut self, requests: Requests) {
+        if !self.has_route() && self.scenario.work_from != WorkSource::Pull {
+            self.traffic[requests.path].failed += f64::from(requests.count);
+            return self.callers.note_failure(requests, self.now);
+        }
+        let entrances = self.proxies.entrances();
+        let (first, parts) = (
+            self.balancer.u32(..entrances),
+            entrances.min(requests.count),
         );
-        self.requests += f64::from(requests);
-        let ready = self.ready_pods();
-        let admitted = self.proxy.admit(requests + retries, ready > 0);
-        if admitted > 0 {
-            self.deal(admitted, ready);
-        }
-        for pod in &mut self.pods {
-            pod.work(now, &mut self.workshop);
-        }
-        self.step += 1;
-    }
-
-    /// Round robin, which knows nothing of how busy a pod is.
-    fn deal(&mut self, admitted: u32, ready: u32) {
-        let first = (self.next_pod % ready as usize) as u32;
-        for (pod, place) in self
-            .pods
-            .iter_mut()
-            .filter(|pod| pod.state == PodState::Ready)
-            .zip(0..)
-        {
-            let turn = (place + ready - first) % ready;
-            let count = admitted / ready + u32::from(turn < admitted % ready);
-            if count > 0 {
-                pod.receive(Batch {
-                    step: self.step,
-                    count,
+        for part in 0..parts {
+            let count = (requests.count + part) / parts;
+            let entrance = (first + part) % entrances;
+            let (admitted, id) = self.proxies.admit(Requests { count, ..requests }, entrance);
+            if admitted < count {
+                let count = count - admitted;
+                self.traffic[requests.path].rejected += f64::from(count);
+                self.callers
+                    .note_failure(Requests { count, ..requests }, self.now);
+            }
+            if admitted > 0 {
+                self.deal(Work {
+                    id,
+                    count: admitted,
+                    path: requests.path as u8,
+                    cost: requests.cost as f32,
                 });
             }
         }
-        self.next_pod = (first + admitted) as usize;
+    }
+
+    /// Round robin, which knows nothing of how busy a pod is.
+    fn deal(&mut self, work: Work) {
+        let ready = self.endpoints.len();
+        if self.scenario.work_from == WorkSource::Pull {
+            self.broker.add(work);
+            self.next_endpoint += 1;
+            for turn in self.next_endpoint..self.next_endpoint + ready {
+                self.start_work(self.endpoints[turn % ready].0);
+            }
+            return;
+        }
+        let small = (self.scenario.threads / SMALL_BATCH).max(1);
+        let parts = work.count.div_ceil(small).min(ready as u32);
+        // The larger parts come last, so the turn moves on by one more than was dealt.
+        self.next_endpoint +=
+            usize::from(ready > 1 && parts as usize == ready && work.count > parts);
+        for part in 0..parts {
+            self.next_endpoint = (self.next_endpoint + 1) % ready;
+            let (pod, count) = (
+                self.endpoints[self.next_endpoint].0,
+                (work.count + part) / parts,
+            );
+            (self.deployment.pods[pod].pool.queue).add(Work { count, ..work });
+            self.start_work(pod);
+        }
+    }
+
+    /// Starts all the work that a pod has threads for.
+    fn start_work(&mut self, pod: usize) {
+        let (pod, scenario, now) = (&mut self.deployment.pods[pod], self.scenario, self.now);
+        loop {
+            if pod.is_ready()
+                && let Some(job) = self.broker.take(pod.pool.room())
+            {
+                pod.pool.queue.add(job);
+            }
+            let Some(work) = pod.pool.take_up(now) else {
+                return;
+            };
+            let usual = self.calls[usize::from(work.path)];
+            let (mut call, slots) = (usual * f64::from(work.cost), f64::from(pod.pool.slots));
+            pod.cpu_seconds += f64::from(work.count) * call * scenario.cpu_when_full / slots;
+            let cpu_wanted = scenario.cpu_when_full * f64::from(pod.pool.busy) / slots;
+            call *= (cpu_wanted / self.node_cpu).max(1.0);
+
+            let (container, is_main) = ((pod.number, pod.restarts), work.path == 0);
+            let mut until = now + call;
+            if let Some(stuck) = scenario.stuck_pod.filter(|stuck| stuck.contains(now))
+                && is_main
+                && container == (1, 0)
+            {
+                until = until.max(START + stuck.1);
+            } else if pod.pool.is_deadlocked && is_main {
+                until = START + 2.0 * scenario.duration + scenario.caller_timeout;
+            } else if let Some(dependency) = self.dependency.as_mut().filter(|_| is_main) {
+                until += dependency.call(work.count, call, now);
+            }
+            if pod.pool.slots > GRID {
+                let grid = usual / f64::from(GRID);
+                until = now.max(START + ((until - START) / grid).round() * grid);
+            }
+            self.running.push(Running {
+                until,
+                container,
+                work,
+            });
+        }
+    }
+
+    fn finish_work(&mut self) {
+        let Some(done) = self.running.pop() else {
+            return;
+        };
+        let (pods, (number, restarts)) = (&mut self.deployment.pods, done.container);
+        let pod = pods.binary_search_by_key(&number, |pod| pod.number).ok();
+        let pod = pod.filter(|pod| pods[*pod].restarts == restarts);
+        self.end((done.work.id, done.work.count), pod.is_some());
+        let Some(pod) = pod else { return };
+        self.deployment.pods[pod].pool.finish(done.work.count);
+        if self.running.peek() != Some(&done) {
+            self.start_work(pod);
+        }
+    }
+
+    fn end(&mut self, requests: (RequestId, u32), is_served: bool) {
+        let Some(ended) = self.proxies.end(requests, is_served, self.now) else {
+            return;
+        };
+        let (traffic, count) = (&mut self.traffic[ended.path], f64::from(ended.count));
+        traffic.latency_sum += count * (self.now - ended.sent);
+        if !is_served {
+            traffic.failed += count;
+            self.callers.note_failure(ended, self.now);
+        } else if self.now - ended.first_sent <= self.scenario.objective {
+            traffic.good += count;
+        } else {
+            traffic.slow += count;
+        }
     }
 }

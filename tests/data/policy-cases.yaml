@@ -102,6 +102,14 @@
   spec: {ingress: {provider: Traefik, targetRefs: [{kind: Service, name: a}, {kind: Ingress, name: a}]}}
   field: spec.ingress.targetRefs
   says: counted twice
+- name: one path twice
+  spec: {ingress: {provider: Traefik, targetRefs: [{kind: Ingress, name: a}], routes: [{path: /a}, {name: a}, {path: /a, priority: Low}]}}
+  field: spec.ingress.routes
+  says: listed twice
+- name: one rule twice
+  spec: {ingress: {provider: Traefik, targetRefs: [{kind: GRPCRoute, name: a}], routes: [{name: a}, {name: a}]}}
+  field: spec.ingress.routes
+  says: listed twice
 - name: EnvoyGateway on a Service
   spec: {ingress: {provider: EnvoyGateway, targetRefs: [{kind: Service, name: a}]}}
   field: spec.ingress.targetRefs
@@ -127,6 +135,62 @@
   field: spec.rateLimit.perClient
   says: set perClient to true
 - {name: Traefik for each client, spec: {rateLimit: {perClient: true}}, field: spec.rateLimit.perClient, says: remove perClient}
+
+# Percentiles
+- {name: a whole percentile, spec: {latencyPercentile: 95}}
+- {name: the highest percentile, spec: {latencyPercentile: 99.99}}
+- {name: a share for a percentile, spec: {latencyPercentile: 0.95}, field: spec.latencyPercentile, says: at least 50, server: greater than or equal to 50}
+- {name: every request, spec: {latencyPercentile: 100}, field: spec.latencyPercentile, says: at most 99.99, server: less than or equal to 99}
+- {name: a percentile by name, spec: {latencyPercentile: p95}, field: spec.latencyPercentile, says: must be a number, server: must be of type number}
+- name: a percentile with no histogram
+  spec: {latencyPercentile: 95, ingress: null, metrics: {queries: {latency: vector(1)}}}
+  field: spec.latencyPercentile
+  says: set latencyObjective and ingress
+
+# Routes
+- name: routes by path and by name
+  spec:
+    ingress:
+      provider: Traefik
+      targetRefs: &route [{kind: HTTPRoute, name: a}]
+      routes: [{path: /reports, latencyObjective: 20s, priority: Low}, {name: checkout, priority: High}]
+- name: nulls inside a route
+  spec: {ingress: {provider: Traefik, targetRefs: *route, routes: [{path: /a, name: null, priority: null}]}}
+- name: a route with no path or name
+  spec: {ingress: {provider: Traefik, targetRefs: *route, routes: [{priority: Low}]}}
+  field: spec.ingress.routes[0]
+  says: set either path
+- name: a route with both
+  spec: {ingress: {provider: Traefik, targetRefs: *route, routes: [{path: /a}, {path: /b, name: b}]}}
+  field: spec.ingress.routes[1]
+  says: set either path
+- name: an empty path
+  spec: {ingress: {provider: Traefik, targetRefs: *route, routes: [{path: ""}]}}
+  field: spec.ingress.routes[0].path
+  says: must not be empty
+  server: at least 1 chars
+- name: a route's objective with no unit
+  spec: {ingress: {provider: Traefik, targetRefs: *route, routes: [{path: /a, latencyObjective: "2"}]}}
+  field: spec.ingress.routes[0].latencyObjective
+  says: must be a duration
+- name: a misspelt priority
+  spec: {ingress: {provider: Traefik, targetRefs: *route, routes: [{path: /a, priority: low}]}}
+  field: spec.ingress.routes[0].priority
+  says: did you mean Low
+  server: Unsupported value
+
+# Eviction and stacks
+- {name: an empty eviction, spec: {eviction: {}}}
+- {name: no evictions, spec: {eviction: {maxPerHour: 0}}, field: spec.eviction.maxPerHour, says: at least 1, server: greater than or equal to 1}
+- {name: too many evictions, spec: {eviction: {maxPerHour: 61}}, field: spec.eviction.maxPerHour, says: at most 60, server: less than or equal to 60}
+- {name: a switch for eviction, spec: {eviction: true}, field: spec.eviction, says: must be a mapping, server: must be of type object}
+- {name: stacks by number, spec: {runtime: DotNet, stacks: {port: 52323}}}
+- {name: stacks by name, spec: {runtime: Tomcat, stacks: {port: management}}}
+- {name: stacks with no runtime, spec: {stacks: {port: 52323}}, field: spec.stacks, says: set runtime}
+- {name: stacks with no port, spec: {runtime: DotNet, stacks: {}}, field: spec.stacks.port, says: is required, server: Required value}
+- {name: a port out of range, spec: {runtime: DotNet, stacks: {port: 65536}}, field: spec.stacks.port, says: at most 65535, server: less than or equal to 65535}
+- {name: a fraction for a port, spec: {runtime: DotNet, stacks: {port: 80.5}}, field: spec.stacks.port, says: a name or a whole number, server: must be of type}
+- {name: a path for stacks, spec: {runtime: DotNet, stacks: {port: 80, path: /admin}}, field: spec.stacks.path, says: unknown field}
 
 # Metrics
 - {name: a misspelt signal, spec: {metrics: {queries: {latncy: vector(1)}}}, field: spec.metrics.queries, says: "latncy is not a signal: use one of latency,"}

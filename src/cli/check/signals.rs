@@ -2,15 +2,12 @@
 
 use serde::Serialize;
 
-use crate::{
-    decide::{Reading, Sample},
-    observe::{Moment, RuntimeMetrics},
-    policy::{Problem, Signal},
-};
+use crate::metrics::{Moment, RuntimeMetrics};
+use crate::policy::{Problem, Reading, Reason, Sample, Signal};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Inspection {
+pub struct SignalReport {
     /// Why the operator would report `Ready=False`.
     pub problem: Option<Obstacle>,
     /// Found by their names, since no cluster is asked.
@@ -20,18 +17,18 @@ pub struct Inspection {
     pub runtime_family: Option<&'static str>,
     /// The source warned that an answer may be incomplete.
     pub partial: bool,
-    pub signals: Vec<Line>,
+    pub signals: Vec<SignalLine>,
 }
 
 #[derive(Serialize)]
 pub struct Obstacle {
-    pub reason: &'static str,
+    pub reason: Reason,
     pub message: String,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Line {
+pub struct SignalLine {
     pub signal: Signal,
     pub query: Option<String>,
     /// For the whole workload: a total of counts and rates, a mean of shares and times.
@@ -50,7 +47,7 @@ impl From<Problem> for Obstacle {
     }
 }
 
-impl From<Problem> for Inspection {
+impl From<Problem> for SignalReport {
     fn from(problem: Problem) -> Self {
         Self {
             problem: Some(problem.into()),
@@ -59,30 +56,30 @@ impl From<Problem> for Inspection {
     }
 }
 
-impl From<Moment> for Inspection {
+impl From<Moment> for SignalReport {
     fn from(moment: Moment) -> Self {
-        let readings = &moment.observed.readings;
+        let readings = &moment.measurements.readings;
         let lines = readings.signals.iter();
         let signals: Vec<_> = lines
             .map(|(signal, reading)| line(*signal, reading, &moment))
             .collect();
-        // With no samples the interval is only the observer's assumption.
+        // With no samples the interval is only the source's assumption.
         let has_samples = signals.iter().any(|line| line.value.is_some());
         Self {
             scrape_interval_seconds: has_samples.then_some(readings.interval),
             partial: readings.partial,
-            runtime_family: match moment.observed.runtime {
+            runtime_family: match moment.measurements.runtime {
                 Some(RuntimeMetrics::Found(family)) => Some(family),
                 Some(RuntimeMetrics::Missing(_)) | None => None,
             },
-            problem: moment.observed.problem.map(Obstacle::from),
+            problem: moment.measurements.problem.map(Obstacle::from),
             pods: moment.pods,
             signals,
         }
     }
 }
 
-fn line(signal: Signal, reading: &Reading, moment: &Moment) -> Line {
+fn line(signal: Signal, reading: &Reading, moment: &Moment) -> SignalLine {
     let samples: Vec<&Sample> = match reading {
         Reading::Whole(sample) => vec![sample],
         Reading::PerPod(pods) => pods.values().collect(),
@@ -91,10 +88,10 @@ fn line(signal: Signal, reading: &Reading, moment: &Moment) -> Line {
     let numbers = samples.iter().map(|sample| sample.value);
     let numbers: Vec<_> = numbers.filter(|value| value.is_finite()).collect();
     let total: f64 = numbers.iter().sum();
-    let value = match Unit::of(signal) {
+    let value = match SignalUnit::of(signal) {
         _ if numbers.is_empty() => None,
-        Unit::Seconds | Unit::Share => Some(total / numbers.len() as f64),
-        Unit::PerSecond | Unit::Count => Some(total),
+        SignalUnit::Seconds | SignalUnit::Share => Some(total / numbers.len() as f64),
+        SignalUnit::PerSecond | SignalUnit::Count => Some(total),
     };
     let why_empty = match (value, samples.first()) {
         (Some(_), _) => None,
@@ -102,15 +99,19 @@ fn line(signal: Signal, reading: &Reading, moment: &Moment) -> Line {
             Some("it reads NaN, as a mean does while nothing happens".into())
         }
         (None, Some(odd)) => Some(format!("it reads {}, which is not a number", odd.value)),
-        (None, None) => moment.observed.gaps.get(&signal).map(|why| why.to_string()),
+        (None, None) => moment
+            .measurements
+            .gaps
+            .get(&signal)
+            .map(|why| why.to_string()),
     };
     let ages = samples
         .iter()
         .map(|sample| (moment.at - sample.at).max(0.0));
-    Line {
+    SignalLine {
         signal,
         query: moment
-            .observed
+            .measurements
             .queries
             .get(&signal)
             .map(|query| query.to_string()),
@@ -121,19 +122,19 @@ fn line(signal: Signal, reading: &Reading, moment: &Moment) -> Line {
     }
 }
 
-pub enum Unit {
+pub enum SignalUnit {
     Seconds,
     Share,
     PerSecond,
     Count,
 }
 
-impl Unit {
+impl SignalUnit {
     pub fn of(signal: Signal) -> Self {
         use Signal::*;
         match signal {
             Latency | QueueWait => Self::Seconds,
-            Busy | Cpu | Memory | Up => Self::Share,
+            Busy | Cpu | Signal::CpuWait | Memory | Up => Self::Share,
             Offered | Admitted | Rejected | Unrouted | Served | Completed | OutboundCalls => {
                 Self::PerSecond
             }

@@ -2,14 +2,13 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::{
-    Checked, Report,
-    signals::{Inspection, Line, Unit},
-};
+use super::results::{CheckResults, Checked};
+use super::signals::{SignalLine, SignalReport, SignalUnit};
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, WARN};
+use crate::policy::{Reason, Signal};
 use crate::report::terminal::printable;
 
-impl Display for Report {
+impl Display for CheckResults {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         for checked in &self.policies {
             write!(f, "{checked}")?;
@@ -57,7 +56,17 @@ impl Display for Checked {
             writeln!(f, "  {}", printable(fault))?;
         }
         for warning in &self.warnings {
-            writeln!(f, "  {WARN}warning:{WARN:#} {warning}")?;
+            writeln!(f, "  {WARN}warning:{WARN:#} {}", printable(warning))?;
+        }
+        for source in &self.sources {
+            let signals: Vec<_> = source.signals.iter().map(Signal::to_string).collect();
+            let every = source.interval.iter().map(|it| format!(", every {it}"));
+            let every: String = every.collect();
+            let heading = format!("  From {:?}{every}: {}", source.source, signals.join(", "));
+            writeln!(f, "{}", heading.trim_end())?;
+            if let Some(message) = &source.message {
+                writeln!(f, "    {DIM}{}{DIM:#}", printable(message))?;
+            }
         }
         match &self.inspection {
             Some(inspection) => writeln!(f, "{inspection}"),
@@ -66,13 +75,18 @@ impl Display for Checked {
     }
 }
 
-impl Display for Inspection {
+impl Display for SignalReport {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         // A source that is down fails every signal alike, and the problem says so once.
-        let is_down = self
-            .problem
-            .iter()
-            .any(|problem| problem.reason.starts_with("Source"));
+        let is_down = self.problem.iter().any(|problem| {
+            matches!(
+                problem.reason,
+                Reason::SourceNotFound
+                    | Reason::SourceNotAllowed
+                    | Reason::SourceUnavailable
+                    | Reason::SourceUnauthorized
+            )
+        });
         if !is_down && !self.signals.is_empty() {
             write!(f, "  Pods found: {}", self.pods.len())?;
             if let Some(interval) = self.scrape_interval_seconds {
@@ -107,14 +121,14 @@ impl Display for Inspection {
     }
 }
 
-fn write_line(f: &mut Formatter<'_>, line: &Line, pods: usize) -> Result {
+fn write_line(f: &mut Formatter<'_>, line: &SignalLine, pods: usize) -> Result {
     write!(f, "  {:<18}", line.signal.to_string())?;
     if let (Some(value), Some(age)) = (line.value, line.age_seconds) {
-        let value = match Unit::of(line.signal) {
-            Unit::Seconds => format!("{value:.3} s"),
-            Unit::Share => format!("{:.0}%", 100.0 * value),
-            Unit::PerSecond => format!("{value:.1}/s"),
-            Unit::Count => format!("{value:.0}"),
+        let value = match SignalUnit::of(line.signal) {
+            SignalUnit::Seconds => format!("{value:.3} s"),
+            SignalUnit::Share => format!("{:.0}%", 100.0 * value),
+            SignalUnit::PerSecond => format!("{value:.1}/s"),
+            SignalUnit::Count => format!("{value:.0}"),
         };
         let age = format!("{age:.0} s");
         let coverage = line

@@ -1,42 +1,45 @@
 //! `unstarve explain`
 
+mod episodes;
+mod fleet;
+mod freshness;
 mod status;
 
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
-use kube::{Api, ResourceExt, core::DeserializeGuard};
-use serde::Deserialize;
+use anyhow::{Context, bail, ensure};
+use kube::{
+    Api, ResourceExt,
+    core::{ApiResource, DynamicObject},
+};
 use serde_json::json;
 
-use super::{
-    flags::{KubeArgs, PrometheusArgs},
-    replay::{
-        past::Past,
-        when::{self, When},
-    },
-    reporting::{ReportArgs, full_name},
-};
-use crate::{
-    decide::{Record, Seconds, Settings},
-    observe::{self, PolicyKey},
-    policy::{LimitWhen, StarvationPolicy, Verdict},
-    report::{
-        Ceiling, Point, Report,
-        advice::{Facts, advise},
-    },
-};
+use super::flags::{KubeArgs, PrometheusArgs};
+use super::progress;
+use super::replay::past::Past;
+use super::replay::when::{self, TimeArg};
+use super::reporting::{ReportArgs, full_name};
+use crate::decide::Settings;
+use crate::decide::law::Record;
+use crate::metrics;
+use crate::policy::{LimitWhen, PolicyKey, PolicyStatus, StarvationPolicy, UnixTime, Verdict};
+use crate::report::advice::{Facts, advise};
+use crate::report::{LimitTotal, Point, Report};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  unstarve explain -A
   unstarve explain orders -n shop
   unstarve explain orders -n shop --prometheus-url http://localhost:9090 --html orders.html")]
 pub struct Args {
-    /// The StarvationPolicy
-    name: String,
+    /// The StarvationPolicy [default: a line for each in the namespace, the worst first]
+    name: Option<String>,
+    /// A line for each policy in every namespace, the worst first
+    #[arg(short = 'A', long, conflicts_with_all = ["name", "namespace"])]
+    all_namespaces: bool,
     /// With a Prometheus, how far back to look: a span such as 90m or 7d, or an RFC 3339 time
-    #[arg(long, value_name = "TIME", default_value = "3h", value_parser = When::parse)]
-    since: When,
+    #[arg(long, value_name = "TIME", default_value = "3h", value_parser = TimeArg::parse)]
+    since: TimeArg,
     #[command(flatten)]
     report: ReportArgs,
     #[command(flatten)]
@@ -46,27 +49,37 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (from, now) = when::range(args.since, When::Ago(0.0))?;
-    let policy = fetch(args.kube.client().await?, &args.name).await?;
+    let (from, now) = when::range(args.since, TimeArg::Ago(0.0))?;
+    let Some(name) = &args.name else {
+        ensure!(
+            args.report.html.is_none() && !args.prometheus.is_given(),
+            "--html and a Prometheus are for one policy: name it"
+        );
+        let client = args.kube.client().await?;
+        return fleet::run(&client, args.all_namespaces, args.report.output.output).await;
+    };
+    let client = args.kube.client().await?;
+    let policy = fetch(client.clone(), name).await?;
     let name = full_name(&policy);
     let Some(status) = &policy.status else {
         bail!("{name} has no status yet: is the operator running, and watching that namespace?");
     };
+    let stale = freshness::staleness(status, now, freshness::policies_in(&client).await);
     let mut report = Report {
         title: name,
-        verdict: Some(status.verdict),
-        summary: status.message.clone(),
+        verdict: Some(stale.map_or(status.verdict, |_| Verdict::Unknown)),
+        summary: freshness::message(status, stale),
         table: status::table(&policy, status, now),
+        routes: status::routes(status),
+        runtime: policy.spec.runtime,
+        deeds: episodes::deeds(status),
         until: now,
         latency_objective: Settings::from(&policy.spec).latency_objective,
-        notes: status::notes(&policy, status, now),
+        notes: status::notes(&policy, status),
         ..Report::default()
     };
-    let record = Option::<Record>::deserialize(&status.record).unwrap_or_else(|error| {
-        (report.notes).push(format!("The stored episodes cannot be read: {error}"));
-        None
-    });
-    let record = record.unwrap_or_default();
+    let record = Record::read(&status.record);
+    report.episodes = episodes::episodes(status, &record);
 
     let history = if args.prometheus.is_given() {
         add_history(&mut report, &args.prometheus, &policy, from).await
@@ -80,22 +93,28 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let limit = policy.spec.rate_limit.as_ref();
     report.advice = advise(&Facts {
         runtime: policy.spec.runtime,
-        verdict: status.verdict,
-        capacity: record.capacity,
+        verdict: report.verdict.unwrap_or_default(),
+        capacity: record.capacity(),
         replicas: status::resting_replicas(status),
         limit_stands: limit.is_some_and(|limit| limit.when == LimitWhen::Always),
-        episodes: &record.episodes,
+        episodes: &report.episodes,
         points: &report.timeline.points,
-        latest: Some(status::latest(status)),
+        latest: stale.is_none().then(|| status::latest(status)),
+        namespace: policy.metadata.namespace.as_deref(),
+        eviction: episodes::eviction(&policy, status),
+        takes_stacks: policy.spec.stacks.is_some(),
     });
-    report.episodes = record.episodes;
     let head = json!({
         "namespace": policy.metadata.namespace,
         "name": policy.metadata.name,
         "verdict": status.verdict,
         "message": status.message,
         "updatedAt": status.updated_at,
+        "stale": stale.is_some(),
         "conditions": status.conditions,
+        "mode": status.mode.unwrap_or(policy.spec.mode),
+        "routes": status.routes,
+        "replicas": status.replicas,
         "desiredReplicas": status.desired_replicas,
         "limit": status.limit,
         "capacity": status.capacity,
@@ -109,10 +128,16 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn fetch(client: kube::Client, name: &str) -> anyhow::Result<StarvationPolicy> {
     let namespace = client.default_namespace().to_owned();
-    let api = Api::<DeserializeGuard<StarvationPolicy>>::default_namespaced(client);
+    let resource = ApiResource::erase::<StarvationPolicy>(&());
+    let api = Api::<DynamicObject>::default_namespaced_with(client, &resource);
     let context = || format!("cannot read the policy {namespace}/{name}");
-    if let Some(policy) = api.get_opt(name).await.with_context(context)? {
-        return policy.0.with_context(context);
+    if let Some(mut object) = api.get_opt(name).await.with_context(context)? {
+        // A later release may have written the status.
+        let status = object.data["status"].take();
+        let mut policy: StarvationPolicy =
+            serde_json::from_value(json!(object)).with_context(context)?;
+        policy.status = status.is_object().then(|| PolicyStatus::read(&status));
+        return Ok(policy);
     }
     match api.list_metadata(&Default::default()).await {
         Err(kube::Error::Api(status)) if status.is_not_found() => {
@@ -132,14 +157,15 @@ async fn add_history(
     report: &mut Report,
     prometheus: &PrometheusArgs,
     policy: &StarvationPolicy,
-    from: Seconds,
+    from: UnixTime,
 ) -> anyhow::Result<()> {
     let source = prometheus.source_for(policy)?;
-    let past = Past::replay(&source, policy, from, report.until).await?;
+    let progress = progress::bar((report.until - from) as u64, "Reading");
+    let past = Past::replay(&source, policy, &[], (from, report.until), &progress).await?;
     if let Some(cause) = past.wholly_blind() {
         bail!("{cause}");
     }
-    let journal = observe::journal(&source, &PolicyKey::of(policy), from, report.until).await?;
+    let journal = metrics::journal(&source, &PolicyKey::of(policy), from, report.until).await?;
     if journal.is_empty() {
         let note = "This Prometheus does not hold the operator's own metrics, so past limits are \
                     not shown, and past verdicts are worked out afresh.";
@@ -149,7 +175,7 @@ async fn add_history(
         let entry = journal.at(point.at);
         Point {
             verdict: entry.verdict.unwrap_or(point.verdict),
-            limit: entry.limit.map(|(kind, total)| Ceiling { kind, total }),
+            limit: entry.limit.map(|(kind, total)| LimitTotal { kind, total }),
             proposed_replicas: None,
             proposed_limit: None,
             ..*point

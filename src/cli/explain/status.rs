@@ -1,25 +1,34 @@
 //! A policy's status, for a person.
 
-use crate::{
-    decide::{Seconds, Vitals},
-    policy::{Mode, PolicyStatus, StarvationPolicy},
-    report::{Point, Table, units},
-};
+use super::freshness::age;
+use crate::decide::law::Vitals;
+use crate::policy::{Mode, PolicyStatus, RouteStatus, StarvationPolicy, UnixTime};
+use crate::report::{Column, Point, Table, Words, units};
 
-/// Even a calm policy's status is refreshed more often than this.
-const STALE_AFTER: Seconds = 20.0 * 60.0;
-
-pub fn table(policy: &StarvationPolicy, status: &PolicyStatus, now: Seconds) -> Table {
+pub fn table(policy: &StarvationPolicy, status: &PolicyStatus, now: UnixTime) -> Table {
     let spec = &policy.spec;
     let vital = |name: &str, format: fn(f64) -> String, words: &str| {
         let value = status.vitals.get(name)?;
-        Some(words.replace("{}", &format(*value)))
+        Some(
+            Words::of(spec.runtime)
+                .spell(words)
+                .replace("{}", &format(*value)),
+        )
     };
     let some = |name: &str, format, words| {
         vital(name, format, words).filter(|_| status.vitals[name] > 0.0)
     };
+    let is_observed = status.mode.unwrap_or(spec.mode) == Mode::Observe;
+    let replicas = match (status.replicas, status.desired_replicas) {
+        (Some(set), Some(desired)) if is_observed && set != desired => {
+            Some(format!("{set} set, {desired} proposed"))
+        }
+        (None, Some(desired)) if is_observed => Some(format!("{desired} proposed")),
+        (set, desired) => desired.or(set).map(|count| format!("{count} wanted")),
+    };
     let mode = match spec.mode {
         _ if spec.suspend => "suspended",
+        Mode::Enforce if is_observed => "only observed, as the operator has enforce: false",
         Mode::Observe => "only observed",
         Mode::Enforce => "enforced",
     };
@@ -69,7 +78,7 @@ pub fn table(policy: &StarvationPolicy, status: &PolicyStatus, now: Seconds) -> 
         (
             "Replicas",
             vec![
-                status.desired_replicas.map(|n| format!("{n} wanted")),
+                replicas,
                 vital("readyPods", units::number, "{} ready"),
                 some("silentPods", units::number, "{} silent"),
             ],
@@ -100,12 +109,19 @@ pub fn table(policy: &StarvationPolicy, status: &PolicyStatus, now: Seconds) -> 
     }
 }
 
-pub fn notes(policy: &StarvationPolicy, status: &PolicyStatus, now: Seconds) -> Vec<String> {
-    let mut notes = Vec::new();
-    if let Some(age) = age(status, now).filter(|age| *age > STALE_AFTER) {
-        let age = units::span(age);
-        notes.push(format!("The status is {age} old: is the operator running?"));
-    }
+pub fn routes(status: &PolicyStatus) -> Table {
+    let columns: [Column<RouteStatus>; 5] = [
+        ("Route", &|it| Some(it.name.clone())),
+        ("Latency", &|it| it.latency.map(units::latency)),
+        ("Offered", &|it| it.offered.map(units::rate)),
+        ("Rejected", &|it| it.rejected.map(units::rate)),
+        ("Limit", &|it| it.limit.map(units::number)),
+    ];
+    Table::of(&status.routes, &columns)
+}
+
+pub fn notes(policy: &StarvationPolicy, status: &PolicyStatus) -> Vec<String> {
+    let mut notes = status.notes.clone();
     if status.observed_generation < policy.metadata.generation {
         notes.push("The operator has not yet seen the latest edit of the policy.".into());
     }
@@ -142,8 +158,4 @@ pub fn resting_replicas(status: &PolicyStatus) -> Option<u32> {
     let original = status.undo.replicas.as_ref().and_then(|undo| undo.original);
     let pods = latest(status).vitals;
     original.or(Some(pods.ready_pods.max(pods.silent_pods)))
-}
-
-fn age(status: &PolicyStatus, now: Seconds) -> Option<Seconds> {
-    Some(now - status.updated_at.as_ref()?.0.as_second() as Seconds)
 }

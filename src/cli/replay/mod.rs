@@ -2,41 +2,39 @@
 
 pub(super) mod past;
 mod pods;
+mod ranking;
 pub(super) mod when;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use serde_json::json;
 
-use self::{past::Past, when::When};
-use super::{
-    flags::PrometheusArgs,
-    reporting::{ReportArgs, full_name, one_policy},
+use self::{
+    past::{DISCLAIMER, Past},
+    ranking::Ranking,
+    when::TimeArg,
 };
-use crate::{
-    decide::{Episode, Settings},
-    report::{
-        Clock, Report,
-        advice::{Facts, advise},
-        units,
-    },
-};
-
-const DISCLAIMER: &str = "A replay cannot know what the remedies would have changed. The data is \
-    what really happened, so episodes last as long as they did, and proposed replicas and limits \
-    are first steps that nothing ever answered.";
+use super::flags::PrometheusArgs;
+use super::manifests::Manifests;
+use super::reporting::{ReportArgs, full_name};
+use super::{manifest_routes, progress};
+use crate::decide::Settings;
+use crate::decide::law::Episode;
+use crate::report::advice::{Eviction, Facts, advise};
+use crate::report::{Clock, Report, units};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   unstarve replay -f policy.yaml --prometheus-url http://localhost:9090 --from 7d
+  unstarve replay -f policies/ --prometheus-url http://localhost:9090 --from 7d
   unstarve replay -f policy.yaml --prometheus-url http://localhost:9090 \\
       --from 2026-01-06T13:00:00Z --to 2026-01-06T15:00:00Z --html tuesday.html")]
 pub struct Args {
-    /// A manifest, a folder of them, or - for standard input. Other kinds are skipped
+    /// A manifest, a folder of them, or - for standard input. Routes among them show which Services to read
     #[arg(short = 'f', long = "filename", value_name = "FILE", required = true, num_args = 1..)]
     files: Vec<PathBuf>,
-    /// Which policy, if the files hold several: NAME or NAMESPACE/NAME
+    /// Which policy, if the files hold several: NAME or NAMESPACE/NAME [default: rank them all]
     #[arg(long, value_name = "NAME")]
     policy: Option<String>,
     /// The namespace of a policy that names none
@@ -44,12 +42,12 @@ pub struct Args {
     namespace: String,
     /// The start: RFC 3339, or how long ago, such as 90m or 7d
     #[arg(long, value_name = "TIME", default_value = "24h")]
-    #[arg(value_parser = When::parse, allow_hyphen_values = true)]
-    from: When,
+    #[arg(value_parser = TimeArg::parse, allow_hyphen_values = true)]
+    from: TimeArg,
     /// The end, in the same forms
     #[arg(long, value_name = "TIME", default_value = "now")]
-    #[arg(value_parser = When::parse, allow_hyphen_values = true)]
-    to: When,
+    #[arg(value_parser = TimeArg::parse, allow_hyphen_values = true)]
+    to: TimeArg,
     #[command(flatten)]
     report: ReportArgs,
     #[command(flatten)]
@@ -58,10 +56,24 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (from, to) = when::range(args.from, args.to)?;
-    let mut policy = one_policy(&args.files, args.policy.as_deref())?;
+    let manifests = Manifests::read(&args.files);
+    if manifests.policies.len() > 1 && args.policy.is_none() {
+        ensure!(
+            args.report.html.is_none(),
+            "--html shows one policy: choose it with --policy"
+        );
+        // Once, and not for each policy.
+        args.prometheus.load()?;
+        let ranking = Ranking::of(&manifests, &args.namespace, &args.prometheus, from, to).await;
+        return ranking.emit(args.report.output.output);
+    }
+    let mut policy = manifests.one_policy(args.policy.as_deref())?;
     policy.metadata.namespace.get_or_insert(args.namespace);
     let source = args.prometheus.source_for(&policy)?;
-    let past = Past::replay(&source, &policy, from, to).await?;
+    let backends = manifest_routes::backends(&policy, &manifests.others);
+    let progress = progress::bar((to - from) as u64, "Reading");
+    let past = Past::replay(&source, &policy, &backends, (from, to), &progress).await?;
+    drop(progress);
     let (name, range) = (full_name(&policy), Clock::Utc.range(from, to));
     // "No episodes" would read as good news.
     if let Some(cause) = past.wholly_blind() {
@@ -71,7 +83,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let last = past.timeline.points.last();
     let advice = advise(&Facts {
         runtime: policy.spec.runtime,
-        capacity: past.record.capacity,
+        capacity: past.record.capacity(),
+        eviction: (policy.spec.eviction.as_ref()).map_or(Eviction::Off, |_| Eviction::On),
+        takes_stacks: policy.spec.stacks.is_some(),
         replicas: last.and_then(|point| point.replicas),
         episodes: &past.episodes,
         points: &past.timeline.points,
@@ -80,6 +94,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let report = Report {
         title: format!("Replay of {name}"),
         summary: format!("From {range}, {}", outcome(&past.episodes)),
+        runtime: policy.spec.runtime,
         until: to,
         latency_objective: Settings::from(&policy.spec).latency_objective,
         advice,

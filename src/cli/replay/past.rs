@@ -1,16 +1,19 @@
 //! The control law, run over what Prometheus remembers.
 
-use std::mem;
+use indicatif::ProgressBar;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use super::pods::PastPods;
+use crate::cli::reporting::ingress_preset;
+use crate::decide::law::{Episode, Record};
+use crate::decide::{LimiterState, Memory, Observation, Records, Settings, decide};
+use crate::metrics::{Backend, History, Moment, Server};
+use crate::policy::{Mode, Runtime, Seconds, StarvationPolicy, UnixTime, Verdict};
+use crate::publish::Message;
+use crate::report::{Point, Timeline, units};
 
-use super::pods::Pods;
-use crate::{
-    decide::{Episode, Gate, Memory, Observation, Record, Seconds, Settings, decide},
-    observe::{History, Moment, Source},
-    policy::{StarvationPolicy, Verdict},
-    report::{Point, Timeline, units},
-};
+pub const DISCLAIMER: &str = "A replay cannot know what the remedies would have changed. The data is \
+    what really happened, so episodes last as long as they did, and proposed replicas and limits \
+    are first steps that nothing ever answered.";
 
 #[derive(Default)]
 pub struct Past {
@@ -18,76 +21,79 @@ pub struct Past {
     /// All of them, where the record keeps only the last few.
     pub episodes: Vec<Episode>,
     pub record: Record,
-    pods: Pods,
+    runtime: Option<Runtime>,
+    pods: PastPods,
     /// For how long the verdict was `Unknown`, and the last reason why.
-    blind_for: Seconds,
+    pub blind_for: Seconds,
     blind_because: String,
     partial: bool,
 }
 
 impl Past {
+    /// `progress` moves on by the seconds that have been replayed.
     pub async fn replay(
-        source: &Source,
+        source: &Server,
         policy: &StarvationPolicy,
-        from: Seconds,
-        to: Seconds,
+        backends: &[Backend],
+        (from, to): (UnixTime, UnixTime),
+        progress: &ProgressBar,
     ) -> anyhow::Result<Self> {
-        // It draws on standard error, and only if that is a terminal.
-        let style = ProgressStyle::with_template("Reading {wide_bar} {percent}%")?;
-        let progress = ProgressBar::new((to - from) as u64)
-            .with_style(style)
-            .with_finish(ProgressFinish::AndClear);
-        progress.tick();
-
         let settings = Settings::from(&policy.spec);
-        let mut history = History::new(source, policy, from, to);
+        let mut history = History::new(source, policy, ingress_preset(policy), backends, from, to);
         let (mut past, mut memory) = (Self::default(), Memory::default());
+        past.runtime = policy.spec.runtime;
+        let mut reached = from.floor();
         while let Some(page) = history.next_page().await? {
             for moment in page {
-                progress.set_position((moment.at - from) as u64);
+                progress.inc((moment.at - std::mem::replace(&mut reached, moment.at)) as u64);
                 past.step(&settings, moment, &mut memory);
             }
         }
-        past.record = memory.record;
+        past.record = memory.law.record;
         Ok(past)
     }
 
     fn step(&mut self, settings: &Settings, moment: Moment, memory: &mut Memory) {
         let in_episode = self.episodes.last().is_some_and(|it| it.end.is_none());
-        let observation = Observation {
-            fleet: self.pods.fleet(&moment, in_episode),
-            readings: moment.observed.readings,
-            gate: settings.limiting.as_ref().map(|_| Gate {
-                in_force: None,
-                counters_per_proxy: 1,
-                per_pod: false,
-                only: None,
-                write_gap: 0.0,
-            }),
-            enforcing: false,
+        let (fleet, readings) = (
+            self.pods.fleet(&moment, in_episode),
+            moment.measurements.readings,
+        );
+        self.partial |= readings.partial;
+        let (wanted, records, limiter) =
+            (fleet.wanted, Records::default(), LimiterState::default());
+        let seen = Observation::without_cluster(
+            moment.at,
+            Mode::Observe,
+            records,
+            readings,
+            fleet,
+            limiter,
+        );
+        let plan = decide(settings, &seen, memory);
+        let Some(proposal) = plan.proposal() else {
+            return;
         };
-        let plan;
-        (plan, *memory) = decide(settings, &observation, mem::take(memory), moment.at);
 
-        let kept = &memory.record.episodes;
+        let kept = &memory.law.record.episodes;
         if let Some(oldest) = kept.first() {
             let forgotten = self.episodes.partition_point(|it| it.start < oldest.start);
             self.episodes.splice(forgotten.., kept.iter().cloned());
         }
-        if plan.verdict == Verdict::Unknown {
+        let message = Message::for_runtime(proposal, self.runtime);
+        if proposal.verdict == Verdict::Unknown {
             let previous = self.timeline.points.last();
             self.blind_for += previous.map_or(0.0, |point| moment.at - point.at);
-            let problem = moment.observed.problem;
-            self.blind_because = problem.map_or(plan.message.clone(), |it| it.message);
+            let problem = moment.measurements.problem;
+            self.blind_because = problem.map_or(message.to_string(), |it| it.message);
         }
-        self.partial |= observation.readings.partial;
         let point = Point {
-            replicas: (!moment.pods.is_empty()).then_some(observation.fleet.wanted),
-            proposed_replicas: plan.replicas,
-            proposed_limit: plan.limit.map(Into::into),
-            ..Point::new(moment.at, &plan)
+            replicas: (!moment.pods.is_empty()).then_some(wanted),
+            proposed_replicas: proposal.replicas,
+            proposed_limit: proposal.limit.map(Into::into),
+            ..Point::new(moment.at, proposal)
         };
-        self.timeline.push(point, &plan.message, false);
+        self.timeline.push(point, message, false);
     }
 
     /// The cause, if no verdict was ever reached.

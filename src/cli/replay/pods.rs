@@ -2,26 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
-    decide::{Fleet, Pod, PodState, Reading, Seconds},
-    observe::Moment,
-    policy::Signal,
-};
+use crate::decide::{Fleet, Pod};
+use crate::metrics::Moment;
+use crate::policy::{PodState, Reading, Signal, UnixTime};
 
 #[derive(Default)]
-pub struct Pods {
+pub struct PastPods {
     known: BTreeMap<String, Pod>,
     /// When the first pod was seen.
-    first_seen: Option<Seconds>,
+    first_seen: Option<UnixTime>,
     /// The last count seen while no episode was open.
     resting: u32,
 }
 
-impl Pods {
+impl PastPods {
     /// A pod is `Starting` until it first answers a scrape, so that its silence is no evidence.
     /// Probes leave no trace, so none is ever `Unready`.
     pub fn fleet(&mut self, moment: &Moment, in_episode: bool) -> Fleet {
-        let readings = &moment.observed.readings;
+        let readings = &moment.measurements.readings;
         let is_down = |name: &String| match readings.signals.get(&Signal::Up) {
             Some(Reading::PerPod(up)) => up.get(name).is_none_or(|up| up.value == 0.0),
             _ => false,
@@ -33,7 +31,7 @@ impl Pods {
             let were_there = moment.at <= first_seen + 2.0 * readings.interval;
             let pods = moment.pods.iter().map(|name| {
                 let (state, since) = match self.known.get(name) {
-                    None if were_there => (PodState::Ready, 0.0),
+                    None if were_there => (PodState::Ready, UnixTime::EPOCH),
                     None if is_down(name) => (PodState::Starting, moment.at),
                     Some(pod) if pod.state == PodState::Ready || is_down(name) => {
                         (pod.state, pod.since)
@@ -51,7 +49,7 @@ impl Pods {
             pods.push(Pod {
                 name: "unseen".into(),
                 state: PodState::Ready,
-                since: 0.0,
+                since: UnixTime::EPOCH,
             });
         }
         let wanted = pods.len() as u32;
@@ -74,9 +72,10 @@ impl Pods {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::decide::Sample;
+    use crate::policy::{Sample, Seconds};
 
-    fn states(pods: &mut Pods, at: Seconds, up: &[(&str, f64)]) -> Vec<PodState> {
+    fn states(pods: &mut PastPods, at: Seconds, up: &[(&str, f64)]) -> Vec<PodState> {
+        let at = UnixTime::from_secs(at);
         let sample = |value| Sample {
             value,
             from: at,
@@ -89,7 +88,7 @@ mod tests {
             pods: up.keys().cloned().collect(),
             ..Moment::default()
         };
-        let readings = &mut moment.observed.readings;
+        let readings = &mut moment.measurements.readings;
         readings.interval = 5.0;
         readings.signals.insert(Signal::Up, Reading::PerPod(up));
         let fleet = pods.fleet(&moment, false);
@@ -99,7 +98,7 @@ mod tests {
     #[test]
     fn only_a_pod_that_has_answered_can_fall_silent() {
         use PodState::{Ready, Starting};
-        let pods = &mut Pods::default();
+        let pods = &mut PastPods::default();
         assert_eq!(states(pods, 100.0, &[("a", 0.0)]), [Ready]);
         assert_eq!(
             states(pods, 200.0, &[("a", 1.0), ("b", 0.0)]),

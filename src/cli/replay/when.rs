@@ -3,21 +3,22 @@
 use anyhow::ensure;
 use k8s_openapi::jiff::{Span, SpanRelativeTo, Timestamp};
 
-use crate::{decide::Seconds, report::Clock};
+use crate::policy::{Seconds, UnixTime};
+use crate::report::Clock;
 
 /// Every moment is held in memory: at 5 s scrapes this is about 200 MB.
 const MOST_DAYS: f64 = 31.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum When {
-    At(Seconds),
+pub enum TimeArg {
+    At(UnixTime),
     Ago(Seconds),
 }
 
-impl When {
+impl TimeArg {
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         if let Ok(moment) = text.parse::<Timestamp>() {
-            return Ok(Self::At(moment.as_second() as f64));
+            return Ok(Self::At(UnixTime::from_secs(moment.as_second() as f64)));
         }
         if text == "now" {
             return Ok(Self::Ago(0.0));
@@ -30,7 +31,7 @@ impl When {
         ))
     }
 
-    fn resolve(self, now: Seconds) -> Seconds {
+    fn resolve(self, now: UnixTime) -> UnixTime {
         match self {
             Self::At(moment) => moment,
             Self::Ago(span) => now - span,
@@ -39,7 +40,7 @@ impl When {
 }
 
 /// The two ends as moments, the later no later than now.
-pub fn range(from: When, to: When) -> anyhow::Result<(Seconds, Seconds)> {
+pub fn range(from: TimeArg, to: TimeArg) -> anyhow::Result<(UnixTime, UnixTime)> {
     let now = now();
     let (from, to) = (from.resolve(now), to.resolve(now).min(now));
     let range = Clock::Utc.range(from, to);
@@ -52,24 +53,28 @@ pub fn range(from: When, to: When) -> anyhow::Result<(Seconds, Seconds)> {
     Ok((from, to))
 }
 
-pub fn now() -> Seconds {
-    Timestamp::now().as_second() as f64
+pub fn now() -> UnixTime {
+    UnixTime::now().floor()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::When;
+    use super::{TimeArg, UnixTime};
 
     #[test]
     fn times_are_absolute_or_relative() {
         for text in ["2026-01-01T00:00:00Z", "2026-01-01 01:00:00+01:00"] {
-            assert_eq!(When::parse(text), Ok(When::At(1_767_225_600.0)), "{text}");
+            assert_eq!(
+                TimeArg::parse(text),
+                Ok(TimeArg::At(UnixTime::from_secs(1_767_225_600.0))),
+                "{text}"
+            );
         }
         for text in ["7d", "1w", "-7d", "now-7d", "6d24h", "7 days ago"] {
-            assert_eq!(When::parse(text), Ok(When::Ago(604_800.0)), "{text}");
+            assert_eq!(TimeArg::parse(text), Ok(TimeArg::Ago(604_800.0)), "{text}");
         }
         for text in ["", "7", "yesterday", "2026-01-01T00:00:00", "1mo", "now+1h"] {
-            assert!(When::parse(text).is_err(), "{text}");
+            assert!(TimeArg::parse(text).is_err(), "{text}");
         }
     }
 }

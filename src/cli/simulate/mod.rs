@@ -1,6 +1,7 @@
 //! `unstarve simulate`
 
 mod comparison;
+mod deeds;
 mod setup;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -9,8 +10,9 @@ use serde_json::json;
 
 use self::{comparison::Comparison, setup::Setup};
 use super::{
+    manifests::Manifests,
     output::{self, BOLD, DIM, Format},
-    reporting::{ReportArgs, one_policy},
+    reporting::ReportArgs,
 };
 use crate::simulate::Scenario;
 
@@ -56,7 +58,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         let mut setup = Setup::new(setup::scenario(&args.scenario)?);
         if !args.files.is_empty() {
-            setup.adopt(&one_policy(&args.files, args.policy.as_deref())?)?;
+            setup.adopt(&Manifests::read(&args.files).one_policy(args.policy.as_deref())?)?;
         }
         let comparison = Comparison::run(setup);
         args.report.emit(&comparison.report(), comparison.json())?;

@@ -1,18 +1,15 @@
 //! What to simulate: a scenario, and the policy that guards it.
 
-use std::{fs::File, path::Path};
+use std::path::Path;
 
-use anyhow::{Context, anyhow, bail};
-use serde_saphyr::UserMessageFormatter;
+use anyhow::{Context, bail};
 
 use crate::{
     cli::reporting::full_name,
     decide::Settings,
-    policy::{Mode, Provider, Runtime, Signal, StarvationPolicy},
-    simulate::Scenario,
+    policy::{Mode, ProviderName, Runtime, Signal, StarvationPolicy, yaml::Yaml},
+    simulate::{Scenario, WorkSource},
 };
-
-const MAX_FILE_BYTES: usize = 1 << 20;
 
 pub struct Setup {
     pub scenario: Scenario,
@@ -37,13 +34,7 @@ pub fn scenario(name: &str) -> anyhow::Result<Scenario> {
 }
 
 fn read(path: &str) -> anyhow::Result<Scenario> {
-    let options = serde_saphyr::options! {
-        budget: serde_saphyr::budget! { max_reader_input_bytes: Some(MAX_FILE_BYTES) },
-        with_snippet: false,
-    };
-    let document: serde_json::Value =
-        serde_saphyr::from_reader_with_options(File::open(path)?, options)
-            .map_err(|error| anyhow!(error.render_with_formatter(&UserMessageFormatter)))?;
+    let document: serde_json::Value = Yaml::open(path)?.document()?.unwrap_or_default();
     if document.get("kind").is_some() {
         bail!("it is a Kubernetes manifest; a policy goes after -f");
     }
@@ -87,10 +78,20 @@ impl Setup {
             let note = "The policy would not act as it stands. It is simulated as if enforced.";
             self.notes.push(note.into());
         }
-        if (spec.ingress.as_ref()).is_none_or(|ingress| ingress.provider != Provider::Traefik) {
+        if spec.ingress.is_none() && spec.latency_objective.is_none() && scenario.has_ingress() {
+            scenario.work_from = WorkSource::Push;
+        }
+        let provider = spec.ingress.as_ref().map(|ingress| ingress.provider);
+        if scenario.has_ingress() && provider != Some(ProviderName::Traefik) {
             let note = "Traffic is simulated as Traefik measures and limits it, whatever the \
                         policy's ingress.";
             self.notes.push(note.into());
+        }
+        if !scenario.has_ingress() && spec.queue_objective.is_none() {
+            bail!(
+                "{} has no queueObjective, and the scenario's work comes through no ingress",
+                full_name(policy)
+            );
         }
         let context = || format!("{} cannot be simulated", full_name(policy));
         scenario.validate().with_context(context)

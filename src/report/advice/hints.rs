@@ -1,4 +1,4 @@
-//! What differs by runtime. `docs/fixing-starvation.md` says more about each.
+//! What differs by runtime. `docs/on-call.md` says more about each.
 
 use crate::policy::Runtime::{self, *};
 
@@ -24,8 +24,9 @@ pub fn find_blocking(runtime: Option<Runtime>) -> &'static str {
              the call to fix."
         }
         Some(Puma) => {
-            "With the control app on, run `pumactl thread-backtraces` under load: the frame that \
-             most threads share is the call to fix."
+            "Under load, send `SIGPWR` to a worker of Puma 8, or in single mode run \
+             `pumactl thread-backtraces`, which in cluster mode shows only the master: the frame \
+             that most threads share is the call to fix."
         }
         Some(PhpFpm) => {
             "Set `request_slowlog_timeout` and `slowlog`, which need `SYS_PTRACE`: the frame that \
@@ -42,6 +43,22 @@ pub fn find_blocking(runtime: Option<Runtime>) -> &'static str {
         None => {
             "Take a thread dump under load: the frame that most threads share is the call to fix."
         }
+    }
+}
+
+/// How to see where one pod hangs.
+pub fn dump(runtime: Option<Runtime>) -> &'static str {
+    match runtime {
+        Some(DotNet) => "dump its threads with `dotnet-stack report -p PID`",
+        Some(DotNetFramework) => "dump w3wp with `procdump -ma PID`",
+        Some(Tomcat | Jetty) => "dump its threads with `jcmd PID Thread.print`",
+        Some(Puma) => {
+            "send `SIGPWR` to a worker, or in single mode run `pumactl thread-backtraces`"
+        }
+        Some(PhpFpm) => "read its `slowlog`",
+        Some(Gunicorn) => "dump a worker with `py-spy dump --pid PID`",
+        Some(Node) => "send it `SIGUSR1`, and pause it with `node inspect -p PID`",
+        None => "dump its threads",
     }
 }
 

@@ -1,5 +1,7 @@
 //! What to change, from what was measured. Whatever was not measured is left out.
 
+mod culprit;
+mod facts;
 mod hints;
 mod measure;
 
@@ -8,16 +10,9 @@ pub(super) mod tests;
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-
-use super::{
-    Point,
-    units::{count, number, percent, span},
-};
-use crate::{
-    decide::{Capacity, Episode},
-    policy::{Runtime, Verdict},
-};
+pub use self::facts::{Advice, Eviction, Facts, Topic};
+use super::units::{count, number, percent, span};
+use crate::policy::{Cause, Verdict};
 
 /// A standing limit sits this far under the breaking point.
 const LIMIT_SHARE: f64 = 0.9;
@@ -26,48 +21,12 @@ const MANY_CALLS: f64 = 2.5;
 /// How much later episodes must differ from earlier ones to be called a trend.
 const TREND: f64 = 1.25;
 
-#[derive(Clone, Copy, Default)]
-pub struct Facts<'a> {
-    pub runtime: Option<Runtime>,
-    /// The latest verdict.
-    pub verdict: Verdict,
-    pub capacity: Option<Capacity>,
-    /// The replicas that the workload has in peacetime.
-    pub replicas: Option<u32>,
-    /// The policy already says `when: Always`.
-    pub limit_stands: bool,
-    pub episodes: &'a [Episode],
-    pub points: &'a [Point],
-    /// Stands in for `points` where there are none.
-    pub latest: Option<Point>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Advice {
-    pub topic: Topic,
-    pub finding: String,
-    /// Backticks mark code.
-    pub action: String,
-    /// The numbers behind the finding.
-    pub figures: BTreeMap<&'static str, f64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum Topic {
-    Dependency,
-    Cpu,
-    Memory,
-    Slow,
-    BreakingPoint,
-    BlockingCost,
-    ThreadsHeld,
-    OutboundCalls,
-    Trend,
-}
-
 pub fn advise(facts: &Facts) -> Vec<Advice> {
     let rules = [
+        culprit::stuck_pod,
         other_cause,
+        culprit::blocked_in,
+        culprit::route,
         breaking_point,
         blocking_cost,
         threads_held,
@@ -77,20 +36,15 @@ pub fn advise(facts: &Facts) -> Vec<Advice> {
     rules.iter().filter_map(|rule| rule(facts)).collect()
 }
 
-impl Facts<'_> {
-    /// What is wrong now, or else what was wrong last.
-    fn cause(&self) -> Option<Verdict> {
-        match self.verdict {
-            Verdict::Healthy | Verdict::Shedding | Verdict::Unknown => {
-                self.episodes.last().map(|episode| episode.verdict)
-            }
-            verdict => Some(verdict),
-        }
-    }
-}
-
 fn other_cause(facts: &Facts) -> Option<Advice> {
+    let waits = facts.latest.and_then(|it| it.vitals.queue) >= Some(1.0);
     let (topic, finding, action) = match facts.cause()? {
+        Verdict::DependencyBound if !facts.verdict.is_starved() => (
+            Topic::Dependency,
+            "In the last episode the bottleneck was behind the service: more replicas served no more.",
+            "Look at what all replicas share: a database and its connection limit, a lock, another \
+             service or its quota.",
+        ),
         Verdict::DependencyBound => (
             Topic::Dependency,
             "The bottleneck is behind the service: more replicas were tried and served no more.",
@@ -109,6 +63,12 @@ fn other_cause(facts: &Facts) -> Option<Advice> {
             "Raise the container's memory limit, or take a heap dump under load. More threads \
              would make it worse.",
         ),
+        Verdict::Slow if waits => (
+            Topic::Slow,
+            "Some requests wait for a thread, but too few pods are exhausted for a remedy to help.",
+            "If the message names a pod, see what holds it, and whether it gets more than its share \
+             of the traffic. Otherwise trace a slow request to see where it waits.",
+        ),
         Verdict::Slow => (
             Topic::Slow,
             "Requests are slow with no sign of an exhausted pool, so no remedy is applied.",
@@ -119,20 +79,31 @@ fn other_cause(facts: &Facts) -> Option<Advice> {
     };
     Some(Advice {
         topic,
-        finding: finding.into(),
-        action: action.into(),
+        finding: facts.words().spell(finding),
+        action: facts.words().spell(action),
         figures: BTreeMap::new(),
     })
 }
 
 fn breaking_point(facts: &Facts) -> Option<Advice> {
     // Behind a shared bottleneck, what one pod serves depends on how many there are.
-    if facts.cause() == Some(Verdict::DependencyBound) {
+    let is_moot = matches!(
+        facts.cause(),
+        Some(Verdict::DependencyBound | Verdict::StuckPod)
+    );
+    // What it served while requests were slow says nothing of ordinary days.
+    let was_slowed = facts.episodes.last().and_then(|it| it.cause) == Some(Cause::SlowerRequests);
+    if is_moot || was_slowed {
         return None;
     }
     let per_pod = facts.capacity.filter(|it| it.measured)?.per_pod;
     let replicas = facts.replicas.filter(|replicas| *replicas > 0)?;
     let breaks_at = per_pod * f64::from(replicas);
+    let calm = facts.latest.filter(|it| it.verdict == Verdict::Healthy);
+    let fleet = calm.map_or(0, |it| it.vitals.ready_pods).max(replicas);
+    if calm.and_then(|it| it.vitals.served) > Some(per_pod * f64::from(fleet)) {
+        return None;
+    }
     let limit = breaks_at * LIMIT_SHARE;
     // So that it agrees with the rate as that is shown.
     let a_minute = |rate: f64| number(60.0 * if rate < 10.0 { rate } else { rate.round() });
@@ -165,7 +136,7 @@ fn breaking_point(facts: &Facts) -> Option<Advice> {
 }
 
 fn blocking_cost(facts: &Facts) -> Option<Advice> {
-    let starved = facts.episodes.iter();
+    let starved = facts.episodes.iter().filter(|_| facts.is_about_the_pool());
     let (replicas, cpu) = starved
         .filter(|episode| episode.verdict == Verdict::Starving && episode.peak_replicas > 0)
         .filter_map(|episode| Some((episode.peak_replicas, episode.cpu?)))
@@ -179,29 +150,47 @@ fn blocking_cost(facts: &Facts) -> Option<Advice> {
     };
     Some(Advice {
         topic: Topic::BlockingCost,
-        finding: format!(
-            "Blocking left {} {idle}: the threads ran out, not the processors.",
+        finding: facts.words().spell(&format!(
+            "Blocking left {} {idle}: the threads ran out, not the CPU.",
             count(replicas as usize, "replica"),
-        ),
-        action: hints::cure(facts.runtime).into(),
+        )),
+        action: match facts.blocked_in() {
+            Some(_) => "Mending the call above saves those replicas.".into(),
+            None => hints::cure(facts.runtime).into(),
+        },
         figures: BTreeMap::from([("replicas", replicas.into()), ("cpu", cpu)]),
     })
 }
 
 fn threads_held(facts: &Facts) -> Option<Advice> {
+    // Stacks say the same, and where.
+    if !facts.is_about_the_pool() || facts.blocked_in().is_some() {
+        return None;
+    }
     let held = match facts.points {
         [] => measure::threads_held_at(&facts.latest?)?,
         points => measure::threads_held(points)?,
     };
+    let [threads, requests] = [held.threads, held.in_flight].map(|it| number(it.round()));
+    // The rest of a pool is idle, not held.
+    let counted = match held.threads.round() > held.in_flight.round() {
+        true => {
+            format!(
+                "Typically {requests} of {threads} threads were held, one for each request in flight"
+            )
+        }
+        false => format!("{threads} threads were held for {requests} requests in flight"),
+    };
+    let finding = format!("{counted}: a request keeps its thread while it waits.");
+    let action = format!(
+        "{} {}",
+        hints::find_blocking(facts.runtime),
+        facts.how_to_see_stacks()
+    );
     Some(Advice {
         topic: Topic::ThreadsHeld,
-        finding: format!(
-            "{} threads were held for {} requests in flight: a request keeps its thread while it \
-             waits.",
-            number(held.threads.round()),
-            number(held.in_flight.round()),
-        ),
-        action: hints::find_blocking(facts.runtime).into(),
+        finding: facts.words().spell(&finding),
+        action: action.trim_end().into(),
         figures: BTreeMap::from([("threads", held.threads), ("inFlight", held.in_flight)]),
     })
 }
@@ -230,7 +219,12 @@ fn outbound_calls(facts: &Facts) -> Option<Advice> {
 }
 
 fn trend(facts: &Facts) -> Option<Advice> {
-    let episodes = facts.episodes;
+    // More replicas do nothing for a stuck pod.
+    let overloads = facts
+        .episodes
+        .iter()
+        .filter(|it| it.verdict != Verdict::StuckPod);
+    let episodes: Vec<_> = overloads.collect();
     let gaps = episodes.windows(2);
     let (gap_was, gap) = measure::then_and_now(gaps.map(|two| two[1].start - two[0].start))?;
     let (replicas_were, replicas) =

@@ -1,9 +1,11 @@
 use super::*;
-use crate::decide::{Seconds, Vitals};
+use crate::decide::law::{Capacity, Episode, Vitals};
+use crate::policy::{BlockedFrame, Runtime, Seconds, UnixTime};
+use crate::report::Point;
 
 const HOUR: Seconds = 3600.0;
 
-pub fn episode(start: Seconds, peak_replicas: u32) -> Episode {
+pub fn episode(start: UnixTime, peak_replicas: u32) -> Episode {
     Episode {
         start,
         end: Some(start + 60.0),
@@ -11,7 +13,7 @@ pub fn episode(start: Seconds, peak_replicas: u32) -> Episode {
         peak_replicas,
         peak_offered: None,
         peak_latency: None,
-        cpu: None,
+        ..Episode::default()
     }
 }
 
@@ -63,7 +65,7 @@ fn measured(per_pod: f64, measured: bool) -> Facts<'static> {
 fn nothing_measured_is_nothing_said() {
     let facts = Facts {
         points: &spell(|_| {}),
-        episodes: &[episode(0.0, 7)],
+        episodes: &[episode(UnixTime::EPOCH, 7)],
         ..measured(125.0, false)
     };
     assert!(advise(&facts).is_empty());
@@ -82,7 +84,7 @@ fn a_service_that_breaks_at_30_000_a_minute_is_told_27_000() {
 
 #[test]
 fn a_bottleneck_behind_the_service_replaces_the_breaking_point_even_after_recovery() {
-    let mut past = episode(0.0, 7);
+    let mut past = episode(UnixTime::EPOCH, 7);
     past.verdict = Verdict::DependencyBound;
     for (verdict, episodes) in [(past.verdict, vec![]), (Verdict::Healthy, vec![past])] {
         let facts = Facts {
@@ -97,7 +99,7 @@ fn a_bottleneck_behind_the_service_replaces_the_breaking_point_even_after_recove
 
 #[test]
 fn blocking_is_blamed_for_idle_replicas_only_when_they_starved() {
-    let mut episodes = [episode(0.0, 7)];
+    let mut episodes = [episode(UnixTime::EPOCH, 7)];
     episodes[0].cpu = Some(0.03);
     let advice = from_episodes(Topic::BlockingCost, &episodes).unwrap();
     assert!(advice.finding.contains("7 replicas at 3% CPU"));
@@ -111,7 +113,7 @@ fn a_trend_needs_three_episodes() {
     let finding = |episodes: &[(f64, u32)]| {
         let episodes: Vec<_> = episodes
             .iter()
-            .map(|(h, n)| episode(h * HOUR, *n))
+            .map(|(h, n)| episode(UnixTime::EPOCH + h * HOUR, *n))
             .collect();
         from_episodes(Topic::Trend, &episodes).map(|advice| advice.finding)
     };
@@ -204,4 +206,114 @@ fn without_a_history_one_reading_serves_if_it_is_plain_enough() {
     assert_eq!(topics(Verdict::Healthy, 2.0), []);
     assert_eq!(topics(Verdict::Healthy, 24.0), [Topic::OutboundCalls]);
     assert_eq!(topics(Verdict::Starving, 24.0), [Topic::ThreadsHeld]);
+}
+
+#[test]
+fn a_stuck_pod_gets_the_advice_that_fits_its_policy_and_none_on_overload() {
+    let mut stuck = episode(UnixTime::EPOCH, 3);
+    (stuck.verdict, stuck.stuck_pods) = (Verdict::StuckPod, vec!["catalog-1".into()]);
+    let mut starved = episode(UnixTime::EPOCH, 7);
+    starved.cpu = Some(0.03);
+    let episodes = [starved, stuck];
+    for (verdict, eviction, wanted) in [
+        (
+            Verdict::StuckPod,
+            Eviction::Off,
+            "PID`. To replace it: `kubectl delete pod -n shop catalog-1`. With `eviction",
+        ),
+        (
+            Verdict::StuckPod,
+            Eviction::Idle,
+            "only while it is enforced",
+        ),
+        (Verdict::StuckPod, Eviction::On, "one at a time"),
+        (
+            Verdict::StuckPod,
+            Eviction::Refused("The budget b needs 3"),
+            "The budget b needs 3. A PodDisruptionBudget",
+        ),
+        (Verdict::Healthy, Eviction::On, "a call with no timeout"),
+    ] {
+        let [advice] = &advise(&Facts {
+            runtime: Some(Runtime::Gunicorn),
+            namespace: Some("shop"),
+            verdict,
+            eviction,
+            episodes: &episodes,
+            points: &pool(12.0, 12.0, 295.0),
+            ..measured(125.0, true)
+        })[..] else {
+            panic!("expected one piece of advice");
+        };
+        assert!(advice.action.contains(wanted), "{}", advice.action);
+        assert!(advice.finding.contains("catalog-1") && advice.finding.contains("workers"));
+        assert_eq!(
+            advice.action.contains("delete"),
+            verdict == Verdict::StuckPod
+        );
+    }
+}
+
+#[test]
+fn advice_does_not_contradict_the_figures() {
+    let slow = Facts {
+        verdict: Verdict::Slow,
+        latest: Some(pool(12.0, 1.2, 295.0)[0]),
+        ..Facts::default()
+    };
+    assert!(
+        !about(Topic::Slow, slow)
+            .unwrap()
+            .finding
+            .contains("no sign")
+    );
+
+    let idle_workers = Facts {
+        runtime: Some(Runtime::Gunicorn),
+        points: &pool(20.0, 14.0, 30.0),
+        ..Facts::default()
+    };
+    let finding = about(Topic::ThreadsHeld, idle_workers).unwrap().finding;
+    assert!(
+        finding.starts_with("Typically 14 of 20 workers were held"),
+        "{finding}"
+    );
+
+    let serves_more = Facts {
+        latest: Some(spell(|it| it.served = Some(39.0))[0]),
+        ..measured(2.0, true)
+    };
+    assert!(about(Topic::BreakingPoint, serves_more).is_none());
+
+    let mut past = [episode(UnixTime::EPOCH, 7)];
+    (past[0].cpu, past[0].cause) = (Some(0.03), Some(Cause::SlowerRequests));
+    let now_out_of_cpu = Facts {
+        verdict: Verdict::CpuBound,
+        episodes: &past,
+        ..measured(2.0, true)
+    };
+    assert_eq!(
+        Vec::from_iter(advise(&now_out_of_cpu).iter().map(|it| it.topic)),
+        [Topic::Cpu]
+    );
+}
+
+#[test]
+fn stacks_take_the_place_of_the_hunt_for_the_call() {
+    let mut episodes = [episode(UnixTime::EPOCH, 7)];
+    let topics = |episodes: &[Episode]| {
+        let facts = Facts {
+            episodes,
+            points: &pool(16.0, 16.0, 30.0),
+            ..Facts::default()
+        };
+        Vec::from_iter(advise(&facts).iter().map(|it| it.topic))
+    };
+    assert_eq!(topics(&episodes), [Topic::ThreadsHeld]);
+    episodes[0].blocked_in = vec![BlockedFrame {
+        frame: "Quote.Fetch".into(),
+        under: None,
+        count: 8,
+    }];
+    assert_eq!(topics(&episodes), [Topic::BlockedIn]);
 }

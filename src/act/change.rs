@@ -1,0 +1,67 @@
+//! Changes to objects, as data.
+
+use kube::core::DynamicObject;
+use serde_json::Value;
+
+use super::ownership::Tenure;
+use crate::cluster::Kind;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+    pub change: Change,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    /// The object's body. Its apiVersion, kind, name and namespace are filled in.
+    Create(Value),
+    /// A JSON merge patch, refused if the object is no longer at that version.
+    Patch {
+        resource_version: Option<String>,
+        patch: Value,
+        /// `None` for the operator's own object.
+        tenure: Option<Tenure>,
+    },
+    /// Succeeds if the object is already gone.
+    Delete { resource_version: Option<String> },
+}
+
+impl Write {
+    pub fn create(kind: &Kind, namespace: &str, name: &str, body: Value) -> Self {
+        Self {
+            kind: *kind,
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            change: Change::Create(body),
+        }
+    }
+
+    /// Patches `seen`, provided that nobody has changed it since.
+    pub fn patch(kind: &Kind, seen: &DynamicObject, patch: Value, tenure: Option<Tenure>) -> Self {
+        let resource_version = seen.metadata.resource_version.clone();
+        let change = Change::Patch {
+            resource_version,
+            patch,
+            tenure,
+        };
+        Self::to(kind, seen, change)
+    }
+
+    /// Deletes `seen`, provided that nobody has changed it since.
+    pub fn delete(kind: &Kind, seen: &DynamicObject) -> Self {
+        let resource_version = seen.metadata.resource_version.clone();
+        Self::to(kind, seen, Change::Delete { resource_version })
+    }
+
+    fn to(kind: &Kind, seen: &DynamicObject, change: Change) -> Self {
+        Self {
+            kind: *kind,
+            namespace: seen.metadata.namespace.clone().unwrap_or_default(),
+            name: seen.metadata.name.clone().unwrap_or_default(),
+            change,
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Carries out a plan, storing the undo record before each write.
+
+use serde_json::json;
+
+use super::{
+    limit_steps::{Step, next_step},
+    perform::perform,
+    replicas::ReplicaWriter,
+    status_writer::StatusWriter,
+    writer::WriteError,
+};
+use crate::{
+    decide::{Action, CountWrite, DesiredLimit, Plan, law::Record},
+    ingress::{Context, Providers},
+    observe::ScaleTarget,
+    policy::{RouteLimits, UnixTime},
+};
+
+/// More steps than any provider needs between two waits.
+const STEPS_AT_ONCE: usize = 8;
+
+#[derive(Default)]
+pub struct Outcome {
+    pub actions: Vec<Action>,
+    /// The first write that did not succeed.
+    pub failure: Option<WriteError>,
+    /// The ingress needs a moment before the next step.
+    pub is_unfinished: bool,
+}
+
+pub struct Executor<'a, 'b> {
+    pub status: &'a mut StatusWriter<'b>,
+    pub providers: &'a Providers,
+    pub replicas: &'a mut ReplicaWriter,
+}
+
+impl Executor<'_, '_> {
+    /// The limit comes first, because it works in seconds. Its failure does not stop the scaling.
+    ///
+    /// The law's `record` is stored with the plan's, so that a restart cannot repeat a step.
+    pub async fn act(
+        mut self,
+        plan: &Plan,
+        record: Option<&Record>,
+        targets: &[ScaleTarget],
+    ) -> Outcome {
+        let draft = &mut self.status.draft;
+        draft.undo.replicas.clone_from(&plan.records.replicas);
+        draft.undo.set_limit(&plan.records.limit);
+        draft.overrides.clone_from(&plan.records.overrides);
+        draft.replica_ceiling.clone_from(&plan.records.ceiling);
+        if let Some((proposal, record)) = plan.proposal().zip(record) {
+            draft.record = json!(record);
+            self.status.is_urgent = proposal.verdict.is_starved();
+        }
+        let mut outcome = Outcome::default();
+        if let Some(desired) = plan.limit {
+            let steered = self.steer_limit(desired, &plan.route_limits, &mut outcome);
+            outcome.failure = steered.await.err();
+        }
+        for write in &plan.counts {
+            if let Err(error) = self.write_count(write, targets, &mut outcome).await {
+                outcome.failure.get_or_insert(error);
+                break;
+            }
+        }
+        outcome
+    }
+
+    /// Brings the ingress as near to `desired` as it can get without waiting.
+    async fn steer_limit(
+        &mut self,
+        desired: DesiredLimit,
+        route_limits: &RouteLimits,
+        outcome: &mut Outcome,
+    ) -> Result<(), WriteError> {
+        let (caches, stored) = (&self.status.cluster.caches, self.status.stored.clone());
+        for _ in 0..STEPS_AT_ONCE {
+            let undo = self.status.draft.undo.limit();
+            let context = Context::new(caches, &stored, &undo);
+            let now = UnixTime::now();
+            match next_step(self.providers, &context, desired, route_limits, now)? {
+                Step::Done => return Ok(()),
+                Step::Wait => break,
+                Step::Do {
+                    undo,
+                    writes,
+                    action,
+                } => {
+                    self.status.draft.undo.set_limit(&undo);
+                    if writes.is_empty() {
+                        continue;
+                    }
+                    self.status.save().await?;
+                    for write in &writes {
+                        perform(write, self.status.writer(), caches).await?;
+                    }
+                    outcome.actions.push(action);
+                }
+            }
+        }
+        outcome.is_unfinished = true;
+        Ok(())
+    }
+
+    async fn write_count(
+        &mut self,
+        write: &CountWrite,
+        targets: &[ScaleTarget],
+        outcome: &mut Outcome,
+    ) -> Result<(), WriteError> {
+        let (status, count) = (&mut *self.status, &write.count);
+        let is_it = |it: &&ScaleTarget| {
+            it.count.target == count.target && it.count.reference() == count.reference()
+        };
+        let target = targets.iter().find(is_it).ok_or(WriteError::Outdated)?;
+        // A label alone needs no record, and has to go before the record that explains it does.
+        let is_change = write.value != count.value;
+        if is_change {
+            status.save().await?;
+        }
+        let means = (status.writer(), &status.cluster.caches);
+        self.replicas
+            .write(write, &target.holder, &status.stored.key.namespace, means)
+            .await?;
+        if is_change {
+            let undo = &mut status.draft.undo.replicas;
+            undo.take_if(|undo| count.is_subject_of(undo) && write.label.is_none());
+            if let Some(made) = undo.as_mut().filter(|undo| count.is_subject_of(undo)) {
+                made.replacing = None;
+            }
+            outcome
+                .actions
+                .push(Action::CountSet(count.clone(), write.value));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,325 @@
+//! The way from what is in the cluster to a layout, safe to abandon after any write.
+//!
+//! An object is in the undo record before it is written, and stays there until it has been seen
+//! clean. A route refers to the Middleware only while that exists, with a margin at both ends,
+//! because Traefik learns of the two separately and answers 404 in between.
+
+use kube::{Resource, ResourceExt, core::DynamicObject};
+use serde_json::json;
+
+use super::{change::Write, ownership::Tenure};
+use crate::{
+    cluster::{Kind, Object},
+    decide::{Action, DesiredLimit},
+    ingress::{Context, Layout, Part, Providers, Wish, complete_record, difference, overlay},
+    policy::{
+        LimitUndo, Problem, Reason, RouteLimits, Seconds, UnixTime,
+        limit_undo::{AttachmentCheck, HeldObject, Role, Stage},
+    },
+};
+
+/// How long a route must have been clean before it is forgotten. This also outlasts a write that
+/// timed out and may yet arrive.
+const AFTER_DETACHING: Seconds = 5.0;
+
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a step is never stored")]
+pub enum Step {
+    Done,
+    /// Ask again shortly.
+    Wait,
+    /// Store `undo`, then make the writes in order, stopping at the first that fails. Ask again.
+    Do {
+        undo: LimitUndo,
+        writes: Vec<Write>,
+        /// What the writes amount to.
+        action: Action,
+    },
+}
+
+pub fn next_step(
+    providers: &Providers,
+    context: &Context,
+    desired: DesiredLimit,
+    route_limits: &RouteLimits,
+    now: UnixTime,
+) -> Result<Step, Problem> {
+    let (undo, unsearched) = complete_record(providers, context, now);
+    let recorded = context.undo;
+    let context = &Context {
+        undo: &undo,
+        ..*context
+    };
+    let wish = |limit| Wish {
+        limit,
+        route_limits: Some(route_limits),
+        now,
+    };
+    let layout = match desired {
+        DesiredLimit::InForce(limit) => providers.layout(context, wish(Some(limit))),
+        DesiredLimit::Standby => providers.layout(context, wish(None)),
+        DesiredLimit::Released => Ok(Layout::default()),
+    };
+    let (layout, obstacle) = match layout {
+        Ok(layout) => (layout, None),
+        Err(problem) if problem.reason.is_transient() => return Err(problem),
+        // A limit that can no longer be steered must not stay.
+        Err(problem) => (Layout::default(), Some(problem)),
+    };
+    let mut step = StepBuilder {
+        providers,
+        context,
+        now,
+        undo: context.undo.clone(),
+        writes: Vec::new(),
+        action: Action::LimitWritten,
+        waiting: layout.is_provisional,
+        unsearched,
+    };
+    if desired == DesiredLimit::Released {
+        step.undo.withdrawal = None;
+    }
+    step.head_for(&layout)?;
+    match (step.finish(recorded), obstacle, desired) {
+        (Step::Done, Some(problem), DesiredLimit::InForce(_)) => Err(problem),
+        (step, ..) => Ok(step),
+    }
+}
+
+/// The order of writes. One that fails stops the rest, so what lifts a limit or mends a route
+/// comes before what could harm one.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Order {
+    Adjust,
+    Remove,
+    Create,
+    Attach,
+}
+
+struct StepBuilder<'a> {
+    providers: &'a Providers,
+    context: &'a Context<'a>,
+    now: UnixTime,
+    undo: LimitUndo,
+    writes: Vec<(Order, Write)>,
+    action: Action,
+    waiting: bool,
+    /// Why there may be references that have not been found.
+    unsearched: Option<Problem>,
+}
+
+impl StepBuilder<'_> {
+    fn head_for(&mut self, layout: &Layout) -> Result<(), Problem> {
+        let mut due = Vec::new();
+        for part in &layout.parts {
+            let object = self.context.get(&part.kind, &part.name)?;
+            if part.role == Role::Attached && !self.may_attach(part, object.as_deref())? {
+                self.waiting = true;
+            } else {
+                due.push((part, object));
+            }
+        }
+        let kept: Vec<_> = due.iter().map(|(part, _)| part.key()).collect();
+        for (part, object) in due {
+            self.build(part, object);
+        }
+        // Routes first: the Middleware may go only when none is left.
+        let mut surplus = self.undo.objects.clone();
+        surplus.retain(|held| !kept.contains(&held.key()));
+        surplus.sort_by_key(|held| held.role != Role::Attached);
+        let stays_attached = kept.iter().any(|(.., role)| *role == Role::Attached);
+        (surplus.iter()).try_for_each(|held| self.remove(held, stays_attached))?;
+        self.undo.by_route &= !self.undo.objects.is_empty();
+
+        if !stays_attached {
+            self.undo.check = None;
+        } else if let [attachment, others @ ..] = layout.attachments.as_slice()
+            && self.writes.iter().any(|(order, _)| *order == Order::Attach)
+        {
+            self.undo.check.get_or_insert_with(|| AttachmentCheck {
+                since: self.now.into(),
+                attachment: *attachment,
+                is_last: others.is_empty(),
+                unrouted_before: None,
+                has_passed: false,
+            });
+        }
+        Ok(())
+    }
+
+    fn build(&mut self, part: &Part, object: Option<Object>) {
+        let (kind, context) = (part.kind, self.context);
+        // The garbage collector clears up after a policy, but if it took a Middleware to which
+        // some route still refers, that route would go down.
+        let owner = context.policy.owner_ref(&());
+        let owners = owner.filter(|_| !self.is_attachable(&kind));
+        let owners = Vec::from_iter(owners);
+        let Some(object) = object else {
+            let mut body = part.body();
+            body["metadata"]["ownerReferences"] = json!(owners);
+            let create = Write::create(&kind, context.namespace(), &part.name, body);
+            self.writes.push((Order::Create, create));
+            let held = self.undo.find(part.key());
+            if held.is_some_and(|held| held.stage == Stage::InPlace) {
+                self.action = Action::Recreated {
+                    kind: kind.kind,
+                    name: part.name.clone(),
+                };
+            }
+            return self.undo.mark(part.key(), Stage::Writing, self.now);
+        };
+        // A deploy has reached the cache since the layout was made, and the patch would undo it.
+        if part.role != Role::Created && part.version != object.resource_version() {
+            self.waiting = true;
+            return;
+        }
+        let mut patch = part.patch_for(&object);
+        if part.role == Role::Created && object.owner_references() != owners {
+            patch.get_or_insert_default()["metadata"]["ownerReferences"] = json!(owners);
+        }
+        let Some(patch) = patch else {
+            return self.undo.mark(part.key(), Stage::InPlace, self.now);
+        };
+        let tenure = (part.role != Role::Created).then_some(Tenure::Held);
+        let order = match part.role {
+            Role::Attached => Order::Attach,
+            _ => Order::Adjust,
+        };
+        self.writes
+            .push((order, Write::patch(&kind, &object, patch, tenure)));
+        // A new number changes nothing in the record, and so costs no write of the status.
+        let held = self.undo.find(part.key());
+        if held.is_none_or(|held| held.stage != Stage::InPlace) {
+            self.undo.mark(part.key(), Stage::Writing, self.now);
+        }
+    }
+
+    fn is_attachable(&self, kind: &Kind) -> bool {
+        self.providers
+            .attachables()
+            .any(|limit| limit.kind() == *kind)
+    }
+
+    fn may_attach(&self, part: &Part, route: Option<&DynamicObject>) -> Result<bool, Problem> {
+        for limit in self.providers.attachables() {
+            let attached = route.map(|route| limit.referred_to(&part.kind, route));
+            for name in &part.refers_to {
+                let is_attached = attached.iter().flatten().any(|it| it == name);
+                if !(self.context).may_refer_to(&limit.kind(), name, is_attached, self.now)? {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether a route refers to the object of that name, or is being changed and so may.
+    fn may_be_in_use(&self, name: &str) -> Result<bool, Problem> {
+        for held in self
+            .undo
+            .objects
+            .iter()
+            .filter(|it| it.role == Role::Attached)
+        {
+            let Some(kind) = self.providers.kind(&held.kind) else {
+                return Ok(true);
+            };
+            let refers = |route: Object| {
+                let mut limits = self.providers.attachables();
+                limits.any(|it| it.referred_to(&kind, &route).iter().any(|to| to == name))
+            };
+            if held.stage != Stage::InPlace
+                || self.context.get(&kind, &held.name)?.is_some_and(refers)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(self.unsearched.is_some())
+    }
+
+    /// With `stays_attached`, the limit goes on, and an object that routes refer to is a group's.
+    fn remove(&mut self, held: &HeldObject, stays_attached: bool) -> Result<(), Problem> {
+        // A later release wrote it, and is the one that can undo it.
+        let Some(kind) = self.providers.kind(&held.kind) else {
+            return Ok(());
+        };
+        let object = match self.context.get(&kind, &held.name) {
+            Err(problem) if problem.reason == Reason::CrdMissing => None,
+            found => found?,
+        };
+        let limit = self.providers.attachables().find(|it| it.kind() == kind);
+        if limit.is_some() && stays_attached {
+            // It keeps its number until its routes have the common one, and its time runs from then.
+            let stage = match self.may_be_in_use(&held.name)? {
+                true => Stage::Writing,
+                false => Stage::Removing,
+            };
+            let is_due = held.has_been(Stage::Removing, AFTER_DETACHING, self.now);
+            if stage == Stage::Writing || (object.is_some() && !is_due) {
+                self.undo.mark(held.key(), stage, self.now);
+                self.waiting = true;
+                return Ok(());
+            }
+        } else if let Some(limit) = limit
+            && (self.unsearched.is_some()
+                || self.undo.objects.iter().any(|o| o.role == Role::Attached)
+                // A record that was lost may have listed a route that has only just been detached.
+                || (object.is_some() && !held.has_been(Stage::Removing, AFTER_DETACHING, self.now)))
+        {
+            if object.is_some() {
+                self.undo.mark(held.key(), Stage::Removing, self.now);
+            }
+            // A route may refuse to be detached, and must not stay limited meanwhile.
+            if let Some(object) = object.filter(|object| overlay::stamped(object).is_some())
+                && let Some(patch) = limit.unlimited(&held.name).patch_for(&object)
+            {
+                self.writes
+                    .push((Order::Adjust, Write::patch(&kind, &object, patch, None)));
+            }
+            self.waiting = true;
+            return Ok(());
+        }
+        if let Some(write) = object.and_then(|object| self.removal(&kind, held.role, &object)) {
+            self.undo.mark(held.key(), Stage::Removing, self.now);
+            self.writes.push((Order::Remove, write));
+            if let Some(withdrawal) = self
+                .undo
+                .withdrawal_in_force(self.context.generation(), self.now)
+            {
+                self.action = Action::LimitTakenBack(self.providers.explain(withdrawal));
+            }
+            return Ok(());
+        }
+        let is_certain =
+            held.role != Role::Attached && matches!(held.stage, Stage::InPlace | Stage::Removing);
+        if is_certain || held.has_been(Stage::Removed, AFTER_DETACHING, self.now) {
+            self.undo.objects.retain(|other| other.key() != held.key());
+        } else {
+            self.undo.mark(held.key(), Stage::Removed, self.now);
+            self.waiting |= held.role != Role::Attached;
+        }
+        Ok(())
+    }
+
+    fn removal(&self, kind: &Kind, role: Role, object: &DynamicObject) -> Option<Write> {
+        let patch = match role {
+            Role::Created if object.metadata.deletion_timestamp.is_some() => None,
+            Role::Created => return Some(Write::delete(kind, object)),
+            Role::Attached => self.providers.detach(kind, object, self.context.own_name),
+            Role::Patched => difference(&overlay::view(object), &overlay::original(object)),
+        };
+        Some(Write::patch(kind, object, patch?, Some(Tenure::Returned)))
+    }
+
+    fn finish(mut self, recorded: &LimitUndo) -> Step {
+        if self.writes.is_empty() && self.undo == *recorded {
+            return if self.waiting { Step::Wait } else { Step::Done };
+        }
+        self.writes.sort_by(|a, b| a.0.cmp(&b.0));
+        Step::Do {
+            undo: self.undo,
+            writes: self.writes.into_iter().map(|(_, write)| write).collect(),
+            action: self.action,
+        }
+    }
+}

@@ -1,0 +1,220 @@
+use super::*;
+
+const KIND: &str = "BackendTrafficPolicy";
+
+pub fn world() -> World {
+    World::new(
+        "{ingress: {provider: EnvoyGateway, targetRefs: [{kind: HTTPRoute, name: orders}]}, rateLimit: {}}",
+        "{kind: HTTPRoute, metadata: {name: orders, labels: {team: a}},
+          spec: {parentRefs: [{name: edge, namespace: infra}], rules: [{backendRefs: [{name: orders}]}]}}",
+    )
+}
+
+pub fn on_gateway(world: &mut World, settings: &str) {
+    world.apply(&format!(
+        "{{kind: {KIND}, metadata: {{name: edge, namespace: infra}},
+          spec: {{targetRefs: [{{kind: Gateway, name: edge}}], {settings}}}}}"
+    ));
+}
+
+fn on_route(world: &mut World, settings: &str) {
+    world.apply(&format!(
+        "{{kind: {KIND}, metadata: {{name: theirs}},
+          spec: {{targetRefs: [{{kind: HTTPRoute, name: orders}}], {settings}}}}}"
+    ));
+}
+
+#[test]
+fn what_the_gateway_sets_is_kept_and_never_loosened() {
+    let mut world = world();
+    on_gateway(
+        &mut world,
+        "circuitBreaker: {maxConnections: 7, maxParallelRequests: 50},
+         rateLimit: {local: {rules: [{clientSelectors: [a], limit: {requests: 1, unit: Hour}},
+                                     {limit: {requests: 6000, unit: Minute}}]}}",
+    );
+    let spec = |world: &World| world.object(KIND, OWN)["spec"].clone();
+    for (wished, written) in [(20, 20), (80, 50)] {
+        world.limit(in_flight(wished));
+        assert_eq!(spec(&world)["mergeType"], "StrategicMerge");
+        assert_eq!(spec(&world)["circuitBreaker"]["maxConnections"], 7);
+        assert_eq!(
+            spec(&world)["circuitBreaker"]["maxParallelRequests"],
+            written
+        );
+        assert_eq!(world.in_force(), Some(in_flight(written)));
+    }
+    world.limit(per_second(40));
+    let rules = "[{clientSelectors: [a], limit: {requests: 1, unit: Hour}},
+                  {limit: {requests: 40, unit: Second}}]";
+    assert_eq!(spec(&world)["rateLimit"]["local"]["rules"], yaml(rules));
+    assert!(spec(&world)["circuitBreaker"].is_null());
+    world.limit(per_second(400));
+    assert!(
+        spec(&world)["rateLimit"].is_null(),
+        "the Gateway's is tighter"
+    );
+    assert_eq!(world.in_force(), Some(per_second(100)));
+}
+
+#[test]
+fn a_global_rate_limit_is_not_switched_off() {
+    let mut world = world();
+    on_gateway(&mut world, "rateLimit: {type: Global, global: {}}");
+    assert_eq!(
+        world.inspect().unwrap().limiter.only,
+        Some(LimitKind::Concurrency)
+    );
+    world.edit_policy("rateLimit: {by: Rate}");
+    assert_eq!(world.inspect().unwrap_err().reason, Reason::LimitConflict);
+}
+
+#[test]
+fn the_routes_own_policy_is_tightened_only_with_leave() {
+    let mut world = world();
+    world.limit(in_flight(20));
+    on_route(&mut world, "timeout: {http: {requestTimeout: 9s}}");
+    // Being older, the operator's policy would win over the user's.
+    let problem = world
+        .try_reach(DesiredLimit::InForce(in_flight(20)))
+        .unwrap_err();
+    assert!(problem.message.contains("patchExisting"), "{problem}");
+    assert!(world.object(KIND, OWN).is_null());
+
+    let before = world.snapshot();
+    world.edit_policy("rateLimit: {patchExisting: true}");
+    for limit in [in_flight(20), per_second(30), in_flight(25)] {
+        world.limit(limit);
+        assert_eq!(world.in_force(), Some(limit));
+    }
+    let spec = &world.object(KIND, "theirs")["spec"];
+    assert_eq!(spec["circuitBreaker"]["maxParallelRequests"], 25);
+    assert!(spec["rateLimit"].is_null());
+    world.reach(DesiredLimit::Standby);
+    assert_eq!(world.snapshot(), before);
+}
+
+#[test]
+fn edits_made_during_an_incident_survive_the_release() {
+    let mut world = world();
+    world.edit_policy("rateLimit: {patchExisting: true}");
+    let rules = |rules: &str| format!("rateLimit: {{local: {{rules: [{rules}]}}}}");
+    let (theirs, added) = (
+        "{limit: {requests: 500, unit: Second}}",
+        "{clientSelectors: [a]}",
+    );
+    on_route(&mut world, &rules(theirs));
+    world.limit(per_second(30));
+    on_route(
+        &mut world,
+        &rules(&format!(
+            "{added}, {{limit: {{requests: 30, unit: Second}}}}"
+        )),
+    );
+    world.reach(DesiredLimit::Released);
+    let expected = yaml(&rules(&format!("{added}, {theirs}")));
+    assert_eq!(
+        world.object(KIND, "theirs")["spec"]["rateLimit"],
+        expected["rateLimit"]
+    );
+
+    world.limit(in_flight(20));
+    on_route(&mut world, "circuitBreaker: {maxConnections: 9}");
+    world.reach(DesiredLimit::Released);
+    let breaker = &world.object(KIND, "theirs")["spec"]["circuitBreaker"];
+    assert_eq!(*breaker, json!({"maxConnections": 9}));
+}
+
+#[test]
+fn a_policy_that_other_routes_share_is_never_touched() {
+    for (targets, conflicts) in [
+        (
+            "targetSelectors: [{kind: HTTPRoute, matchLabels: {team: a}}]",
+            true,
+        ),
+        (
+            "targetSelectors: [{kind: HTTPRoute, matchLabels: {team: b}}]",
+            false,
+        ),
+        (
+            "targetRefs: [{kind: HTTPRoute, name: orders}, {kind: HTTPRoute, name: web}]",
+            true,
+        ),
+    ] {
+        let mut world = world();
+        world.edit_policy("rateLimit: {patchExisting: true}");
+        world.apply(&format!(
+            "{{kind: {KIND}, metadata: {{name: all}}, spec: {{{targets}}}}}"
+        ));
+        assert_eq!(world.inspect().is_err(), conflicts, "{targets}");
+    }
+}
+
+#[test]
+fn a_limit_that_is_not_accepted_is_taken_back() {
+    let mut world = world();
+    world.limit(in_flight(20));
+    let refuse = |world: &mut World, generation: u32| {
+        world.apply(&format!(
+            "{{kind: {KIND}, metadata: {{name: {OWN}}}, status: {{ancestors: [{{conditions: [
+               {{type: Accepted, status: 'False', reason: Invalid, observedGeneration: {generation}}}]}}]}}}}"
+        ));
+    };
+    refuse(&mut world, 0);
+    assert_eq!(
+        world.in_force(),
+        Some(in_flight(20)),
+        "an earlier version was refused"
+    );
+    refuse(&mut world, 1);
+    review::watch(&mut world, 0.0, None, &[]);
+    world.limit(in_flight(20));
+    assert!(world.object(KIND, OWN).is_null());
+    let problem = world.inspect().unwrap_err();
+    assert_eq!(problem.reason, Reason::LimitTakenBack);
+    assert!(problem.message.contains("Invalid"), "{problem}");
+    world.now += 601.0;
+    world.limit(in_flight(20));
+    assert_eq!(world.in_force(), Some(in_flight(20)));
+}
+
+#[test]
+fn backends_with_filters_have_a_breaker_each_and_the_busiest_is_not_starved() {
+    for (backends, counters) in [
+        ("{name: a}, {name: b}", 1),
+        ("{name: a, filters: [{}]}, {name: b}", 2),
+        (
+            "{name: a, filters: [{}], weight: 5}, {name: b, weight: 95}",
+            1,
+        ),
+    ] {
+        let mut world = world();
+        world.apply(&format!(
+            "{{kind: HTTPRoute, metadata: {{name: orders}}, spec: {{rules: [{{backendRefs: [{backends}]}}]}}}}"
+        ));
+        let limiter = world.inspect().unwrap().limiter;
+        assert_eq!(limiter.counters_per_proxy, counters, "{backends}");
+    }
+}
+
+#[test]
+fn a_route_on_a_listener_set_keeps_the_gateways_breaker() {
+    let mut world = world();
+    on_gateway(&mut world, "circuitBreaker: {maxConnections: 7}");
+    world.apply(
+        "
+{kind: ListenerSet, metadata: {name: team}, spec: {parentRef: {name: edge, namespace: infra}}}
+---
+{kind: HTTPRoute, metadata: {name: orders}, spec: {parentRefs: [{kind: ListenerSet, name: team}]}}
+---
+kind: BackendTrafficPolicy
+metadata: {name: listener, namespace: infra}
+spec: {targetRefs: [{kind: Gateway, name: edge, sectionName: web}], circuitBreaker: {maxConnections: 1}}",
+    );
+    world.limit(in_flight(20));
+    let breaker = &world.object(KIND, OWN)["spec"]["circuitBreaker"];
+    assert_eq!(breaker["maxConnections"], 7);
+
+    world.store.unlistable = Some(("ListenerSet", Reason::Forbidden));
+    assert!(world.inspect().is_ok());
+}

@@ -1,0 +1,339 @@
+//! The plans, carried out on objects in memory. `tests/cluster/ingress` has the real proxies.
+
+mod backends;
+mod envoy_gateway;
+mod groups;
+mod interruptions;
+mod istio;
+mod lost_records;
+mod nginx;
+mod review;
+mod route_names;
+mod traefik;
+mod versions;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use kube::core::DynamicObject;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    change::{Change, Write},
+    limit_steps::{Step, next_step},
+};
+use crate::{
+    cluster::{Kind, Object, Objects, Schema},
+    decide::{DesiredLimit, IngressState},
+    ingress::{Context, Providers, inspect, overlay},
+    policy::{
+        Limit, LimitKind, LimitUndo, Problem, Reason, RouteLimits, Seconds, StarvationPolicy,
+        UnixTime,
+    },
+};
+
+/// The name of the object that is created for the policy `shop/orders`.
+const OWN: &str = "unstarve-orders-6fa9003b";
+
+fn in_flight(per_counter: u32) -> Limit {
+    let kind = LimitKind::Concurrency;
+    Limit { kind, per_counter }
+}
+
+fn per_second(per_counter: u32) -> Limit {
+    let kind = LimitKind::Rate;
+    Limit { kind, per_counter }
+}
+
+fn yaml(text: &str) -> Value {
+    serde_yaml::from_str(text).unwrap()
+}
+
+fn merge(target: &mut Value, patch: &Value) {
+    let Value::Object(patch) = patch else {
+        return *target = patch.clone();
+    };
+    if !target.is_object() {
+        *target = json!({});
+    }
+    for (key, value) in patch {
+        match value {
+            Value::Null => drop(target.as_object_mut().unwrap().remove(key)),
+            _ => merge(&mut target[key], value),
+        }
+    }
+}
+
+/// Objects by kind, namespace and name.
+#[derive(Clone, Debug, Default)]
+struct MemoryObjects {
+    objects: BTreeMap<[String; 3], Value>,
+    version: u64,
+    /// A kind that cannot be listed, and the reason.
+    unlistable: Option<(&'static str, Reason)>,
+    /// Of every kind, if not that of a current BackendTrafficPolicy.
+    spec_schema: Option<&'static str>,
+    /// What a cache still shows, and for how many more reads.
+    earlier: Option<(Box<Self>, Arc<Mutex<usize>>)>,
+}
+
+impl Objects for MemoryObjects {
+    fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Object>, Problem> {
+        let mut all = self.list(kind, namespace)?.into_iter();
+        Ok(all.find(|object| object.metadata.name.as_deref() == Some(name)))
+    }
+
+    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Object>, Problem> {
+        if let Some((_, reason)) = self.unlistable.filter(|(name, _)| *name == kind.kind) {
+            return Err(Problem::new(reason, kind.plural));
+        }
+        if let Some((earlier, reads)) = self.earlier.as_ref().filter(|it| *it.1.lock() > 0) {
+            *reads.lock() -= 1;
+            return earlier.list(kind, namespace);
+        }
+        let all = self.objects.iter();
+        let found = all.filter(|(key, _)| key[0] == kind.kind && key[1] == namespace);
+        let prune = |(_, object)| {
+            let mut object = DynamicObject::deserialize(object).unwrap();
+            kind.reduce(&mut object);
+            Arc::new(object)
+        };
+        Ok(found.map(prune).collect())
+    }
+
+    fn referring_to(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        names: &[&str],
+    ) -> Result<Vec<Object>, Problem> {
+        let mut all = self.list(kind, namespace)?;
+        all.retain(|object| Kind::index_keys(object).iter().any(|to| names.contains(to)));
+        Ok(all)
+    }
+
+    fn peek(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        names: Option<&[&str]>,
+    ) -> Result<Vec<Object>, Problem> {
+        match names {
+            Some(names) => self.referring_to(kind, namespace, names),
+            None => self.list(kind, namespace),
+        }
+    }
+
+    fn selected(&self, kind: &Kind, namespace: &str, _: &str) -> Result<Vec<Object>, Problem> {
+        self.list(kind, namespace)
+    }
+
+    fn schema(&self, _: &Kind) -> Result<Arc<Schema>, Problem> {
+        let spec = yaml(
+            self.spec_schema
+                .unwrap_or("properties: {mergeType: {}, rateLimit: {}}"),
+        );
+        Ok(Arc::new(
+            Schema::deserialize(json!({"properties": {"spec": spec}})).unwrap(),
+        ))
+    }
+}
+
+impl MemoryObjects {
+    /// Creates the object, or merges `patch` into it.
+    fn put(&mut self, key: [&str; 3], patch: &Value) {
+        self.version += 1;
+        let object = self.objects.entry(key.map(String::from)).or_default();
+        let spec = object["spec"].clone();
+        merge(object, patch);
+        let generation = object["metadata"]["generation"].as_u64().unwrap_or(0);
+        let generation = generation + u64::from(spec != object["spec"]);
+        let identity = json!({"apiVersion": "v1", "kind": key[0], "metadata": {
+            "namespace": key[1], "name": key[2],
+            "resourceVersion": self.version.to_string(), "generation": generation,
+        }});
+        merge(object, &identity);
+    }
+
+    /// False where the API server would answer 404 or 409.
+    fn perform(&mut self, write: &Write) -> bool {
+        let key = [write.kind.kind, &write.namespace, &write.name];
+        let found = self.objects.get(&key.map(String::from));
+        let is_at = |version| found.is_some_and(|o| o["metadata"]["resourceVersion"] == version);
+        match &write.change {
+            Change::Create(body) if found.is_none() => self.put(key, body),
+            Change::Patch {
+                resource_version,
+                patch,
+                ..
+            } if is_at(json!(resource_version)) => self.put(key, patch),
+            Change::Delete { resource_version } if is_at(json!(resource_version)) => {
+                self.objects.remove(&key.map(String::from));
+            }
+            _ => return false,
+        }
+        true
+    }
+}
+
+/// The policy `shop/orders` in a cluster, on a virtual clock.
+struct World {
+    store: MemoryObjects,
+    policy: StarvationPolicy,
+    providers: Providers,
+    undo: LimitUndo,
+    route_limits: RouteLimits,
+    are_routes_apart: Option<bool>,
+    now: UnixTime,
+    writes: usize,
+}
+
+impl World {
+    fn new(spec: &str, objects: &str) -> Self {
+        let policy = json!({
+            "metadata": {"namespace": "shop", "name": "orders", "uid": "1", "generation": 1},
+            "spec": {"targetRef": {"kind": "Deployment", "name": "orders"}},
+        });
+        let mut world = Self {
+            store: MemoryObjects::default(),
+            policy: serde_json::from_value(policy).unwrap(),
+            providers: Providers::default(),
+            undo: LimitUndo::default(),
+            now: UnixTime::from_secs(1_000_000.0),
+            route_limits: RouteLimits::new(),
+            are_routes_apart: None,
+            writes: 0,
+        };
+        world.edit_policy(spec);
+        world.apply(objects);
+        world
+    }
+
+    fn edit_policy(&mut self, patch: &str) {
+        let mut spec = json!(self.policy.spec);
+        merge(&mut spec, &yaml(patch));
+        self.policy.spec = serde_json::from_value(spec).unwrap();
+        *self.policy.metadata.generation.as_mut().unwrap() += 1;
+    }
+
+    /// Merges each document into its object, as the field manager `person`.
+    fn apply(&mut self, documents: &str) {
+        for document in serde_yaml::Deserializer::from_str(documents) {
+            let mut object = Value::deserialize(document).unwrap();
+            object["metadata"]["managedFields"] = json!([{"manager": "person"}]);
+            let text = |path| object.pointer(path).and_then(Value::as_str);
+            let namespace = text("/metadata/namespace").unwrap_or("shop");
+            let (kind, name) = (text("/kind").unwrap(), text("/metadata/name").unwrap());
+            self.store.put([kind, namespace, name], &object);
+        }
+    }
+
+    fn object(&self, kind: &str, name: &str) -> &Value {
+        let found = self
+            .store
+            .objects
+            .get(&[kind, "shop", name].map(String::from));
+        found.unwrap_or(&Value::Null)
+    }
+
+    fn annotation(&self, kind: &str, name: &str, key: &str) -> &Value {
+        &self.object(kind, name)["metadata"]["annotations"][key]
+    }
+
+    fn delete(&mut self, kind: &str, name: &str) {
+        let key = [kind, "shop", name].map(String::from);
+        self.store.objects.remove(&key);
+    }
+
+    /// The annotations and the spec of every object.
+    fn snapshot(&self) -> BTreeMap<[String; 3], Value> {
+        let view = |object| overlay::view(&DynamicObject::deserialize(object).unwrap());
+        let objects = self.store.objects.iter();
+        objects.map(|(key, o)| (key.clone(), view(o))).collect()
+    }
+
+    fn configure(&mut self, providers: &str) {
+        self.providers = serde_yaml::from_str(providers).unwrap();
+    }
+
+    fn context<'a>(&'a self, objects: &'a MemoryObjects) -> Context<'a> {
+        Context {
+            objects,
+            policy: &self.policy,
+            own_name: OWN,
+            undo: &self.undo,
+            pods: &[],
+        }
+    }
+
+    fn inspect(&self) -> Result<IngressState, Problem> {
+        inspect(
+            &self.providers,
+            &self.context(&self.store),
+            self.are_routes_apart,
+            self.now,
+        )
+    }
+
+    fn in_force(&self) -> Option<Limit> {
+        self.inspect().unwrap().limiter.in_force
+    }
+
+    fn step(&self, seen: &MemoryObjects, desired: DesiredLimit) -> Result<Step, Problem> {
+        let context = self.context(seen);
+        next_step(
+            &self.providers,
+            &context,
+            desired,
+            &self.route_limits,
+            self.now,
+        )
+    }
+
+    /// Takes steps until done, and returns the time spent waiting.
+    fn try_reach(&mut self, desired: DesiredLimit) -> Result<Seconds, Problem> {
+        let started = self.now;
+        for _ in 0..100 {
+            match self.step(&self.store, desired)? {
+                Step::Done => return Ok(self.now - started),
+                Step::Wait => self.now += 0.25,
+                Step::Do { undo, writes, .. } => {
+                    self.undo = serde_json::from_value(json!(undo)).unwrap();
+                    self.writes += writes.len();
+                    assert!(writes.iter().all(|write| self.store.perform(write)));
+                }
+            }
+        }
+        panic!(
+            "{desired:?} is never reached: {:?}",
+            self.step(&self.store, desired)
+        );
+    }
+
+    fn reach(&mut self, desired: DesiredLimit) -> Seconds {
+        self.try_reach(desired).unwrap()
+    }
+
+    /// As when the metrics tell the routes apart, or do not.
+    fn measure_routes(&mut self, are_apart: bool, is_in_episode: bool) {
+        self.are_routes_apart = Some(are_apart);
+        self.undo.follow_metrics(are_apart, is_in_episode);
+    }
+
+    fn plan_routes(&mut self, numbers: &[(&str, u32)]) {
+        let numbers = numbers.iter().map(|(group, it)| (group.to_string(), *it));
+        self.route_limits = numbers.collect();
+    }
+
+    fn limit(&mut self, limit: Limit) -> Seconds {
+        let is_withdrawn = (self.undo)
+            .withdrawal_in_force(self.context(&self.store).generation(), self.now)
+            .is_some();
+        self.reach(if is_withdrawn {
+            DesiredLimit::Standby
+        } else {
+            DesiredLimit::InForce(limit)
+        })
+    }
+}

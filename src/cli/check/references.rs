@@ -1,0 +1,124 @@
+//! Whether the objects that a policy names exist, in the files or in a cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::bail;
+use kube::{ResourceExt, core::params::ListParams};
+use serde_json::Value;
+
+use crate::cli::listing::{self, Fields, ListError, Listed};
+use crate::policy::{Fault, StarvationPolicy, suggestion};
+
+const KINDS: [Listed; 8] = [
+    listing::DEPLOYMENTS,
+    listing::STATEFUL_SETS,
+    listing::ROLLOUTS,
+    listing::SERVICES,
+    listing::INGRESSES,
+    listing::INGRESS_ROUTES,
+    listing::HTTP_ROUTES,
+    listing::GRPC_ROUTES,
+];
+
+/// A kind and a namespace.
+type Place = (String, String);
+
+#[derive(Default)]
+pub struct Known {
+    names: BTreeMap<Place, BTreeSet<String>>,
+    /// Where the cluster was asked, so that there can be no others.
+    complete: BTreeSet<Place>,
+}
+
+struct Reference<'a> {
+    field: String,
+    place: Place,
+    name: &'a str,
+}
+
+/// The workload comes first.
+fn references(policy: &StarvationPolicy) -> Vec<Reference<'_>> {
+    let (spec, namespace) = (&policy.spec, policy.namespace().unwrap_or_default());
+    let workload = Reference {
+        field: "spec.targetRef".into(),
+        place: (spec.target_ref.kind.clone(), namespace.clone()),
+        name: &spec.target_ref.name,
+    };
+    let routes = spec.ingress.iter().flat_map(|it| &it.target_refs);
+    let routes = routes.enumerate().map(|(index, route)| Reference {
+        field: format!("spec.ingress.targetRefs[{index}]"),
+        place: (route.kind.to_string(), namespace.clone()),
+        name: &route.name,
+    });
+    [workload].into_iter().chain(routes).collect()
+}
+
+impl Known {
+    pub fn in_files(objects: &[Value], default_namespace: &str) -> Self {
+        let mut known = Self::default();
+        for object in objects {
+            let namespace = Some(object.namespace()).filter(|it| !it.is_empty());
+            let namespace = namespace.unwrap_or(default_namespace);
+            let names = known
+                .names
+                .entry((object["kind"].text().into(), namespace.into()));
+            names.or_default().insert(object.name().into());
+        }
+        known
+    }
+
+    /// One list for each kind and namespace that the policies name.
+    pub async fn add_cluster<'a>(
+        &mut self,
+        client: &kube::Client,
+        policies: impl Iterator<Item = &'a StarvationPolicy>,
+    ) -> anyhow::Result<()> {
+        let places: BTreeSet<_> = policies.flat_map(references).map(|it| it.place).collect();
+        for place in places {
+            let Some(kind) = KINDS.iter().find(|it| it.kind == place.0) else {
+                continue;
+            };
+            let name = |object: Value| object.name().to_owned();
+            let names = kind.list_with(client, Some(&place.1), ListParams::default(), name);
+            match names.await {
+                Ok(names) => self.names.entry(place.clone()).or_default().extend(names),
+                Err(ListError::NotServed(_)) => {}
+                Err(error) => bail!(error),
+            }
+            self.complete.insert(place);
+        }
+        Ok(())
+    }
+
+    fn names(&self, place: &Place) -> impl Iterator<Item = &str> {
+        self.names
+            .get(place)
+            .into_iter()
+            .flatten()
+            .map(String::as_str)
+    }
+
+    /// The faults, and the warnings. Files may be only a part of what is applied, so there a name
+    /// is at fault only if it is close to another, and the workload is among them.
+    pub fn missing(&self, policy: &StarvationPolicy) -> (Vec<Fault>, Vec<Fault>) {
+        let (mut faults, mut warnings) = (Vec::new(), Vec::new());
+        let exists = |it: &Reference| self.names(&it.place).any(|name| name == it.name);
+        let references = references(policy);
+        let has_workload = exists(&references[0]);
+        for Reference { field, place, name } in references.iter().filter(|it| !exists(it)) {
+            let ((kind, namespace), hint) = (place, suggestion(name, self.names(place)));
+            if self.complete.contains(place) {
+                let cause =
+                    format!("{kind} {name} does not exist in the namespace {namespace}{hint}");
+                faults.push(Fault::new(field, cause));
+            } else if self.names.contains_key(place) {
+                let cause = format!("{kind} {name} is not among the files{hint}");
+                match has_workload && !hint.is_empty() {
+                    true => faults.push(Fault::new(field, cause)),
+                    false => warnings.push(Fault::new(field, cause)),
+                }
+            }
+        }
+        (faults, warnings)
+    }
+}

@@ -1,0 +1,48 @@
+//! What a status says has happened, and has been done.
+
+use crate::decide::law::{Episode, Record};
+use crate::policy::{EpisodeStatus, Mode, PolicyStatus, StarvationPolicy, UnixTime};
+use crate::report::{Deed, advice::Eviction};
+
+/// The status's episodes, with the peaks that only the record has.
+pub fn episodes(status: &PolicyStatus, record: &Record) -> Vec<Episode> {
+    let merge = |episode: &EpisodeStatus| {
+        let (episode, start) = (episode.clone(), UnixTime::from(&episode.start));
+        let recorded = record.episodes.iter().find(|it| it.start.floor() == start);
+        Episode {
+            start,
+            end: episode.end.as_ref().map(UnixTime::from),
+            verdict: episode.verdict,
+            peak_replicas: episode.peak_replicas,
+            cause: episode.cause,
+            routes: episode.routes,
+            threads: episode.threads,
+            stuck_pods: episode.stuck_pods,
+            blocked_in: episode.blocked_in,
+            stacks: episode.stacks,
+            ..recorded.cloned().unwrap_or_default()
+        }
+    };
+    status.episodes.iter().map(merge).collect()
+}
+
+pub fn deeds(status: &PolicyStatus) -> Vec<Deed> {
+    let actions = status.actions.iter().map(|action| Deed {
+        at: UnixTime::from(&action.at),
+        reason: action.reason.clone(),
+        message: action.message.clone(),
+    });
+    actions.collect()
+}
+
+pub fn eviction<'a>(policy: &StarvationPolicy, status: &'a PolicyStatus) -> Eviction<'a> {
+    let spec = &policy.spec;
+    let began = status.episodes.last().map(|it| &it.start);
+    let mut attempts = status.actions.iter().filter(|it| Some(&it.at) >= began);
+    match attempts.rfind(|it| it.reason.starts_with("Evict")) {
+        _ if spec.eviction.is_none() => Eviction::Off,
+        _ if spec.suspend || status.mode.unwrap_or(spec.mode) == Mode::Observe => Eviction::Idle,
+        Some(last) if last.reason == "EvictionRefused" => Eviction::Refused(&last.message),
+        _ => Eviction::On,
+    }
+}

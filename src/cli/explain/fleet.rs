@@ -1,0 +1,235 @@
+//! A line for each policy, the worst first, from statuses alone.
+
+use std::{process::ExitCode, time::Duration};
+
+use anyhow::bail;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::freshness;
+use crate::cli::listing::{self, Fields, ListError};
+use crate::cli::output::{self, Format};
+use crate::cli::replay::when;
+use crate::policy::{ConditionType, Mode, PolicyStatus, UnixTime, Verdict};
+use crate::report::{Table, gravity, terminal, units};
+
+/// A problem's message may hold a whole query. `explain NAME` and the JSON have all of it.
+const LONGEST_MESSAGE: usize = 240;
+
+/// Its field names are a public contract.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Line {
+    namespace: String,
+    name: String,
+    /// `Unknown` if the status is stale.
+    verdict: Verdict,
+    stale: bool,
+    ready: bool,
+    mode: Mode,
+    suspended: bool,
+    message: String,
+    /// When the open episode began.
+    since: Option<Time>,
+    updated_at: Option<Time>,
+    /// The latency or the wait for a thread, as a multiple of its objective.
+    over_objective: Option<f64>,
+    rejected_share: Option<f64>,
+}
+
+pub async fn run(client: &kube::Client, is_all: bool, format: Format) -> anyhow::Result<ExitCode> {
+    let namespace = (!is_all).then(|| client.default_namespace());
+    let policies = match listing::POLICIES.list(client, namespace).await {
+        Err(error @ ListError::NotServed(_)) => bail!("{error}: is unstarve installed?"),
+        listed => listed?,
+    };
+    let count = match is_all {
+        true => policies.len(),
+        false => freshness::policies_in(client).await,
+    };
+    let now = when::now();
+    let lines = ranked(&policies, now, count);
+    match format {
+        Format::Json => output::print_json(&json!({"policies": lines}))?,
+        Format::Text if lines.is_empty() => {
+            let place = namespace.map_or("the cluster".into(), |it| format!("the namespace {it}"));
+            anstream::eprintln!("There is no policy in {place}. `unstarve suggest` writes some.");
+        }
+        Format::Text => output::print(terminal::listing(&table(&lines, now)))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn ranked(policies: &[Value], now: UnixTime, count: usize) -> Vec<Line> {
+    let mut lines: Vec<_> = policies.iter().map(|it| Line::of(it, now, count)).collect();
+    lines.sort_by(|a, b| {
+        (b.gravity().cmp(&a.gravity()))
+            .then(b.harm().total_cmp(&a.harm()))
+            .then((&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)))
+    });
+    lines
+}
+
+impl Line {
+    /// It takes little from the spec, so that one which this release cannot read still gets a line.
+    fn of(policy: &Value, now: UnixTime, count: usize) -> Self {
+        let (spec, status) = (&policy["spec"], PolicyStatus::read(&policy["status"]));
+        let staleness = freshness::staleness(&status, now, count);
+        let is_live = staleness.is_none();
+        let vital = |name: &str| status.vitals.get(name).copied().filter(|_| is_live);
+        let over = |(name, objective): (&str, &str)| {
+            let objective = kube::core::Duration::deserialize(&spec[objective]).ok()?;
+            Some(vital(name)? / Duration::from(objective).as_secs_f64())
+        };
+        let objectives = [
+            ("latency", "latencyObjective"),
+            ("queueWait", "queueObjective"),
+        ];
+        let problem = status
+            .condition(ConditionType::Ready)
+            .filter(|it| it.status != "True");
+        let open = status
+            .episodes
+            .last()
+            .filter(|it| is_live && it.end.is_none());
+        Self {
+            namespace: policy.namespace().into(),
+            name: policy.name().into(),
+            verdict: if is_live {
+                status.verdict
+            } else {
+                Verdict::Unknown
+            },
+            stale: !is_live,
+            ready: is_live && status.is_true(ConditionType::Ready),
+            mode: (status.mode).unwrap_or(Mode::deserialize(&spec["mode"]).unwrap_or_default()),
+            suspended: spec["suspend"] == true,
+            message: match problem {
+                _ if !policy["status"].is_object() => {
+                    "No status yet: is the operator running, and watching this namespace?".into()
+                }
+                Some(problem)
+                    if is_live && gravity(status.verdict) <= gravity(Verdict::Unknown) =>
+                {
+                    format!("{}: {}", problem.reason, problem.message)
+                }
+                _ => freshness::message(&status, staleness),
+            },
+            since: open.map(|it| it.start.clone()),
+            updated_at: status.updated_at.clone(),
+            over_objective: objectives.into_iter().filter_map(over).reduce(f64::max),
+            rejected_share: (vital("rejected").zip(vital("offered")))
+                .and_then(|(rejected, offered)| (offered > 0.0).then(|| rejected / offered)),
+        }
+    }
+
+    /// Every episode is as grave as any other: what callers feel tells them apart.
+    fn gravity(&self) -> u8 {
+        match self.verdict {
+            verdict if verdict.is_starved() => gravity(Verdict::Starving),
+            Verdict::Healthy if !self.ready => gravity(Verdict::Unknown),
+            verdict => gravity(verdict),
+        }
+    }
+
+    /// Roughly the share of requests that are rejected or late. Under the objective it is negative.
+    fn harm(&self) -> f64 {
+        let late = 1.0 - 1.0 / self.over_objective.unwrap_or(1.0).max(1e-6);
+        match self.rejected_share.filter(|share| *share > 0.0) {
+            Some(rejected) => rejected + (1.0 - rejected) * late.max(0.0),
+            None => late,
+        }
+    }
+}
+
+fn table(lines: &[Line], now: UnixTime) -> Table {
+    let row = |line: &Line| {
+        let since = line.since.as_ref();
+        vec![
+            line.namespace.clone(),
+            line.name.clone(),
+            match line.stale {
+                true => "Stale".into(),
+                false => line.verdict.to_string(),
+            },
+            since.map_or("-".into(), |it| units::span(now - UnixTime::from(it))),
+            match line.suspended {
+                true => "Suspended".into(),
+                false => format!("{:?}", line.mode),
+            },
+            if line.ready { "True" } else { "False" }.into(),
+            match line.message.char_indices().nth(LONGEST_MESSAGE) {
+                Some((end, _)) => format!("{}...", &line.message[..end]),
+                None => line.message.clone(),
+            },
+        ]
+    };
+    let head = [
+        "NAMESPACE",
+        "NAME",
+        "VERDICT",
+        "FOR",
+        "MODE",
+        "READY",
+        "MESSAGE",
+    ];
+    Table {
+        head: head.map(String::from).into(),
+        rows: lines.iter().map(row).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOW: UnixTime = UnixTime::from_secs(1_767_225_600.0);
+
+    fn policy(name: &str, verdict: &str, age: f64, vitals: Value) -> Value {
+        let at = Time::from(NOW - age);
+        let ready = json!({"type": "Ready", "status": "True", "reason": "", "message": "", "lastTransitionTime": at});
+        json!({
+            "metadata": {"namespace": "shop", "name": name},
+            "spec": {"latencyObjective": "1s", "mode": "Observe"},
+            "status": {"verdict": verdict, "message": "why\nso", "updatedAt": at, "vitals": vitals, "conditions": [ready]},
+        })
+    }
+
+    #[test]
+    fn the_worst_comes_first_and_a_stale_status_is_not_believed() {
+        let policies = [
+            policy("idle", "Healthy", 400.0, json!({"latency": 0.01})),
+            policy("near", "Healthy", 5.0, json!({"latency": 0.9})),
+            policy("abandoned", "Starving", 200.0, json!({"latency": 50})),
+            json!({"metadata": {"namespace": "shop", "name": "new"}, "spec": 7}),
+            policy("slow", "Slow", 5.0, json!({"latency": 9})),
+            policy("mild", "Starving", 5.0, json!({"latency": 1.2})),
+            policy(
+                "shed",
+                "Shedding",
+                5.0,
+                json!({"latency": 0.5, "offered": 10, "rejected": 6}),
+            ),
+            policy("down", "Starving", 5.0, json!({"latency": 10})),
+        ];
+        let text = terminal::listing(&table(&ranked(&policies, NOW, 8), NOW));
+        let text = anstream::adapter::strip_str(&text).to_string();
+        let names = text.lines().filter_map(|it| it.split_whitespace().nth(1));
+        assert_eq!(
+            Vec::from_iter(names).join(" "),
+            "NAME down shed mild slow abandoned new near idle"
+        );
+        let abandoned = text.lines().nth(5).unwrap();
+        assert!(
+            abandoned.contains(" Stale ") && abandoned.contains("refreshed this status for 3m20s")
+        );
+    }
+
+    #[test]
+    fn a_large_fleet_is_refreshed_less_often() {
+        let calm = [policy("calm", "Healthy", 1500.0, json!({}))];
+        assert!(ranked(&calm, NOW, 10)[0].stale);
+        assert!(!ranked(&calm, NOW, 1000)[0].stale);
+    }
+}

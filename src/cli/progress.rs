@@ -1,0 +1,13 @@
+//! A progress bar. It draws on standard error, and only if that is a terminal.
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+pub fn bar(length: u64, message: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%");
+    let bar = ProgressBar::new(length)
+        .with_style(style.expect("a valid template"))
+        .with_message(message)
+        .with_finish(ProgressFinish::AndClear);
+    bar.tick();
+    bar
+}

@@ -1,0 +1,177 @@
+//! Where the operator looks for each provider's proxies, and whether it may.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use kube::core::{SelectorExt, params::ListParams};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::inventory::summarise_pod;
+use crate::cli::listing::{self, Fields};
+use crate::cluster::selector;
+use crate::ingress;
+use crate::metrics::{ProxyPage, ProxyPods, survey::PodPage};
+use crate::policy::{Port, ProviderName, yaml::Yaml};
+
+/// Of the providers that reach a workload, the first is chosen. ingress-nginx cannot limit a total.
+pub const PROVIDERS: [ProviderName; 4] = [
+    ProviderName::Traefik,
+    ProviderName::EnvoyGateway,
+    ProviderName::Istio,
+    ProviderName::IngressNginx,
+];
+
+/// The `providers` section of the operator's configuration.
+#[derive(Default, Deserialize)]
+pub struct ProxySettings {
+    #[serde(default)]
+    providers: BTreeMap<String, Section>,
+    /// It was read from somewhere. Otherwise the chart's defaults are assumed.
+    #[serde(skip)]
+    is_known: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Section {
+    enabled: Option<bool>,
+    pods: Option<ProxyPods>,
+    metrics_urls: Option<Vec<String>>,
+}
+
+impl ProxySettings {
+    /// From `file`, else from the chart's ConfigMap if there is just one.
+    pub async fn read(client: &kube::Client, file: Option<&Path>) -> anyhow::Result<Self> {
+        let read: Option<Self> = match file {
+            Some(file) => Yaml::open(file)?.document()?,
+            None => {
+                let ours = ListParams::default().labels("app.kubernetes.io/name=unstarve");
+                let text = |map: Value| map["data"]["config.yaml"].as_str().map(String::from);
+                let maps = listing::CONFIG_MAPS
+                    .list_with(client, None, ours, text)
+                    .await;
+                match &Vec::from_iter(maps.into_iter().flatten().flatten())[..] {
+                    [only] => Yaml::read(only.as_bytes())
+                        .and_then(|it| it.document())
+                        .ok()
+                        .flatten(),
+                    _ => None,
+                }
+            }
+        };
+        let is_known = read.is_some();
+        Ok(Self {
+            is_known,
+            ..read.unwrap_or_default()
+        })
+    }
+
+    fn section(&self, provider: ProviderName) -> Option<&Section> {
+        self.providers.get(&key(provider))
+    }
+
+    fn pods(&self, provider: ProviderName) -> Option<&ProxyPods> {
+        self.section(provider)?.pods.as_ref()
+    }
+
+    pub fn is_enabled(&self, provider: ProviderName) -> bool {
+        let stated = self.section(provider).and_then(|it| it.enabled);
+        stated.unwrap_or(self.is_known || provider == ProviderName::Traefik)
+    }
+
+    fn selector(&self, provider: ProviderName) -> Option<&str> {
+        let stated = self.pods(provider).and_then(ProxyPods::selector);
+        stated.or(page(provider).map(|it| it.selector.as_str()))
+    }
+
+    /// The provider whose proxies have these labels.
+    pub fn provider_of(&self, labels: &Value) -> Option<ProviderName> {
+        let labels = BTreeMap::<String, String>::deserialize(labels).ok()?;
+        let selector = |provider| selector::parse(self.selector(provider)?);
+        (PROVIDERS.into_iter()).find(|it| selector(*it).is_some_and(|it| it.matches(&labels)))
+    }
+
+    /// The pages of the provider's own pods, or why there are none. As in the operator, a pod with
+    /// the proxy's labels is believed only where the admin says that proxies are.
+    pub async fn pages(
+        &self,
+        client: &kube::Client,
+        provider: ProviderName,
+    ) -> Result<Vec<PodPage>, String> {
+        let (key, pods) = (key(provider), self.pods(provider));
+        let urls = self
+            .section(provider)
+            .and_then(|it| it.metrics_urls.as_ref());
+        let page = page(provider).filter(|_| urls.is_none_or(Vec::is_empty));
+        let page = page.ok_or("its proxies are outside the cluster")?;
+        let namespaces = match pods.and_then(ProxyPods::namespace) {
+            Some(named) => vec![named],
+            None => page.namespaces.iter().map(String::as_str).collect(),
+        };
+        let selector = self.selector(provider).unwrap_or_default();
+        let list = |namespace| {
+            let running = ListParams::default().fields("status.phase=Running");
+            listing::PODS.list_with(client, namespace, running.labels(selector), summarise_pod)
+        };
+        let (mut found, mut refusal) = (Vec::new(), None);
+        for namespace in &namespaces {
+            match list(Some(namespace)).await {
+                Ok(pods) => found.extend(pods),
+                Err(error) => refusal = Some(error.to_string()),
+            }
+        }
+        if found.is_empty() {
+            let elsewhere = list(None).await.unwrap_or_default();
+            let hint = match elsewhere.first() {
+                Some(pod) => format!(
+                    "if those in {0} are the proxies, set the chart's providers.{key}.pods.namespace={0}",
+                    pod.namespace()
+                ),
+                None => format!("set the chart's providers.{key}.pods to say where they are"),
+            };
+            let namespaces = namespaces.join(" or ");
+            let absent = format!("no pod with the labels {selector} runs in {namespaces}: {hint}");
+            return Err(refusal.unwrap_or(absent));
+        }
+        let port = pods.and_then(|it| it.port.as_ref()).unwrap_or(&page.port);
+        let pages: Vec<_> = found
+            .iter()
+            .filter_map(|it| page_of(it, port, page))
+            .collect();
+        match pages.is_empty() {
+            true => Err(format!(
+                "its pods declare no port {port}: turn its metrics on"
+            )),
+            false => Ok(pages),
+        }
+    }
+}
+
+/// The provider's name in the chart's values.
+pub fn key(provider: ProviderName) -> String {
+    let name = format!("{provider:?}");
+    name[..1].to_lowercase() + &name[1..]
+}
+
+pub fn page(provider: ProviderName) -> Option<&'static ProxyPage> {
+    ingress::series(provider).page.as_ref()
+}
+
+pub fn page_of(pod: &Value, port: &Port, page: &ProxyPage) -> Option<PodPage> {
+    let port = match port {
+        Port::Number(number) => *number,
+        Port::Name(name) => name.parse().ok().or_else(|| {
+            let containers = pod["spec"]["containers"].items();
+            let mut ports = containers.flat_map(|it| it["ports"].items());
+            u16::deserialize(&ports.find(|it| it["name"] == **name)?["containerPort"]).ok()
+        })?,
+    };
+    Some(PodPage {
+        namespace: pod.namespace().into(),
+        pod: pod.name().into(),
+        port,
+        path: page.path.clone(),
+        query: page.query.clone(),
+    })
+}

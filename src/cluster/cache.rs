@@ -1,0 +1,223 @@
+//! Pruned watch caches of other people's objects, by kind.
+
+use std::{collections::HashMap, sync::Arc};
+
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::{
+    managed_fields::{LAST_APPLIED, has_traces},
+    raw::RawObject,
+    schemas::{Schema, Schemas},
+    store::RefersTo,
+    watch::{Access, Cache},
+};
+use crate::policy::{
+    Problem,
+    marks::{KEY_PREFIX, NAME_PREFIX, is_own_name},
+};
+
+/// What objects can be looked up by, besides what they refer to. No object has such a name.
+pub mod index {
+    /// It is named as the operator names its own objects. It can be looked up by that name too.
+    pub const OWN: &str = "@own";
+    /// A user's object that may hold something of the operator's.
+    pub const MARKED: &str = "@marked";
+    /// A user's object whose `managedFields` show the operator.
+    pub const TRACED: &str = "@traced";
+}
+
+/// A namespaced kind that is cached and written.
+#[derive(Clone, Copy, Debug)]
+pub struct Kind {
+    pub group: &'static str,
+    pub version: &'static str,
+    pub kind: &'static str,
+    pub plural: &'static str,
+    /// Drops what is never read, `managedFields` above all: every object of the kind is kept in
+    /// memory. Define each kind once, because all its readers share one cache.
+    pub prune: fn(&mut DynamicObject),
+    /// Reads the pruned object.
+    pub refers_to: RefersTo<DynamicObject>,
+}
+
+impl Kind {
+    pub fn resource(&self) -> ApiResource {
+        let kind = GroupVersionKind::gvk(self.group, self.version, self.kind);
+        ApiResource::from_gvk_with_plural(&kind, self.plural)
+    }
+
+    /// Makes `object` what the cache keeps of it.
+    pub fn reduce(&self, object: &mut DynamicObject) {
+        let name = object.metadata.name.clone().unwrap_or_default();
+        let is_traced = has_traces(&object.metadata);
+        let labels = object.metadata.labels.iter().flatten();
+        let annotations = object.metadata.annotations.iter().flatten();
+        let mut notes = labels.chain(annotations.filter(|(key, _)| *key != LAST_APPLIED));
+        let is_marked = notes
+            .any(|(key, value)| key.starts_with(KEY_PREFIX) || value.contains(NAME_PREFIX))
+            || mentions_own_object(&object.data["spec"]);
+        (self.prune)(object);
+        if let Some(annotations) = &mut object.metadata.annotations {
+            annotations.remove(LAST_APPLIED);
+        }
+        let mut keys = (self.refers_to)(object);
+        if is_own_name(&name) {
+            keys.extend([index::OWN, &name]);
+        } else {
+            keys.extend(is_marked.then_some(index::MARKED));
+            keys.extend(is_traced.then_some(index::TRACED));
+        }
+        if !keys.is_empty() {
+            object.data["index"] = json!(keys);
+        }
+    }
+
+    /// What a reduced object can be looked up by.
+    pub fn index_keys(object: &DynamicObject) -> Vec<&str> {
+        let keys = object.data["index"].as_array().into_iter().flatten();
+        keys.filter_map(Value::as_str).collect()
+    }
+
+    fn key(&self) -> Key {
+        (self.group, self.version, self.plural)
+    }
+}
+
+fn mentions_own_object(value: &Value) -> bool {
+    match value {
+        Value::String(text) => is_own_name(text),
+        Value::Array(items) => items.iter().any(mentions_own_object),
+        Value::Object(fields) => fields.values().any(mentions_own_object),
+        _ => false,
+    }
+}
+
+impl PartialEq for Kind {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+type Key = (&'static str, &'static str, &'static str);
+
+pub type Object = Arc<DynamicObject>;
+
+/// Where objects are looked up. Lists are in order of name.
+pub trait Objects: Sync {
+    fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Object>, Problem>;
+    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Object>, Problem>;
+    /// Those that refer to any of `names`.
+    fn referring_to(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        names: &[&str],
+    ) -> Result<Vec<Object>, Problem>;
+    /// The same, or all, for a caller that can do without them. The empty namespace stands for all.
+    fn peek(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        names: Option<&[&str]>,
+    ) -> Result<Vec<Object>, Problem>;
+    /// Those of one namespace whose labels match, for a kind with too many objects to keep.
+    fn selected(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        selector: &str,
+    ) -> Result<Vec<Object>, Problem>;
+    fn schema(&self, kind: &Kind) -> Result<Arc<Schema>, Problem>;
+}
+
+type KeyAndSelector = (Key, String);
+
+/// Lookups never wait, and show the operator's own writes at once. Their failures heal by themselves.
+pub struct Caches {
+    access: Access,
+    /// By kind and label selector.
+    kinds: Mutex<HashMap<KeyAndSelector, Arc<Cache<DynamicObject>>>>,
+    schemas: Schemas,
+}
+
+impl Caches {
+    pub fn new(access: Access) -> Self {
+        let schemas = Schemas::new(access.client.clone());
+        Self {
+            access,
+            kinds: Mutex::default(),
+            schemas,
+        }
+    }
+
+    pub fn of(&self, kind: &Kind) -> Arc<Cache<DynamicObject>> {
+        self.selecting(*kind, "")
+    }
+
+    fn selecting(&self, kind: Kind, selector: &str) -> Arc<Cache<DynamicObject>> {
+        let mut kinds = self.kinds.lock();
+        let cache = kinds
+            .entry((kind.key(), selector.to_owned()))
+            .or_insert_with(|| {
+                let reduce = move |raw: &RawObject| {
+                    let mut object = raw.parse()?;
+                    kind.reduce(&mut object);
+                    Ok(object)
+                };
+                let mut access = self.access.clone();
+                access.confined |= !selector.is_empty();
+                Arc::new(Cache::selecting(
+                    selector,
+                    &access,
+                    kind.resource(),
+                    reduce,
+                    Kind::index_keys,
+                ))
+            });
+        cache.clone()
+    }
+}
+
+impl Objects for Caches {
+    fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Object>, Problem> {
+        self.of(kind).get(namespace, name)
+    }
+
+    fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Object>, Problem> {
+        self.of(kind).select(namespace, |_| true)
+    }
+
+    fn referring_to(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        names: &[&str],
+    ) -> Result<Vec<Object>, Problem> {
+        self.of(kind).referring_to(namespace, names)
+    }
+
+    fn peek(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        names: Option<&[&str]>,
+    ) -> Result<Vec<Object>, Problem> {
+        self.of(kind).peek(namespace, names)
+    }
+
+    fn selected(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        selector: &str,
+    ) -> Result<Vec<Object>, Problem> {
+        self.selecting(*kind, selector).peek(namespace, None)
+    }
+
+    fn schema(&self, kind: &Kind) -> Result<Arc<Schema>, Problem> {
+        let resource = kind.resource();
+        self.schemas.get(resource.api_version, resource.kind)
+    }
+}

@@ -1,0 +1,94 @@
+//! Reads `metadata.managedFields`: who has set a field, and what the operator has left there.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
+use kube::core::ObjectMeta;
+use serde_json::Value;
+
+use crate::policy::marks::{FIELD_MANAGER, RAISED_LABEL, Raised};
+
+/// Appended to a field's key in an entry, it notes that the manager had the field before the
+/// operator changed it. The API server keeps such a key until that manager applies again.
+pub const HELD: &str = "#held";
+
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+pub fn is_operator(entry: &ManagedFieldsEntry) -> bool {
+    entry.manager.as_deref() == Some(FIELD_MANAGER)
+}
+
+pub fn is_apply(entry: &ManagedFieldsEntry) -> bool {
+    entry.operation.as_deref() == Some("Apply")
+}
+
+/// Whether `entry` lists the field at `path`, and whether it has the [`HELD`] note for it.
+pub fn lists(entry: &ManagedFieldsEntry, path: &[impl AsRef<str>]) -> (bool, bool) {
+    let Some((field, parents)) = path.split_last() else {
+        return (false, false);
+    };
+    let key = |name: &dyn AsRef<str>| format!("f:{}", name.as_ref());
+    let fields = entry
+        .fields_v1
+        .as_ref()
+        .map_or(&Value::Null, |fields| &fields.0);
+    let parent = parents.iter().fold(fields, |node, name| &node[key(name)]);
+    (
+        parent.get(key(field)).is_some(),
+        parent.get(key(field) + HELD).is_some(),
+    )
+}
+
+/// Whether the field's present value is that manager's own doing. An applier goes on owning a
+/// field that the operator holds; no other manager does.
+pub fn has_set(entry: &ManagedFieldsEntry, path: &[impl AsRef<str>]) -> bool {
+    let (owns, is_noted) = lists(entry, path);
+    owns && !(is_noted && is_apply(entry))
+}
+
+/// Whether the operator owns a field, or has a note in another manager's entry.
+pub fn has_traces(metadata: &ObjectMeta) -> bool {
+    fn has_note(fields: &Value) -> bool {
+        let mut fields = fields.as_object().into_iter().flatten();
+        fields.any(|(key, inner)| key.ends_with(HELD) || has_note(inner))
+    }
+    let mut entries = metadata.managed_fields.iter().flatten();
+    entries.any(|entry| is_operator(entry) || entry.fields_v1.iter().any(|it| has_note(&it.0)))
+}
+
+pub fn raised(metadata: &ObjectMeta) -> Option<Raised> {
+    metadata.labels.as_ref()?.get(RAISED_LABEL)?.parse().ok()
+}
+
+/// The manager that set the count in `spec.FIELD` to its present `value`.
+pub fn count_setter<'a>(
+    metadata: &'a ObjectMeta,
+    field: &str,
+    value: Option<u32>,
+) -> Option<&'a str> {
+    let entries = || metadata.managed_fields.iter().flatten();
+    let setters = entries().filter(|entry| has_set(entry, &["spec", field]));
+    let setter = setters.max_by_key(|entry| &entry.time);
+    if raised(metadata).is_some_and(|label| Some(label.written) == value) {
+        // A backup, or a manifest saved in mid-episode, only repeats what the operator wrote.
+        if setter.is_some_and(|entry| lists(entry, &["metadata", "labels", RAISED_LABEL]).0) {
+            return Some(FIELD_MANAGER);
+        }
+        // Client-side apply sends no field that already has the manifest's value.
+        let manifest = metadata
+            .annotations
+            .as_ref()
+            .and_then(|all| all.get(LAST_APPLIED));
+        let manifest: Option<Value> = manifest.and_then(|text| serde_json::from_str(text).ok());
+        if manifest.is_some_and(|it| {
+            it["spec"][field] == serde_json::json!(value)
+                && it["metadata"]["labels"][RAISED_LABEL].is_null()
+        }) {
+            return Some("kubectl-client-side-apply");
+        }
+    }
+    let (setter, manager) = (setter?, setter?.manager.as_deref()?);
+    // Its name alone would make this deploy look like `kubectl scale`.
+    if manager == "kubectl" && is_apply(setter) {
+        return Some("kubectl apply --server-side");
+    }
+    Some(manager)
+}

@@ -1,0 +1,338 @@
+//! Pods, reduced to the little that a decision needs.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::raw::RawObject;
+use crate::policy::{
+    DeclaredPort, PodEndpoint, PodState, ScrapeAnnotations, Seconds, UnixTime, quantity,
+};
+
+/// The labels by which Deployments, StatefulSets and Argo Rollouts mark a revision.
+const REVISION_LABELS: [&str; 3] = [
+    "pod-template-hash",
+    "controller-revision-hash",
+    "rollouts-pod-template-hash",
+];
+
+#[derive(Debug)]
+pub struct PodSummary {
+    pub name: String,
+    pub uid: Box<str>,
+    pub labels: BTreeMap<String, String>,
+    /// The name of the workload that controls it, directly or through a ReplicaSet.
+    pub owner: Option<String>,
+    pub state: PodState,
+    pub since: UnixTime,
+    pub created: UnixTime,
+    pub terminating: bool,
+    /// Evicted or completed, and only waiting to be collected.
+    pub finished: bool,
+    pub is_scheduled: bool,
+    pub has_been_ready: bool,
+    /// Why a container has not started, such as `ImagePullBackOff`.
+    pub waiting_for: Option<String>,
+    /// Why it has no node, in the scheduler's words.
+    pub unschedulable: Option<String>,
+    /// kubectl's default container comes first.
+    pub containers: Box<[Container]>,
+    /// An annotation says which that is.
+    pub names_default_container: bool,
+    /// In cores, for all of its containers together.
+    pub cpu_limit: Option<f64>,
+    pub endpoint: Option<Arc<PodEndpoint>>,
+}
+
+#[derive(Debug)]
+pub struct Container {
+    pub name: String,
+    /// In cores.
+    pub cpu_limit: Option<f64>,
+    /// In bytes.
+    pub memory_limit: Option<f64>,
+    /// The shortest of its probes', but for TCP ones, which the kernel answers.
+    pub probe_timeout: Option<Seconds>,
+}
+
+impl PodSummary {
+    pub fn reduce(raw: &RawObject) -> serde_json::Result<Self> {
+        let FullPod {
+            metadata,
+            mut spec,
+            status,
+        } = raw.parse()?;
+        let created = moment(metadata.creation_timestamp.as_ref());
+        let (state, since) = match &metadata.deletion_timestamp {
+            // The timestamp is the end of the grace period.
+            Some(end) => (
+                PodState::Gone,
+                moment(Some(end)) - metadata.deletion_grace_period_seconds,
+            ),
+            None => status.state(created),
+        };
+        let default = metadata.annotations.default_container.as_ref();
+        spec.containers.sort_by_key(|c| Some(&c.name) != default);
+        let names_default_container = default.is_some();
+        let is_running = status.phase == "Running" && metadata.deletion_timestamp.is_none();
+        let ip = status.pod_ip.parse().ok().filter(|_| is_running);
+        let endpoint = ip.map(|ip| PodEndpoint {
+            ip,
+            uses_host_network: spec.host_network,
+            ports: spec.ports(),
+            annotations: metadata.annotations.scrape.clone(),
+        });
+        let scheduling = status.condition("PodScheduled");
+        Ok(Self {
+            name: raw.name().to_owned(),
+            owner: metadata.owner(),
+            state,
+            since,
+            created,
+            terminating: metadata.deletion_timestamp.is_some(),
+            finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
+            is_scheduled: scheduling.is_some_and(Condition::holds) || status.start_time.is_some(),
+            has_been_ready: status.has_been_ready(),
+            waiting_for: status
+                .container_statuses
+                .iter()
+                .find_map(|c| c.state.waiting.as_ref()?.reason.clone()),
+            unschedulable: scheduling.and_then(|c| c.message.clone()),
+            names_default_container,
+            cpu_limit: spec.resources.limit("cpu"),
+            endpoint: endpoint.map(Arc::new),
+            containers: spec.containers.into_iter().map(Container::from).collect(),
+            labels: metadata.labels,
+            uid: metadata.uid,
+        })
+    }
+
+    pub fn revision(&self) -> Option<&String> {
+        REVISION_LABELS.iter().find_map(|key| self.labels.get(*key))
+    }
+}
+
+impl From<FullContainer> for Container {
+    fn from(container: FullContainer) -> Self {
+        let limit = |name| container.resources.limit(name);
+        let probes = [&container.readiness_probe, &container.liveness_probe];
+        let timeouts = (probes.into_iter().flatten())
+            .filter(|probe| probe.tcp_socket.is_none())
+            .map(|probe| probe.timeout_seconds.unwrap_or(1.0));
+        Self {
+            probe_timeout: timeouts.reduce(f64::min),
+            cpu_limit: limit("cpu"),
+            memory_limit: limit("memory"),
+            name: container.name,
+        }
+    }
+}
+
+fn moment(time: Option<&Time>) -> UnixTime {
+    time.map(UnixTime::from).unwrap_or_default()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct FullPod {
+    metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    uid: Box<str>,
+    labels: BTreeMap<String, String>,
+    annotations: Annotations,
+    owner_references: Vec<Owner>,
+    creation_timestamp: Option<Time>,
+    deletion_timestamp: Option<Time>,
+    deletion_grace_period_seconds: Seconds,
+}
+
+impl Metadata {
+    fn owner(&self) -> Option<String> {
+        let owner = self.owner_references.iter().find(|o| o.controller)?;
+        let name = match (owner.kind.as_str(), owner.name.rsplit_once('-')) {
+            ("ReplicaSet", Some((workload, _hash))) => workload,
+            _ => &owner.name,
+        };
+        Some(name.to_owned())
+    }
+}
+
+#[derive(Default, Deserialize)]
+struct Annotations {
+    #[serde(rename = "kubectl.kubernetes.io/default-container")]
+    default_container: Option<String>,
+    #[serde(flatten)]
+    scrape: ScrapeAnnotations,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Owner {
+    kind: String,
+    name: String,
+    controller: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    containers: Vec<FullContainer>,
+    init_containers: Vec<FullContainer>,
+    host_network: bool,
+    resources: Resources,
+}
+
+impl Spec {
+    fn ports(&self) -> Box<[DeclaredPort]> {
+        let sidecars = (self.init_containers.iter()).filter(|it| it.restart_policy == "Always");
+        let ports = (self.containers.iter().chain(sidecars)).flat_map(|it| &it.ports);
+        let tcp = ports.filter(|port| port.protocol.as_ref().is_none_or(|it| it == "TCP"));
+        tcp.map(|port| DeclaredPort {
+            name: port.name.clone(),
+            number: port.container_port,
+        })
+        .collect()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ContainerPort {
+    name: Option<Box<str>>,
+    container_port: u16,
+    protocol: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct FullContainer {
+    name: String,
+    resources: Resources,
+    ports: Vec<ContainerPort>,
+    restart_policy: String,
+    readiness_probe: Option<Probe>,
+    liveness_probe: Option<Probe>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Probe {
+    timeout_seconds: Option<Seconds>,
+    tcp_socket: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Resources {
+    limits: BTreeMap<String, String>,
+}
+
+impl Resources {
+    fn limit(&self, name: &str) -> Option<f64> {
+        quantity(self.limits.get(name)?).filter(|limit| *limit > 0.0)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: String,
+    #[serde(rename = "podIP")]
+    pod_ip: String,
+    start_time: Option<Time>,
+    conditions: Vec<Condition>,
+    container_statuses: Vec<ContainerStatus>,
+}
+
+impl Status {
+    fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|c| c.r#type == name)
+    }
+
+    /// `Ready` is first set, to false, as the kubelet takes the pod on. Any later time is a change.
+    fn has_been_ready(&self) -> bool {
+        const TAKING_ON: Seconds = 5.0;
+        self.condition("Ready").is_some_and(|ready| {
+            let changed = moment(ready.last_transition_time.as_ref());
+            ready.holds()
+                || (self.phase == "Running"
+                    && changed > moment(self.start_time.as_ref()) + TAKING_ON)
+        })
+    }
+
+    fn state(&self, created: UnixTime) -> (PodState, UnixTime) {
+        let ready = self.condition("Ready");
+        let changed = moment(ready.and_then(|c| c.last_transition_time.as_ref())).max(created);
+        let states = || self.container_statuses.iter().map(|c| &c.state);
+        let starts = states().filter_map(|state| state.running.as_ref());
+        let started = starts.fold(created, |latest, running| {
+            latest.max(moment(running.started_at.as_ref()))
+        });
+        let crashed = states().any(|state| state.waiting.is_some() || state.terminated.is_some());
+        let has_restarted = self.container_statuses.iter().any(|c| c.restart_count > 0);
+        let gated = ready.is_some_and(|c| c.reason == "ReadinessGatesNotReady");
+        // The node controller clears Ready for a silent node, and leaves the containers as they were.
+        let node_lost = !gated
+            && self
+                .condition("ContainersReady")
+                .is_some_and(Condition::holds);
+        match self.phase.as_str() {
+            "Pending" | "" => (PodState::Pending, created),
+            "Running" if ready.is_some_and(Condition::holds) => (PodState::Ready, changed),
+            "Running" if crashed && self.has_been_ready() => (PodState::Restarting, changed),
+            "Running" if crashed || node_lost => (PodState::Gone, changed),
+            "Running" if changed > started && !gated => (PodState::Unready, changed),
+            "Running" if has_restarted && self.has_been_ready() => (PodState::Restarting, changed),
+            "Running" => (PodState::Starting, started),
+            _ => (PodState::Gone, changed),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: String,
+    status: String,
+    reason: String,
+    message: Option<String>,
+    last_transition_time: Option<Time>,
+}
+
+impl Condition {
+    fn holds(&self) -> bool {
+        self.status == "True"
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    restart_count: u32,
+    state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+struct ContainerState {
+    running: Option<Running>,
+    waiting: Option<Waiting>,
+    terminated: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Running {
+    started_at: Option<Time>,
+}
+
+#[derive(Deserialize)]
+struct Waiting {
+    reason: Option<String>,
+}

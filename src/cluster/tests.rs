@@ -1,0 +1,140 @@
+use kube::core::SelectorExt;
+use serde_json::{Value, json};
+
+use super::{pods::PodSummary, selector};
+use crate::policy::PodState;
+use crate::policy::quantity;
+
+fn pod(metadata: Value, status: Value) -> PodSummary {
+    let spec = json!({"containers": [
+        {"name": "proxy"},
+        {"name": "app", "resources": {"limits": {"cpu": "500m", "memory": "1Gi"}}},
+    ]});
+    let object = json!({"metadata": metadata, "spec": spec, "status": status});
+    PodSummary::reduce(&serde_json::from_str(&object.to_string()).unwrap()).unwrap()
+}
+
+fn at(second: u32) -> String {
+    format!("1970-01-01T00:00:{second:02}Z")
+}
+
+/// A running pod whose container started at second 10.
+fn running(ready: &str, containers_ready: &str, changed: u32) -> Value {
+    json!({
+        "phase": "Running",
+        "conditions": [
+            {"type": "Ready", "status": ready, "lastTransitionTime": at(changed)},
+            {"type": "ContainersReady", "status": containers_ready},
+        ],
+        "containerStatuses": [{"state": {"running": {"startedAt": at(10)}}}],
+    })
+}
+
+#[test]
+fn only_a_pod_that_was_ready_and_still_runs_is_unready() {
+    let mut crashed = running("False", "False", 30);
+    crashed["containerStatuses"][0]["state"] = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+    let mut restarted = running("False", "False", 8);
+    restarted["containerStatuses"][0]["restartCount"] = json!(1);
+    let mut broken = crashed.clone();
+    broken["startTime"] = json!(at(28));
+    let mut gated = running("False", "True", 30);
+    gated["conditions"][0]["reason"] = json!("ReadinessGatesNotReady");
+    for (case, status, state, since) in [
+        (
+            "unscheduled",
+            json!({"phase": "Pending"}),
+            PodState::Pending,
+            5.0,
+        ),
+        (
+            "never ready",
+            running("False", "False", 6),
+            PodState::Starting,
+            10.0,
+        ),
+        ("behind a readiness gate", gated, PodState::Starting, 10.0),
+        ("ready", running("True", "True", 20), PodState::Ready, 20.0),
+        (
+            "failing its probe",
+            running("False", "False", 30),
+            PodState::Unready,
+            30.0,
+        ),
+        (
+            "on a silent node",
+            running("False", "True", 30),
+            PodState::Gone,
+            30.0,
+        ),
+        ("crashed", crashed, PodState::Restarting, 30.0),
+        ("started again", restarted, PodState::Restarting, 8.0),
+        ("crashed at its start", broken, PodState::Gone, 30.0),
+    ] {
+        let pod = pod(json!({"creationTimestamp": at(5)}), status);
+        assert_eq!((pod.state, pod.since.as_secs()), (state, since), "{case}");
+    }
+    let deleted = json!({"deletionTimestamp": at(55), "deletionGracePeriodSeconds": 30});
+    let pod = pod(deleted, running("True", "True", 20));
+    assert_eq!((pod.state, pod.since.as_secs()), (PodState::Gone, 25.0));
+}
+
+#[test]
+fn a_pod_keeps_its_workload_and_its_default_container_s_limits() {
+    let metadata = json!({
+        "annotations": {"kubectl.kubernetes.io/default-container": "app"},
+        "ownerReferences": [{"kind": "ReplicaSet", "name": "orders-canary-5d8f", "controller": true}],
+    });
+    let pod = pod(metadata, json!({"phase": "Failed"}));
+    assert_eq!(pod.owner.as_deref(), Some("orders-canary"));
+    assert!(pod.finished);
+    let container = &pod.containers[0];
+    assert_eq!(container.name, "app");
+    assert_eq!(container.cpu_limit, Some(0.5));
+    assert_eq!(container.memory_limit, Some(1_073_741_824.0));
+}
+
+#[test]
+fn quantities_are_read_in_every_notation() {
+    for (text, value) in [
+        ("0", 0.0),
+        ("2", 2.0),
+        ("1.5", 1.5),
+        ("250m", 0.25),
+        ("2k", 2e3),
+        ("3M", 3e6),
+        ("1Ki", 1024.0),
+        ("12e6", 12e6),
+        ("1E", 1e18),
+    ] {
+        assert_eq!(quantity(text), Some(value), "{text}");
+    }
+    for text in ["", "-1", "Mi", "1Xi", "1i", "1KMi", "lots"] {
+        assert_eq!(quantity(text), None, "{text}");
+    }
+}
+
+#[test]
+fn selectors_are_read_as_the_api_server_writes_them() {
+    let labels = [("app", "orders"), ("example.com/tier", "web")];
+    let labels = labels
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .into();
+    for (text, matches) in [
+        ("app=orders", true),
+        ("app==orders,example.com/tier in (api,web),!canary", true),
+        ("app, app != cart , track notin (canary)", true),
+        ("app=order", false),
+        ("app=orders,canary", false),
+        ("example.com/tier notin (api, web)", false),
+    ] {
+        assert_eq!(
+            selector::parse(text).unwrap().matches(&labels),
+            matches,
+            "{text}"
+        );
+    }
+    for text in ["", ",", "app in (a", "!app=orders", "app>1", "<none>"] {
+        assert_eq!(selector::parse(text), None, "{text}");
+    }
+}

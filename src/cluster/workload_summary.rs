@@ -1,0 +1,85 @@
+//! Workloads of any kind, reduced to the little that a decision needs.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{ObjectMeta, Selector};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    cache::index,
+    managed_fields::{count_setter, has_traces, raised},
+    raw::RawObject,
+};
+use crate::policy::marks::{RAISED_LABEL, Raised};
+
+pub struct WorkloadSummary {
+    pub version: u64,
+    /// Known for the built-in kinds. Any other says where its count is through its subresource.
+    pub replicas: Option<u32>,
+    pub selector: Option<Selector>,
+    /// Who set the replicas.
+    pub manager: Option<String>,
+    pub raised: Option<Raised>,
+    /// Why its controller cannot create pods, such as a quota.
+    pub failure: Option<String>,
+    /// Some pods are not of the newest revision, of which there may be none yet.
+    pub is_rolling_out: bool,
+    /// Its namespace and name, if it bears a mark or a trace of the operator's.
+    pub marked: Option<Box<(String, String)>>,
+}
+
+/// Loosely typed, because a custom kind may give these names other meanings.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct FullWorkload {
+    metadata: ObjectMeta,
+    spec: Spec,
+    status: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    replicas: Value,
+    selector: Value,
+}
+
+impl WorkloadSummary {
+    pub fn reduce(raw: &RawObject, is_built_in: bool) -> serde_json::Result<Self> {
+        let FullWorkload {
+            metadata,
+            spec,
+            status,
+        } = raw.parse()?;
+        let selector = LabelSelector::deserialize(&spec.selector).ok();
+        let selector = selector.and_then(|labels| Selector::try_from(labels).ok());
+        let conditions = status["conditions"].as_array().into_iter().flatten();
+        let mut failures = conditions.filter(|condition| condition["type"] == "ReplicaFailure");
+        let replicas = u32::deserialize(&spec.replicas).ok();
+        // The built-in kinds leave out a count of zero.
+        let updated = status["updatedReplicas"]
+            .as_u64()
+            .or(is_built_in.then_some(0));
+        let is_labelled = metadata
+            .labels
+            .iter()
+            .any(|all| all.contains_key(RAISED_LABEL));
+        let place = || Box::new((raw.namespace().into(), raw.name().into()));
+        Ok(Self {
+            version: raw.version(),
+            replicas: replicas.filter(|_| is_built_in),
+            selector: selector.filter(|selector| !selector.selects_all()),
+            manager: count_setter(&metadata, "replicas", replicas).map(str::to_owned),
+            raised: raised(&metadata),
+            failure: failures.find_map(|failure| Some(failure["message"].as_str()?.to_owned())),
+            is_rolling_out: updated
+                .zip(status["replicas"].as_u64())
+                .is_some_and(|(new, all)| new < all),
+            marked: (is_labelled || has_traces(&metadata)).then(place),
+        })
+    }
+
+    pub fn index_keys(&self) -> Vec<&str> {
+        Vec::from_iter(self.marked.as_ref().map(|_| index::MARKED))
+    }
+}

@@ -1,0 +1,141 @@
+//! Sends notices to the log and, in the background, to the API server as events.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use k8s_openapi::{
+    api::events::v1::Event, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp,
+};
+use kube::{
+    Api, Client, Resource,
+    core::{ApiResource, DynamicObject, GroupVersionKind},
+    discovery,
+};
+use serde_json::{Value, json};
+use tokio::{sync::mpsc, time::timeout};
+
+use crate::{
+    act::{Address, LeaseDeadline, Writer},
+    cluster::StoredPolicy,
+    policy::TargetRef,
+    publish::{Audience, Notice, Severity, clipped},
+};
+
+/// Events beyond this backlog are only logged: no decision waits for one.
+const BACKLOG: usize = 4096;
+const SENT_AT_ONCE: usize = 2;
+const LOOKUP_DEADLINE: Duration = Duration::from_secs(5);
+
+struct Queued {
+    namespace: String,
+    name: String,
+    /// As text, which takes a tenth of the memory.
+    body: String,
+    /// Set if the event is about this workload, whose UID has yet to be added.
+    workload: Option<TargetRef>,
+}
+
+/// Each event is a new object. kube's recorder would merge "scaled to 9" into "scaled to 5".
+pub struct EventSender(mpsc::Sender<Queued>);
+
+impl EventSender {
+    pub fn start(client: Client, lease: LeaseDeadline) -> Self {
+        let (sender, mut receiver) = mpsc::channel(BACKLOG);
+        tokio::spawn(async move {
+            let writer = Writer::new(client.clone(), lease);
+            futures::stream::poll_fn(|context| receiver.poll_recv(context))
+                .for_each_concurrent(SENT_AT_ONCE, async |event| {
+                    if let Err(error) = create(&client, &writer, event).await {
+                        tracing::debug!(%error, "an event was lost");
+                    }
+                })
+                .await;
+        });
+        Self(sender)
+    }
+
+    pub fn send(&self, stored: &StoredPolicy, notice: Notice) {
+        let Notice {
+            severity,
+            reason,
+            note,
+            audience,
+            workload,
+        } = notice;
+        let (namespace, policy) = (&stored.key.namespace, &stored.key.name);
+        match severity {
+            Severity::Normal => tracing::info!(namespace, policy, reason, "{note}"),
+            Severity::Warning => tracing::warn!(namespace, policy, reason, "{note}"),
+        }
+        let now = Timestamp::now();
+        let mut body = json!({
+            "eventTime": MicroTime(now),
+            "type": severity,
+            "reason": reason,
+            "action": "Reconcile",
+            "note": clipped(&note),
+            "regarding": stored.policy.object_ref(&()),
+            "reportingController": "unstarve.io/operator",
+            "reportingInstance": "unstarve",
+        });
+        let prefix = format!("{policy:.200}");
+        let name = format!(
+            "{}.{:x}",
+            prefix.trim_end_matches(['.', '-']),
+            now.as_nanosecond()
+        );
+        let queue = |name, body: &Value, workload| {
+            let (namespace, body) = (namespace.clone(), body.to_string());
+            let _ = self.0.try_send(Queued {
+                namespace,
+                name,
+                body,
+                workload,
+            });
+        };
+        if audience != Audience::Workload {
+            queue(name.clone(), &body, None);
+        }
+        if audience != Audience::Policy {
+            let workload = workload.unwrap_or_else(|| stored.policy.spec.target_ref.clone());
+            body["note"] = json!(clipped(&format!("StarvationPolicy {policy}: {note}")));
+            body["related"] = body["regarding"].take();
+            body["regarding"] = json!(workload);
+            body["regarding"]["namespace"] = json!(namespace);
+            queue(format!("{name}.workload"), &body, Some(workload));
+        }
+    }
+}
+
+async fn create(client: &Client, writer: &Writer, event: Queued) -> anyhow::Result<()> {
+    let mut body: Value = serde_json::from_str(&event.body)?;
+    if let Some(workload) = &event.workload {
+        let lookup = uid_of(client, &event.namespace, workload);
+        body["regarding"]["uid"] = json!(timeout(LOOKUP_DEADLINE, lookup).await??);
+    }
+    let address = Address {
+        resource: &ApiResource::erase::<Event>(&()),
+        namespace: &event.namespace,
+        name: &event.name,
+        subresource: None,
+    };
+    writer.create(&address, body).await?;
+    Ok(())
+}
+
+/// `kubectl describe` shows only events that carry it. They are too rare to cache it for.
+async fn uid_of(
+    client: &Client,
+    namespace: &str,
+    workload: &TargetRef,
+) -> kube::Result<Option<String>> {
+    let api_version = &workload.api_version;
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let kind = GroupVersionKind::gvk(group, version, &workload.kind);
+    let resource = match group {
+        "apps" => ApiResource::from_gvk(&kind),
+        _ => discovery::pinned_kind(client, &kind).await?.0,
+    };
+    let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
+    Ok(api.get_metadata(&workload.name).await?.metadata.uid)
+}

@@ -1,0 +1,101 @@
+//! Gives back what a policy holds, outside its worker: for the sweeper, and for `unstarve release`.
+
+use std::sync::Arc;
+
+use crate::{
+    act::{Executor, ReplicaWriter, StatusWriter, WriteError, Writers},
+    cluster::{Cluster, StoredPolicy},
+    decide::{self, Release},
+    ingress::Providers,
+    observe::Observer,
+    policy::{Problem, Reason, UnixTime},
+    publish::{self, Notice, StatusDraft},
+};
+
+/// The state between attempts. Detaching a limit safely takes several of them.
+pub struct GiveBack {
+    /// With what is still to be given back in its status.
+    pub policy: Arc<StoredPolicy>,
+    /// What was done and has not been told yet.
+    pub notices: Vec<Notice>,
+    replicas: ReplicaWriter,
+}
+
+impl GiveBack {
+    pub fn new(policy: Arc<StoredPolicy>) -> Self {
+        Self {
+            policy,
+            notices: Vec::new(),
+            replicas: ReplicaWriter::default(),
+        }
+    }
+
+    /// Whether nothing is left.
+    pub async fn attempt(
+        &mut self,
+        cluster: &Cluster,
+        providers: &Providers,
+        writers: &Writers,
+        release: Release,
+    ) -> Result<bool, WriteError> {
+        let cause = Problem::new(
+            Reason::Released,
+            match release {
+                Release::Limit => {
+                    "no operator renews its Lease, so the limit was lifted; no operator has seen this policy since"
+                }
+                _ => {
+                    "unstarve release gave back what this policy held; no operator has seen it since"
+                }
+            },
+        );
+        let observer = Observer {
+            cluster,
+            providers,
+            last_scale: &mut self.replicas.last_scale,
+        };
+        let seen = observer.observe_held(&self.policy, cause.clone()).await;
+        let plan = decide::give_back(&seen.observation, release);
+
+        let mut status = StatusWriter::open(cluster, writers, self.policy.clone());
+        let executor = Executor {
+            status: &mut status,
+            providers,
+            replicas: &mut self.replicas,
+        };
+        let outcome = executor.act(&plan, None, &seen.targets).await;
+        self.notices
+            .extend(outcome.actions.iter().filter_map(publish::describe));
+        let held = &seen.observation.records;
+        // A policy that holds nothing would otherwise show its last verdict for good.
+        if release == Release::AllButPods || held.replicas.is_some() || !held.limit.is_empty() {
+            let mut draft = StatusDraft::new(&status.draft, UnixTime::now());
+            draft.released(&cause);
+            status.draft = draft.status;
+        }
+        // The record stays until its writes have been made.
+        if outcome.failure.is_some() {
+            status.draft.undo.replicas =
+                status.draft.undo.replicas.take().or(held.replicas.clone());
+        }
+        let undo = &status.draft.undo;
+        let is_done =
+            undo.limit.is_null() && (undo.replicas.is_none() || release == Release::Limit);
+        let mut result = outcome.failure.map_or(Ok(()), Err);
+        if result.is_ok() {
+            result = status.save().await;
+        }
+        if result.is_ok() && is_done {
+            result = status.close().await;
+        }
+        self.policy = Arc::new(StoredPolicy {
+            status: status.draft,
+            ..(*status.stored).clone()
+        });
+        result?;
+        if release != Release::Limit {
+            seen.observation.raised?;
+        }
+        Ok(is_done)
+    }
+}

@@ -1,0 +1,64 @@
+//! One pass over one policy: observe, decide, act, publish.
+
+use std::sync::Arc;
+
+use super::{
+    operator::Operator,
+    publication::{Progress, Publisher},
+    stacks,
+    state::WorkerState,
+};
+use crate::{
+    act::{Executor, StatusWriter, WriteError},
+    cluster::StoredPolicy,
+    observe::Observer,
+};
+
+pub async fn reconcile(
+    operator: &Operator,
+    stored: Arc<StoredPolicy>,
+    state: &mut WorkerState,
+) -> Result<Progress, WriteError> {
+    let (cluster, providers) = (&operator.cluster, &operator.providers);
+    let validity = state.follow(&stored);
+    let mut status = StatusWriter::open(cluster, &operator.writers, stored.clone());
+
+    let observer = Observer {
+        cluster,
+        providers,
+        last_scale: &mut state.replicas.last_scale,
+    };
+    let seen = observer.observe(&stored, validity, &*operator.source).await;
+
+    let plan = (operator.ledger).decide((cluster, &stored), &seen.observation, &mut state.memory);
+    let record = &mut state.memory.law.record;
+    (state.stacks).follow(operator, &stored, (&seen.observation, &plan), record);
+    // An eviction destroys the evidence.
+    let eviction = plan
+        .eviction
+        .as_ref()
+        .filter(|_| !state.stacks.is_running());
+    // Before any write is waited for, in which time a StatefulSet could reuse the name.
+    let pod_named = |name: &String| cluster.workloads.pod(&stored.key.namespace, name);
+    let stuck = eviction.and_then(pod_named);
+
+    let executor = Executor {
+        status: &mut status,
+        providers,
+        replicas: &mut state.replicas,
+    };
+    let mut outcome = executor.act(&plan, Some(record), &seen.targets).await;
+    if let Err(error) = stacks::store(record, &mut status).await {
+        outcome.failure.get_or_insert(error);
+    }
+    if let Some(pod) = stuck {
+        state.evictor.evict(&pod, &mut status, &mut outcome).await;
+    }
+
+    let publisher = Publisher {
+        operator,
+        status,
+        state,
+    };
+    publisher.publish(&seen.observation, &plan, outcome).await
+}

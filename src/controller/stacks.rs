@@ -1,0 +1,119 @@
+//! Has stacks taken as an episode opens, beside the passes, and enters them in the episode.
+
+use std::sync::Arc;
+
+use tokio::task::JoinSet;
+
+use super::operator::Operator;
+use crate::{
+    act::{StatusWriter, WriteError},
+    cluster::StoredPolicy,
+    decide::{
+        Observation, Plan,
+        law::{Proposal, Record},
+    },
+    metrics::{Capture, StackRequest},
+    policy::{PodEndpoint, PodState},
+};
+
+/// Taking stacks pauses a process for a moment.
+const MOST_PODS: usize = 2;
+
+/// One policy's. Dropping it ends a capture.
+#[derive(Default)]
+pub struct StackCapture {
+    running: JoinSet<Capture>,
+}
+
+impl StackCapture {
+    pub fn is_running(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    /// Collects a capture that has ended, or starts the one that the open episode lacks.
+    pub fn follow(
+        &mut self,
+        operator: &Operator,
+        stored: &StoredPolicy,
+        (seen, plan): (&Observation, &Plan),
+        record: &mut Record,
+    ) {
+        if let Some(Ok(capture)) = self.running.try_join_next()
+            && let Some(episode) = record.episodes.iter_mut().rfind(|it| it.stacks.is_some())
+        {
+            (episode.blocked_in, episode.stacks) = (capture.blocked_in, Some(capture.origin));
+        }
+        let spec = &stored.policy.spec;
+        let open = record.episodes.last_mut().filter(|it| it.end.is_none());
+        if let Some(episode) = open.filter(|it| it.stacks.is_none() && !self.is_running())
+            && let Some((stacks, runtime)) = spec.stacks.as_ref().zip(spec.runtime)
+            && let Some(proposal) = plan.proposal()
+        {
+            let pods = choose_pods(operator, stored, seen, proposal);
+            let names: Vec<_> = pods.iter().map(|(name, _)| name.as_str()).collect();
+            if names.is_empty() {
+                episode.stacks = Some("none: no pod of the target was running".into());
+                return;
+            }
+            // A successor asks no second time, and leaves these words.
+            let names = names.join(" and ");
+            episode.stacks = Some(format!("asked of {names}; no answer is recorded"));
+            let request = StackRequest {
+                namespace: stored.key.namespace.as_str().into(),
+                runtime,
+                port: stacks.port.clone(),
+                pods,
+            };
+            let reader = operator.stacks.clone();
+            (self.running).spawn(async move { reader.capture(request).await });
+        }
+    }
+}
+
+/// Stacks cannot be taken again, so they do not wait for the status's next refresh.
+pub async fn store(record: &Record, status: &mut StatusWriter<'_>) -> Result<(), WriteError> {
+    let shown = status.draft.episodes.last_mut();
+    match shown.zip(record.episodes.last()) {
+        Some((shown, episode))
+            if shown.stacks != episode.stacks && shown.start == episode.start.into() =>
+        {
+            shown.stacks.clone_from(&episode.stacks);
+            shown.blocked_in.clone_from(&episode.blocked_in);
+            status.save().await
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The stuck pods, else the exhausted ones, else any that take traffic or did until their probes
+/// failed. As for metrics, only pods that the target owns are asked.
+fn choose_pods(
+    operator: &Operator,
+    stored: &StoredPolicy,
+    seen: &Observation,
+    proposal: &Proposal,
+) -> Vec<(String, Arc<PodEndpoint>)> {
+    let in_state = |state| {
+        let pods = seen.service.iter().flat_map(|it| &it.fleet.pods);
+        let pods = pods.filter(|pod| pod.state == state);
+        pods.map(|pod| &pod.name).collect::<Vec<_>>()
+    };
+    let choices = [
+        proposal.stuck.iter().flat_map(|it| &it.pods).collect(),
+        proposal.explanation.pools.exhausted.iter().collect(),
+        in_state(PodState::Ready),
+        in_state(PodState::Unready),
+    ];
+    let (namespace, target) = (&stored.key.namespace, &stored.policy.spec.target_ref);
+    let endpoint = |name: &String| {
+        let pod = operator.cluster.workloads.pod(namespace, name)?;
+        let is_owned = pod.owner.as_ref() == Some(&target.name);
+        Some((name.clone(), pod.endpoint.clone().filter(|_| is_owned)?))
+    };
+    let reachable = |names: Vec<&String>| {
+        let pods = names.into_iter().filter_map(endpoint);
+        pods.take(MOST_PODS).collect::<Vec<_>>()
+    };
+    let mut choices = choices.into_iter().map(reachable);
+    choices.find(|pods| !pods.is_empty()).unwrap_or_default()
+}

@@ -1,0 +1,131 @@
+//! Finds out whether attaching a limit has broken a route, and takes it back if so.
+//!
+//! Traefik reports a reference that it cannot resolve only in its log. It also drops a route that
+//! has no ready pod, callers may simply have stopped, and other hosts cause 404s too.
+
+use super::{Fleet, Observation, ServiceState};
+use crate::policy::{
+    LimitUndo, PodState, Reading, Readings, Seconds, Signal, UnixTime,
+    limit_undo::{AttachmentCheck, Role, Symptom, Withdrawal},
+};
+
+/// How long Traefik takes to act on a change: as a rule, and on an overloaded cluster.
+const USUAL_LAG: Seconds = 2.0;
+const LONGEST_LAG: Seconds = 30.0;
+/// How long a route must be silent for that to count when there are no 404s to show for it.
+const LONG_SILENCE: Seconds = 30.0;
+/// 404s count if they are this many times what they were, and more than a trickle.
+const RISE: f64 = 1.5;
+const TRICKLE: f64 = 0.2;
+
+/// How long a limit that broke the route stays off: with another attachment to try, and with none.
+const SHORT_RESPITE: Seconds = 3.0;
+const LONG_RESPITE: Seconds = 600.0;
+
+pub fn judge(
+    undo: &mut LimitUndo,
+    seen: &Observation,
+    service: &ServiceState,
+    readings: &Readings,
+) {
+    if let Some(cause) = service
+        .inspected_ingress()
+        .and_then(|it| it.refusal.clone())
+    {
+        withdraw(undo, seen).cause = cause;
+        return;
+    }
+    let attached = undo.in_place_since(|role| role == Role::Attached);
+    let (Some(check), Some(attached)) = (&mut undo.check, attached) else {
+        return;
+    };
+    let attached = attached.max((&check.since).into());
+    if was_routed(readings, attached + LONGEST_LAG) {
+        undo.check = None;
+    } else if let Some(symptom) = symptom(check, &service.fleet, readings, attached + USUAL_LAG) {
+        let (attachment, is_last) = (check.attachment, check.is_last);
+        let withdrawal = withdraw(undo, seen);
+        withdrawal.breakage = Some((symptom, attachment));
+        if symptom == Symptom::Silence {
+            return;
+        }
+        // The next attachment is tried soon. After the last, all start afresh.
+        if is_last || withdrawal.failed.contains(&attachment) {
+            withdrawal.failed.clear();
+        } else {
+            withdrawal.failed.push(attachment);
+            withdrawal.retry_at = (seen.now + SHORT_RESPITE).into();
+        }
+    } else {
+        // While the route is silent, the 404s may be its own.
+        let others = readings.since(Signal::Unrouted, UnixTime::EPOCH);
+        let others = others.filter(|sample| !is_silent(readings) && sample.at <= attached);
+        check.unrouted_before = check.unrouted_before.or(others.map(|sample| sample.value));
+        check.has_passed |= was_routed(readings, attached + USUAL_LAG);
+    }
+}
+
+fn withdraw<'a>(undo: &'a mut LimitUndo, seen: &Observation) -> &'a mut Withdrawal {
+    undo.check = None;
+    let failed = undo.withdrawal.take().map(|last| last.failed);
+    undo.withdrawal.insert(Withdrawal {
+        cause: String::new(),
+        breakage: None,
+        at: seen.now.into(),
+        retry_at: (seen.now + LONG_RESPITE).into(),
+        generation: seen.policy.generation,
+        failed: failed.unwrap_or_default(),
+    })
+}
+
+fn symptom(
+    check: &AttachmentCheck,
+    fleet: &Fleet,
+    readings: &Readings,
+    applied: UnixTime,
+) -> Option<Symptom> {
+    let pods = fleet.pods.iter();
+    let ready = pods.filter(|pod| pod.state == PodState::Ready);
+    let ready = ready.map(|pod| pod.since).reduce(UnixTime::min)?;
+    // The series of a route that has just come back need a scrape to show.
+    let reachable = applied.max(ready + USUAL_LAG + readings.interval);
+    if readings.partial || !is_silent(readings) {
+        return None;
+    }
+    let unrouted = readings.since(Signal::Unrouted, reachable);
+    let notable = RISE * check.unrouted_before.unwrap_or_default() + TRICKLE;
+    if let Some(sample) = unrouted.filter(|sample| sample.value >= notable) {
+        let per_second = sample.value;
+        return Some(Symptom::NotFound { per_second });
+    }
+    let (latest, symptom) = match readings.since(Signal::Admitted, reachable) {
+        Some(_) if check.has_passed => return None,
+        Some(still) => (still, Symptom::Silence),
+        None if readings.signals.get(&Signal::Admitted) != Some(&Reading::Empty) => {
+            return None;
+        }
+        None => (unrouted?, Symptom::Dropped),
+    };
+    (latest.at >= reachable + LONG_SILENCE).then_some(symptom)
+}
+
+/// Whether a request that began after `moment` has passed through the route. Older ones go on
+/// ending for as long as their callers wait, but each of those took longer than the time since.
+fn was_routed(readings: &Readings, moment: UnixTime) -> bool {
+    let latency = readings.since(Signal::Latency, moment);
+    readings
+        .since(Signal::Rejected, moment)
+        .is_some_and(|rejected| rejected.value > 0.0)
+        || latency.is_some_and(|mean| mean.value > 0.0 && mean.value < mean.from - moment)
+}
+
+/// Whether everything measured at the route says that nothing passes. A failed query says nothing.
+fn is_silent(readings: &Readings) -> bool {
+    let signals = [Signal::Offered, Signal::Admitted, Signal::Latency];
+    let mut readings = signals.iter().filter_map(|s| readings.signals.get(s));
+    readings.all(|reading| match reading {
+        Reading::Empty => true,
+        Reading::Whole(sample) => sample.value == 0.0 || sample.value.is_nan(),
+        Reading::PerPod(_) | Reading::Failed => false,
+    })
+}

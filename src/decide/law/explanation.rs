@@ -1,0 +1,75 @@
+//! The facts behind a proposal, for others to put into words.
+
+use super::{DependencyBound, Harm, Pools};
+use crate::policy::{Seconds, Signal};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Explanation {
+    pub finding: Finding,
+    pub latency_objective: Option<Seconds>,
+    /// The policy's `latencyPercentile`, and the share of requests, 0 to 1, known to have taken
+    /// longer than the objective.
+    pub percentile: Option<(f64, f64)>,
+    /// The route, if it is a route's own objective that is missed. `latency_objective` and the
+    /// latency of the vitals are then the route's.
+    pub late_route: Option<String>,
+    pub queue_objective: Option<Seconds>,
+    /// The limit turns traffic away.
+    pub shedding: bool,
+    /// Requests a second that want an answer.
+    pub demand: Option<f64>,
+    /// Requests arrive faster than they are answered.
+    pub outrun: bool,
+    pub pools: Pools,
+    pub has_cold_pods: bool,
+    /// More replicas were tried, and served no more.
+    pub bound: Option<DependencyBound>,
+    /// Added replicas have served little more so far, and no others are added until that is settled.
+    pub doubts_pods: bool,
+    /// The policy's `maxRequestsPerSecond`, if that is what turns traffic away.
+    pub ceiling: Option<f64>,
+
+    /// False if the proposal will only be reported.
+    pub enforcing: bool,
+    pub current_replicas: u32,
+    /// Proposed replicas are an autoscaler's minimum.
+    pub has_autoscaler: bool,
+    /// The policy scales, and the target has more replicas than it rests at.
+    pub has_extra_replicas: bool,
+    pub has_limit: bool,
+    /// There is no episode, and none is being recovered from.
+    pub calm: bool,
+    pub hold: Option<Hold>,
+    /// How far the source's clock is ahead of the operator's.
+    pub clock_skew: Option<Seconds>,
+}
+
+/// What keeps added replicas though nothing shows the need for them, and for how much longer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hold {
+    NoData { left: Seconds },
+    PartialAnswers { left: Seconds },
+    MixedRevisions { left: Seconds },
+}
+
+/// How the workload stands against its objectives, or why that is not known.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Finding {
+    #[default]
+    Within,
+    Idle,
+    Over(Harm),
+    ScaledToZero,
+    Unreadable(Signal),
+    /// The age is negative for a sample from the future.
+    Stale {
+        signal: Signal,
+        age: Seconds,
+    },
+    /// The value says nothing, and the service may not be idle.
+    Inconclusive {
+        signal: Signal,
+        value: f64,
+    },
+    NoData(Signal),
+}

@@ -1,0 +1,75 @@
+//! What should be true of a workload, and why.
+
+use super::{Explanation, Vitals};
+use crate::policy::{Limit, RouteLimits, Seconds, Signal, Verdict};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Proposal {
+    pub verdict: Verdict,
+    pub explanation: Explanation,
+    /// A new replica count, or a new minimum for the target's autoscaler. `None` changes nothing.
+    /// It is absolute, so carrying it out twice does no harm.
+    pub replicas: Option<u32>,
+    /// The limit that should be in force, changed or not. `None` means no limit.
+    pub limit: Option<PlannedLimit>,
+    pub route_limits: RouteLimits,
+    /// The traffic of each route. Empty where routes are not told apart.
+    pub routes: Vec<RouteVitals>,
+    pub stuck: Option<StuckPods>,
+    pub shortfall: Option<Shortfall>,
+    /// The objective's signal, when the lack of it is why the verdict is `Unknown`.
+    pub blind_to: Option<Signal>,
+    pub vitals: Vitals,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PlannedLimit {
+    pub written: Limit,
+    /// What all of the proxies' counters are expected to allow together.
+    pub total: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RouteVitals {
+    pub name: String,
+    pub latency: Option<Seconds>,
+    /// Requests a second.
+    pub offered: Option<f64>,
+    pub rejected: Option<f64>,
+    /// What the proxies together are to allow it. `None` if it has no limit of its own.
+    pub limit: Option<f64>,
+}
+
+/// Pods that stay exhausted though their peers have room, or though almost nothing is sent to them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StuckPods {
+    /// Never empty.
+    pub pods: Vec<String>,
+    pub remedy: StuckRemedy,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum StuckRemedy {
+    Evict(String),
+    /// The policy has no `eviction`.
+    NotAllowed,
+    /// The last eviction's replacement is not ready yet.
+    AwaitReplacement,
+    /// `maxPerHour` is used up for this much longer.
+    BudgetSpent {
+        left: Seconds,
+    },
+}
+
+/// Why there are fewer replicas than the demand needs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shortfall {
+    AtMaximum {
+        needed: u32,
+        maximum: u32,
+    },
+    /// Pods were asked for and have not become ready in a reasonable time.
+    PodsStuck {
+        stuck: u32,
+    },
+}

@@ -1,0 +1,195 @@
+use super::*;
+
+fn after_health(script: impl Fn(&mut Rig)) -> Rig {
+    let mut rig = Rig::new();
+    rig.play(60.0, Rig::healthy);
+    assert_eq!(rig.last().verdict, Verdict::Healthy);
+    rig.play(15.0, script);
+    rig
+}
+
+#[test]
+fn a_long_queue_with_idle_cpu_is_starving_and_the_message_has_the_readings() {
+    let rig = after_health(Rig::starved);
+    assert_eq!(rig.last().verdict, Verdict::Starving);
+    for reading in ["Latency 3 s", "800 requests", "CPU is at 15%"] {
+        assert!(rig.message().contains(reading), "{}", rig.message());
+    }
+}
+
+#[test]
+fn the_resource_that_ran_out_is_named_and_gets_the_same_remedy() {
+    for (signal, verdict) in [
+        (Signal::Cpu, Verdict::CpuBound),
+        (Signal::Memory, Verdict::MemoryBound),
+    ] {
+        let rig = after_health(|rig| {
+            rig.starved();
+            rig.set_pods(signal, |_, _| Some(0.95));
+        });
+        assert_eq!(rig.last().verdict, verdict);
+        assert!(rig.wanted() > 4);
+    }
+}
+
+#[test]
+fn silent_pods_are_starving_while_callers_wait() {
+    let mut rig = Rig::new();
+    rig.play(15.0, |rig| {
+        rig.set(Signal::Latency, 5.0);
+        rig.set_pods(Signal::Up, |index, _| {
+            Some(if index == 0 { 1.0 } else { 0.0 })
+        });
+        rig.set_pods(Signal::Queue, |index, _| (index == 0).then_some(0.0));
+        rig.set_pods(Signal::Cpu, |_, _| Some(0.1));
+    });
+    assert_eq!(rig.last().verdict, Verdict::Starving);
+    assert!(rig.message().contains("3 of 4 pods"), "{}", rig.message());
+    assert_eq!(replica_writes(&rig.plans), [6]);
+}
+
+#[test]
+fn pods_that_never_answered_scrapes_are_no_evidence() {
+    let mut rig = Rig::new();
+    for latency in [0.1, 5.0] {
+        rig.play(60.0, |rig| {
+            rig.set(Signal::Latency, latency);
+            rig.set_pods(Signal::Up, |_, _| Some(0.0));
+        });
+    }
+    assert_eq!(rig.last().verdict, Verdict::Slow);
+    assert_no_action(&rig.plans);
+}
+
+#[test]
+fn the_silence_of_pods_on_a_dead_node_is_no_evidence() {
+    let rig = after_health(|rig| {
+        rig.healthy();
+        rig.set(Signal::Latency, 3.0);
+        rig.seen.fleet.pods[1..]
+            .iter_mut()
+            .for_each(|pod| pod.state = PodState::Gone);
+        rig.set_pods(Signal::Up, |index, _| {
+            Some(if index == 0 { 1.0 } else { 0.0 })
+        });
+    });
+    assert_eq!(rig.last().verdict, Verdict::Slow);
+}
+
+#[test]
+fn a_full_pool_stands_in_for_a_queue() {
+    let rig = after_health(|rig| {
+        rig.healthy();
+        rig.set(Signal::Latency, 5.0);
+        rig.set_pods(Signal::Busy, |_, _| Some(1.0));
+    });
+    assert_eq!(rig.last().verdict, Verdict::Starving);
+}
+
+#[test]
+fn climbing_threads_are_starving_with_no_runtime_metrics() {
+    let mut rig = Rig::new();
+    let onset = rig.now + 60.0;
+    rig.play(90.0, |rig| {
+        let starved_for = (rig.now - onset).max(0.0);
+        rig.set(Signal::Latency, if starved_for > 0.0 { 5.0 } else { 0.1 });
+        rig.set_pods(Signal::ContainerThreads, |_, _| Some(19.0 + starved_for));
+    });
+    assert_eq!(rig.last().verdict, Verdict::Starving);
+    assert!(
+        rig.message().contains("CPU is unmeasured"),
+        "{}",
+        rig.message()
+    );
+}
+
+#[test]
+fn slowness_with_threads_to_spare_gets_no_remedy() {
+    let mut rig = Rig::new();
+    rig.play(60.0, Rig::healthy_with_traffic);
+    rig.play(600.0, |rig| {
+        rig.healthy_with_traffic();
+        rig.set(Signal::Latency, 3.0);
+    });
+    assert_eq!(rig.last().verdict, Verdict::Slow);
+    assert_no_action(&rig.plans);
+}
+
+#[test]
+fn one_hot_pod_is_named_and_the_fleet_is_left_alone() {
+    for latency in [0.1, 3.0] {
+        let mut rig = Rig::with_replicas(10);
+        rig.play(300.0, |rig| {
+            rig.healthy_with_traffic();
+            rig.set(Signal::Latency, latency);
+            rig.set_pods(Signal::Queue, |index, _| {
+                Some(if index == 7 { 500.0 } else { 0.0 })
+            });
+        });
+        assert!(rig.message().contains("pod-7"), "{}", rig.message());
+        assert_no_action(&rig.plans);
+    }
+}
+
+#[test]
+fn an_hour_of_starvation_never_becomes_the_baseline() {
+    let mut rig = after_health(Rig::starved);
+    rig.play(3600.0, |rig| {
+        rig.starved();
+        rig.set(Signal::Latency, 5.0);
+    });
+    let record = &rig.memory.record;
+    assert_eq!((record.episodes.len(), record.episodes[0].end), (1, None));
+    assert!((rig.usual_hold() - 0.1).abs() < 1e-9);
+}
+
+#[test]
+fn a_worker_is_judged_by_its_queue() {
+    let mut rig = Rig::new();
+    (rig.settings.latency_objective, rig.settings.queue_objective) = (None, Some(0.5));
+    let work = |queue: f64, completed: f64| {
+        move |rig: &mut Rig| {
+            rig.set_pods(Signal::Queue, |_, _| Some(queue));
+            rig.set_pods(Signal::Completed, |_, _| Some(completed));
+        }
+    };
+    rig.play(30.0, work(0.0, 0.0));
+    assert_eq!(rig.last().verdict, Verdict::Healthy);
+    assert_no_action(&rig.play(5.0, work(100.0, 10.0)));
+    rig.play(15.0, work(100.0, 0.0));
+    assert_eq!((rig.last().verdict, rig.wanted()), (Verdict::Starving, 6));
+}
+
+#[test]
+fn observing_reports_the_same_step_and_learns_nothing_from_it() {
+    let mut rig = Rig::new();
+    rig.seen.enforcing = false;
+    rig.play(60.0, Rig::healthy_with_traffic);
+    let plans = rig.play(600.0, Rig::starved_with_traffic);
+    assert!(rig.message().contains("would scale"), "{}", rig.message());
+    assert_eq!(plans[10].limit, rig.last().limit);
+    assert_eq!(rig.last().verdict, Verdict::Starving);
+}
+
+#[test]
+fn pods_that_wait_for_their_nodes_cpu_are_not_starving() {
+    let rig = after_health(|rig| {
+        rig.starved();
+        rig.set_pods(Signal::CpuWait, |_, _| Some(0.9));
+    });
+    assert_eq!(rig.last().verdict, Verdict::CpuBound);
+    assert!(
+        rig.message().contains("wait for a CPU 90%"),
+        "{}",
+        rig.message()
+    );
+}
+
+#[test]
+fn pods_that_all_restart_open_an_episode_though_every_series_is_gone() {
+    let rig = after_health(|rig| {
+        (rig.seen.readings.signals.values_mut()).for_each(|it| *it = Reading::Empty);
+        (rig.seen.fleet.pods[..4].iter_mut()).for_each(|pod| pod.state = PodState::Restarting);
+    });
+    assert_eq!((rig.last().verdict, rig.wanted()), (Verdict::Starving, 16));
+}

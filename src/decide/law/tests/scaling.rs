@@ -1,0 +1,275 @@
+use super::*;
+
+#[test]
+fn pods_that_serve_no_more_are_returned_and_the_limit_is_kept() {
+    let mut rig = Rig::new();
+    rig.play(60.0, Rig::healthy_with_traffic);
+    rig.play(600.0, Rig::starved_with_traffic);
+    assert!(replica_writes(&rig.plans)[0] > 4);
+    assert_eq!(
+        (rig.last().verdict, rig.wanted()),
+        (Verdict::DependencyBound, 4)
+    );
+    assert!(rig.limit().is_some());
+    assert_eq!(
+        replica_writes(&rig.play(900.0, Rig::starved_with_traffic)),
+        [0; 0]
+    );
+}
+
+#[test]
+fn pods_that_starve_while_they_warm_up_cause_no_chain_reaction() {
+    let mut rig = Rig::new();
+    rig.play(60.0, Rig::healthy);
+    rig.play(20.0, Rig::starved);
+    rig.play(120.0, |rig| {
+        let now = rig.now;
+        let is_cold = |pod: &Pod| now - pod.since < 60.0;
+        rig.healthy();
+        rig.set_pods(Signal::Queue, |_, pod| {
+            Some(if is_cold(pod) { 200.0 } else { 0.0 })
+        });
+        if rig.seen.fleet.pods.iter().any(is_cold) {
+            rig.set(Signal::Latency, 3.0);
+        }
+    });
+    assert_eq!(replica_writes(&rig.plans).into_iter().max(), Some(6));
+}
+
+#[test]
+fn pods_that_never_come_are_reported_and_do_not_stop_scaling() {
+    let mut rig = Rig::with_replicas(10);
+    let with_ready = |ready: usize| {
+        move |rig: &mut Rig| {
+            for (index, pod) in rig.seen.fleet.pods.iter_mut().enumerate() {
+                pod.state = match index {
+                    _ if index < ready => PodState::Ready,
+                    ..5 => PodState::Unready,
+                    _ => PodState::Pending,
+                };
+            }
+            rig.starved();
+        }
+    };
+    rig.play(60.0, with_ready(5));
+    rig.play(600.0, with_ready(0));
+    let writes = replica_writes(&rig.plans);
+    assert!(
+        !writes.is_empty() && writes.is_sorted() && writes[0] > 10,
+        "{writes:?}"
+    );
+    assert!(
+        rig.plans
+            .iter()
+            .any(|plan| matches!(plan.shortfall, Some(Shortfall::PodsStuck { stuck: 5.. })))
+    );
+}
+
+#[test]
+fn a_service_that_needs_eight_pods_settles_there() {
+    for with_traffic in [true, false] {
+        let mut rig = Rig::new();
+        let script = |rig: &mut Rig| {
+            let capacity = 25.0 * f64::from(rig.seen.fleet.ready());
+            let limited = rig.seen.limit_in_force().is_some();
+            if capacity >= 200.0 || limited {
+                rig.healthy()
+            } else {
+                rig.starved()
+            }
+            if with_traffic {
+                rig.set_traffic(200.0, capacity.min(200.0));
+            }
+        };
+        rig.play(3600.0, script);
+        let later = rig.play(3600.0, script);
+        assert!(
+            later
+                .iter()
+                .filter(|plan| plan.verdict != Verdict::Healthy)
+                .count()
+                < later.len() / 20
+                && (8..=10).contains(&rig.wanted()),
+            "{:?}",
+            replica_writes(&rig.plans)
+        );
+        // The pools are never seen full, so the only way to learn that fewer would do is to try, seldom.
+        assert!(
+            replica_writes(&later).len() <= 6,
+            "{:?}",
+            replica_writes(&rig.plans)
+        );
+    }
+}
+
+#[test]
+fn a_scale_in_leaves_headroom_under_what_a_full_pool_served() {
+    let mut rig = Rig::new();
+    rig.play(60.0, |rig| {
+        rig.healthy();
+        rig.set_traffic(40.0, 40.0);
+    });
+    rig.play(5.0, |rig| {
+        rig.starved();
+        rig.set_traffic(200.0, 100.0);
+    });
+    rig.play(110.0, |rig| {
+        rig.healthy();
+        let load = if rig.seen.fleet.ready() > 4 {
+            150.0
+        } else {
+            40.0
+        };
+        rig.set_traffic(load, load);
+    });
+    assert!(
+        rig.memory
+            .record
+            .capacity()
+            .is_some_and(|known| !known.measured)
+    );
+    assert_eq!(
+        rig.wanted(),
+        7,
+        "6 pods would run at the full pool's 25 a second"
+    );
+}
+
+#[test]
+fn a_rollout_causes_no_write_and_stops_a_scale_in() {
+    let mut rig = Rig::new();
+    rig.seen.fleet.rolling_out = true;
+    rig.scale(5, PodState::Ready);
+    rig.seen.fleet.wanted = 4;
+    assert_no_action(&rig.play(300.0, Rig::healthy_with_traffic));
+    assert_eq!(rig.memory.record.capacity(), None);
+
+    rig.play(20.0, Rig::starved);
+    assert_eq!(replica_writes(&rig.play(270.0, Rig::healthy)), [0; 0]);
+    rig.seen.fleet.rolling_out = false;
+    rig.play(900.0, Rig::healthy);
+    assert_eq!(rig.wanted(), 4);
+}
+
+#[test]
+fn a_restart_at_any_moment_neither_doubles_a_step_nor_scales_in() {
+    let mut rig = Rig::new();
+    rig.play(60.0, Rig::healthy);
+    rig.play(START_UP, |rig| {
+        rig.restart();
+        rig.starved();
+    });
+    assert_eq!(replica_writes(&rig.plans), [6]);
+    rig.play(55.0, Rig::healthy);
+    rig.restart();
+    assert_eq!(replica_writes(&rig.play(55.0, Rig::healthy)), [0; 0]);
+}
+
+#[test]
+fn an_autoscalers_minimum_is_raised_within_its_maximum_and_restored() {
+    let mut rig = Rig::new();
+    rig.seen.fleet.autoscaler = Some(Autoscaler {
+        minimum: 3,
+        maximum: 5,
+    });
+    rig.seen.fleet.resting = 3;
+    rig.play(START_UP, Rig::starved);
+    assert_eq!(
+        rig.last().shortfall,
+        Some(Shortfall::AtMaximum {
+            needed: 6,
+            maximum: 5
+        })
+    );
+    rig.play(600.0, Rig::healthy);
+    let writes = replica_writes(&rig.plans);
+    assert_eq!((writes.first(), writes.last()), (Some(&5), Some(&3)));
+}
+
+#[test]
+fn a_count_that_a_person_set_is_kept_even_at_zero_or_over_the_maximum() {
+    for replicas in [0, 30] {
+        let mut rig = Rig::with_replicas(replicas);
+        rig.play(120.0, Rig::starved);
+        rig.play(600.0, Rig::healthy);
+        assert_eq!(replica_writes(&rig.plans), [0; 0]);
+    }
+}
+
+#[test]
+fn a_healthy_workload_stops_changing_its_record() {
+    let mut rig = Rig::new();
+    rig.play(60.0, Rig::healthy_with_traffic);
+    let record = rig.memory.record.clone();
+    rig.play(3600.0, |rig| {
+        let wobble = 1.0 + 0.04 * rig.now.as_secs().sin();
+        rig.healthy();
+        rig.set(Signal::Latency, 0.1 * wobble);
+        rig.set_traffic(100.0 * wobble, 100.0 * wobble);
+    });
+    assert_eq!(rig.memory.record, record);
+}
+
+#[test]
+fn a_workers_next_step_follows_as_soon_as_the_last_has_shown() {
+    let mut rig = Rig::new();
+    (rig.settings.latency_objective, rig.settings.queue_objective) = (None, Some(0.5));
+    let plans = rig.play(START_UP + 4.0 * INTERVAL, |rig| {
+        rig.set_pods(Signal::Queue, |_, _| Some(100.0));
+        rig.set_pods(Signal::Completed, |_, _| Some(10.0));
+    });
+    assert_eq!(replica_writes(&plans), [6, 9]);
+}
+
+#[test]
+fn measured_slots_are_forgotten_after_a_day_or_with_their_revision() {
+    type Change = fn(&mut Rig);
+    let changes: [(Change, bool); 3] = [
+        (|rig| rig.now += 12.0 * 3600.0, true),
+        (|rig| rig.now += 26.0 * 3600.0, false),
+        (|rig| rig.seen.revision = Some("next".into()), false),
+    ];
+    for (change, is_kept) in changes {
+        let mut rig = Rig::new();
+        rig.seen.revision = Some("first".into());
+        rig.knows(4.0, true);
+        rig.play(60.0, Rig::healthy_with_traffic);
+        change(&mut rig);
+        rig.play(60.0, Rig::healthy_with_traffic);
+        let capacity = rig.memory.record.capacity().unwrap();
+        let expected = if is_kept { 40.0 } else { 25.0 };
+        assert_eq!(
+            (capacity.per_pod.round(), capacity.measured),
+            (expected, is_kept)
+        );
+    }
+}
+
+/// The readings of the cluster tests: they come each second, and no remedy moves them.
+#[test]
+fn at_readings_a_second_apart_it_acts_at_once_and_gives_back_within_a_minute() {
+    let mut rig = Rig::with_replicas(2);
+    rig.seen.readings.interval = 1.0;
+    rig.settings.scaling.as_mut().unwrap().scale_in_after = 3.0;
+    let play = |rig: &mut Rig, seconds, state: fn(&mut Rig), offered, served| {
+        for _ in 0..seconds {
+            rig.now += 1.0;
+            state(rig);
+            rig.set_traffic(offered, served);
+            rig.set(Signal::Admitted, served);
+            for reading in rig.seen.readings.signals.values_mut() {
+                if let Reading::Whole(sample) = reading {
+                    sample.from = sample.at;
+                }
+            }
+            rig.tick();
+        }
+    };
+    play(&mut rig, 3, Rig::healthy, 10.0, 10.0);
+    play(&mut rig, 2, Rig::starved, 15.0, 10.0);
+    assert!(rig.limit().is_some());
+    play(&mut rig, 90, Rig::starved, 15.0, 10.0);
+    assert_eq!(replica_writes(&rig.plans), [4]);
+    play(&mut rig, 45, Rig::healthy, 2.0, 2.0);
+    assert_eq!((rig.wanted(), rig.limit()), (2, None));
+}

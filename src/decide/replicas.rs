@@ -1,0 +1,188 @@
+//! The one count that unstarve may raise for a workload, and the record of having raised it.
+
+use crate::policy::{AutoscalerRef, ReplicasUndo, TargetRef, marks::Raised};
+
+/// The minimum of the workload's autoscaler or, where it has none, its own replicas.
+#[derive(Clone, Debug, Default)]
+pub struct ReplicaCount {
+    pub target: TargetRef,
+    pub autoscaler: Option<AutoscalerBounds>,
+    pub value: u32,
+    pub set_by: SetBy,
+    /// What the object itself says of having been raised.
+    pub label: Option<Raised>,
+    /// These are a workload's replicas, and an autoscaler sets them.
+    pub is_autoscaled: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct AutoscalerBounds {
+    pub reference: AutoscalerRef,
+    /// The name of the minimum's field within `spec`.
+    pub field: &'static str,
+    /// The minimum as written, if it is.
+    pub stated_minimum: Option<u32>,
+    pub default_minimum: u32,
+    pub maximum: u32,
+    /// The annotation by which it is paused.
+    pub pause: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum SetBy {
+    Operator,
+    /// Another field manager.
+    Other(String),
+    /// A write to the scale subresource leaves no name if nobody owned the field.
+    #[default]
+    Unknown,
+}
+
+/// A count and its label, as they should be.
+#[derive(Clone, Debug)]
+pub struct CountWrite {
+    pub count: ReplicaCount,
+    pub value: u32,
+    /// An autoscaler's minimum is removed, which amounts to `value`.
+    pub is_unset: bool,
+    pub label: Option<Raised>,
+}
+
+/// Somebody else has written the count while it was raised.
+pub struct Overwrite {
+    pub manager: Option<String>,
+    /// It is lower than unstarve had made it.
+    pub lowered: bool,
+    /// It is exactly what it was before unstarve raised it.
+    pub put_back: bool,
+}
+
+impl ReplicaCount {
+    /// Where the count returns to.
+    pub fn resting(&self, undo: Option<&ReplicasUndo>) -> u32 {
+        let unset = || self.autoscaler.as_ref().map_or(0, |it| it.default_minimum);
+        undo.map_or(self.value, |undo| undo.original.unwrap_or_else(unset))
+    }
+
+    pub fn is_subject_of(&self, undo: &ReplicasUndo) -> bool {
+        undo.target.is_same_object(&self.target) && undo.autoscaler == self.reference()
+    }
+
+    /// Makes a record from `label`, if there is none that explains the count: the status may have
+    /// been lost, or restored from an earlier moment.
+    pub(super) fn recover(&self, undo: &mut Option<ReplicasUndo>, label: Option<Raised>) {
+        let value = self.value;
+        let Some(label) = label.filter(|_| !matches!(self.set_by, SetBy::Other(_))) else {
+            return;
+        };
+        let is_as_labelled = value == label.written || (label.is_minimum && value > label.written);
+        let is_needed = match undo {
+            Some(undo) => is_as_labelled && value != undo.written && Some(value) != undo.replacing,
+            None => is_as_labelled || value == label.previous,
+        };
+        if is_needed {
+            *undo = Some(ReplicasUndo {
+                target: self.target.clone(),
+                autoscaler: self.reference(),
+                original: label.original,
+                written: value,
+                replacing: None,
+            });
+        }
+    }
+
+    /// Squares the record with the count that is really there.
+    pub(super) fn audit(&self, undo: &mut Option<ReplicasUndo>) -> Option<Overwrite> {
+        let (count, resting) = (self.value, self.resting(undo.as_ref()));
+        let record = undo.as_mut()?;
+        // Somebody may also have declared the very count that unstarve wrote.
+        if record.written == count && !matches!(self.set_by, SetBy::Other(_)) {
+            record.replacing = None;
+            undo.take_if(|_| count <= resting);
+            return None;
+        }
+        if record.replacing == Some(count) {
+            return None;
+        }
+        let manager = match &self.set_by {
+            // A write of its own that timed out has arrived after all.
+            SetBy::Operator => {
+                record.written = count;
+                return self.audit(undo);
+            }
+            SetBy::Other(manager) => Some(manager.clone()),
+            SetBy::Unknown => None,
+        };
+        Some(Overwrite {
+            manager,
+            lowered: count < record.written,
+            put_back: count == resting,
+        })
+    }
+
+    /// Enters in the record that `wanted` is to be written, or as near as an autoscaler allows, and
+    /// says whether that changes anything. An earlier intent that a crash or a conflict left unmade
+    /// is dropped: it is planned again for as long as it is needed.
+    pub(super) fn intend(&self, undo: &mut Option<ReplicasUndo>, wanted: Option<u32>) -> bool {
+        let resting = self.resting(undo.as_ref());
+        let (written, stated) = match &self.autoscaler {
+            Some(bounds) => (
+                wanted.map(|n| n.max(resting).min(bounds.maximum)),
+                bounds.stated_minimum,
+            ),
+            None => (wanted, Some(self.value)),
+        };
+        let Some(written) = written.filter(|written| *written != self.value) else {
+            if let Some(unmade) = undo.as_mut().filter(|undo| self.is_subject_of(undo)) {
+                unmade.written = self.value;
+                self.audit(undo);
+            }
+            return false;
+        };
+        *undo = Some(ReplicasUndo {
+            target: self.target.clone(),
+            autoscaler: self.reference(),
+            original: undo.as_ref().map_or(stated, |undo| undo.original),
+            written,
+            replacing: Some(self.value),
+        });
+        true
+    }
+
+    /// The write that makes the count and its label agree with `undo`, unless they do.
+    pub(super) fn write_for(&self, undo: Option<&ReplicasUndo>) -> Option<CountWrite> {
+        let undo = undo.filter(|undo| self.is_subject_of(undo));
+        let value = undo.map_or(self.value, |undo| undo.written);
+        let raised = undo.filter(|_| value > self.resting(undo));
+        let label = raised.map(|undo| Raised {
+            original: undo.original,
+            previous: self.value,
+            written: value,
+            is_minimum: false,
+        });
+        let is_unset = raised.is_none() && undo.is_some_and(|undo| undo.original.is_none());
+        Some(CountWrite {
+            is_unset,
+            ..self.write(value, label)?
+        })
+    }
+
+    /// The write that gives the count `value` and `label`, unless it has both.
+    pub(super) fn write(&self, value: u32, label: Option<Raised>) -> Option<CountWrite> {
+        let gist = |label: Option<Raised>| label.map(|it| Raised { previous: 0, ..it });
+        (value != self.value || gist(label) != gist(self.label)).then(|| CountWrite {
+            count: self.clone(),
+            value,
+            is_unset: false,
+            label,
+        })
+    }
+
+    pub fn pause(&self) -> Option<&str> {
+        self.autoscaler.as_ref()?.pause.as_deref()
+    }
+
+    pub fn reference(&self) -> Option<AutoscalerRef> {
+        Some(self.autoscaler.as_ref()?.reference.clone())
+    }
+}

@@ -1,0 +1,76 @@
+//! The replicas and the limiter, as they really are.
+
+use crate::policy::{Limit, LimitKind, PodState, Priority, Seconds, UnixTime};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Fleet {
+    /// The target's `spec.replicas`.
+    pub wanted: u32,
+    /// The count that a person last set, or the autoscaler's own minimum: where to return to.
+    pub resting: u32,
+    /// An HPA or a ScaledObject on the target. Planned replicas then become its minimum.
+    pub autoscaler: Option<Autoscaler>,
+    /// Pods of more than one revision exist.
+    pub rolling_out: bool,
+    pub pods: Vec<Pod>,
+    /// The least time that one of the pods took from its creation to being ready.
+    pub start_up: Option<Seconds>,
+    /// The shortest time-out of the probes that the application itself has to answer.
+    pub probe_timeout: Option<Seconds>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Autoscaler {
+    /// The minimum now in force, raised or not.
+    pub minimum: u32,
+    pub maximum: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub name: String,
+    pub state: PodState,
+    /// When it entered that state.
+    pub since: UnixTime,
+}
+
+/// A path or a rule of the user's that leads to the workload.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RouteState {
+    /// As the user knows it, such as `/quote`. It is the route's key in the readings.
+    pub name: String,
+    /// Routes of one group can only be given one number, though each has counters of its own.
+    /// `None` if the limit does not count this route apart from the others.
+    pub group: Option<String>,
+    /// How many counters each proxy keeps for it.
+    pub counters: u32,
+    pub priority: Priority,
+    pub latency_objective: Option<Seconds>,
+}
+
+/// The place where traffic can be limited.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LimiterState {
+    /// The limit that is really attached now.
+    pub in_force: Option<Limit>,
+    /// How many separate counters each proxy is expected to keep, such as one per route.
+    pub counters_per_proxy: u32,
+    /// Each pod enforces the number for itself, as a sidecar does.
+    pub per_pod: bool,
+    /// The only kind that the provider can enforce, if it cannot do both.
+    pub only: Option<LimitKind>,
+    /// The least time between changes of the number, for proxies that reload at each.
+    pub write_gap: Seconds,
+}
+
+impl Default for LimiterState {
+    fn default() -> Self {
+        Self {
+            in_force: None,
+            counters_per_proxy: 1,
+            per_pod: false,
+            only: None,
+            write_gap: 0.0,
+        }
+    }
+}

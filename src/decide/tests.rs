@@ -1,0 +1,276 @@
+//! What is decided around the control law, which has tests of its own.
+
+use super::*;
+use crate::policy::{Mode, Readings, ReplicasUndo, Seconds, UnixTime, marks::Raised};
+
+/// A workload that rests at 2 replicas and has been raised, with no metrics at all.
+struct Raise {
+    seen: Observation,
+    memory: Memory,
+}
+
+const START: UnixTime = UnixTime::from_secs(1_000_000.0);
+
+fn obstacle(message: &str, is_lack_of_room: bool) -> Option<Obstacle> {
+    Some(Obstacle {
+        message: message.into(),
+        is_lack_of_room,
+    })
+}
+
+fn waiting(count: usize, is_scheduled: bool, obstacle: Option<Obstacle>) -> Vec<WaitingPod> {
+    vec![
+        WaitingPod {
+            created: START,
+            is_scheduled,
+            has_sound_revision: true,
+            obstacle
+        };
+        count
+    ]
+}
+
+impl Raise {
+    fn to(wanted: u32, supply: PodSupply) -> Self {
+        let (fleet, limiter) = (Fleet::default(), LimiterState::default());
+        let seen = Observation::without_cluster(
+            START,
+            Mode::Enforce,
+            Records::default(),
+            Readings::default(),
+            fleet,
+            limiter,
+        );
+        let mut raise = Self {
+            seen,
+            memory: Memory::default(),
+        };
+        raise.service().supply = supply;
+        raise.set(
+            wanted,
+            Some(Raised {
+                original: Some(2),
+                previous: 2,
+                written: wanted,
+                is_minimum: false,
+            }),
+        );
+        raise
+    }
+
+    fn service(&mut self) -> &mut ServiceState {
+        self.seen.service.as_mut().unwrap()
+    }
+
+    fn set(&mut self, value: u32, label: Option<Raised>) {
+        let service = self.service();
+        (service.count.value, service.count.label) = (value, label);
+        (service.fleet.wanted, service.fleet.resting) = (value, value);
+        self.seen.raised = Ok(vec![self.service().count.clone()]);
+    }
+
+    /// Carries out a pass each second, and gives the replicas in the end.
+    fn after(&mut self, span: Seconds) -> u32 {
+        let scaling = ScalingSettings {
+            min_replicas: None,
+            max_replicas: 50,
+            scale_in_after: 300.0,
+            utilization: 0.8,
+        };
+        let settings = Settings {
+            latency_share: None,
+            routes: Vec::new(),
+            evictions_per_hour: None,
+            latency_objective: Some(1.0),
+            queue_objective: None,
+            scaling: Some(scaling),
+            limiting: None,
+        };
+        for _ in 0..span as u32 {
+            let plan = decide(&settings, &self.seen, &mut self.memory);
+            for write in plan.counts {
+                self.set(write.value, write.label);
+            }
+            self.seen.records = plan.records;
+            self.seen.now += 1.0;
+        }
+        self.service().count.value
+    }
+}
+
+#[test]
+fn replicas_that_cannot_come_go_after_a_wait_that_suits_the_cause() {
+    let existing = |existing| PodSupply {
+        existing,
+        ..PodSupply::default()
+    };
+    let ready = PodSupply {
+        are_all_ready: true,
+        ..existing(5)
+    };
+    for (cause, supply, wait) in [
+        (
+            "a quota",
+            PodSupply {
+                refusal: obstacle("quota", true),
+                ..existing(5)
+            },
+            10.0,
+        ),
+        (
+            "a webhook",
+            PodSupply {
+                refusal: obstacle("denied", false),
+                ..existing(5)
+            },
+            10.0,
+        ),
+        (
+            "a silent quota",
+            PodSupply {
+                exhausted_quota: Some("q".into()),
+                ..ready.clone()
+            },
+            10.0,
+        ),
+        ("a silent controller", ready, 60.0),
+        (
+            "no node",
+            PodSupply {
+                waiting: waiting(3, false, obstacle("cpu", true)),
+                ..existing(8)
+            },
+            300.0,
+        ),
+        (
+            "no start",
+            PodSupply {
+                waiting: waiting(3, true, None),
+                ..existing(8)
+            },
+            600.0,
+        ),
+    ] {
+        let mut raise = Raise::to(8, supply);
+        assert_eq!(
+            (raise.after(wait - 1.0), raise.after(3.0)),
+            (8, 5),
+            "{cause}"
+        );
+    }
+}
+
+#[test]
+fn a_blocked_rollout_gets_room_step_by_step_but_never_from_the_users_own_replicas() {
+    let blocked = PodSupply {
+        existing: 5,
+        is_rolling_out: true,
+        refusal: obstacle("quota", true),
+        ..PodSupply::default()
+    };
+    let mut raise = Raise::to(8, blocked);
+    assert_eq!(raise.after(12.0), 4);
+    raise.service().supply.any_terminating = true;
+    assert_eq!(raise.after(60.0), 4, "the room is about to come");
+    raise.service().supply.any_terminating = false;
+    assert_eq!((raise.after(12.0), raise.after(100.0)), (3, 2));
+
+    raise.service().supply = PodSupply {
+        existing: 2,
+        ..PodSupply::default()
+    };
+    raise.after(1.0);
+    assert_eq!(raise.seen.records.ceiling.as_ref().unwrap().replicas, 5);
+}
+
+#[test]
+fn a_broken_release_costs_no_sound_pod() {
+    let mut broken = waiting(4, true, obstacle("ImagePullBackOff", false));
+    broken
+        .iter_mut()
+        .for_each(|pod| pod.has_sound_revision = false);
+    let rollout = PodSupply {
+        is_rolling_out: true,
+        ..PodSupply::default()
+    };
+    for supply in [
+        PodSupply {
+            existing: 10,
+            waiting: broken,
+            ..rollout.clone()
+        },
+        PodSupply {
+            existing: 6,
+            are_all_ready: true,
+            refusal: obstacle("PodSecurity", false),
+            ..rollout
+        },
+    ] {
+        assert_eq!(Raise::to(8, supply).after(800.0), 8);
+    }
+}
+
+#[test]
+fn a_ceiling_stands_until_something_changes() {
+    type Change = fn(&mut Raise);
+    let changes: [(Change, bool); 5] = [
+        (|raise| raise.memory = Memory::default(), false),
+        (|raise| raise.service().supply.quotas = None, false),
+        (
+            |raise| raise.service().supply.quotas = Some("larger".into()),
+            true,
+        ),
+        (|raise| raise.seen.policy.is_edited = true, true),
+        (|raise| raise.seen.now += 1800.0, true),
+    ];
+    for (index, (change, is_lifted)) in changes.into_iter().enumerate() {
+        let quotas = Some("small".into());
+        let mut raise = Raise::to(
+            8,
+            PodSupply {
+                existing: 5,
+                refusal: obstacle("quota", true),
+                quotas,
+                ..PodSupply::default()
+            },
+        );
+        raise.after(60.0);
+        change(&mut raise);
+        raise.after(1.0);
+        assert_eq!(raise.seen.records.ceiling.is_none(), is_lifted, "{index}");
+    }
+}
+
+#[test]
+fn the_label_outranks_a_record_from_an_earlier_moment_but_not_a_persons_count() {
+    let at = |wanted| {
+        Raise::to(
+            wanted,
+            PodSupply {
+                existing: 20,
+                ..PodSupply::default()
+            },
+        )
+    };
+    let mut restored = at(8);
+    restored.seen.records.replicas = Some(ReplicasUndo {
+        target: Default::default(),
+        autoscaler: None,
+        original: Some(2),
+        written: 4,
+        replacing: None,
+    });
+    restored.after(1.0);
+    let undo = restored.seen.records.replicas.unwrap();
+    assert_eq!((undo.original, undo.written), (Some(2), 8));
+
+    for (value, set_by) in [(8, SetBy::Other("helm".into())), (5, SetBy::Unknown)] {
+        let mut theirs = at(8);
+        (theirs.service().count.value, theirs.service().count.set_by) = (value, set_by);
+        assert_eq!(theirs.after(2.0), value);
+        assert_eq!(
+            (theirs.service().count.label, theirs.seen.records.replicas),
+            (None, None)
+        );
+    }
+}

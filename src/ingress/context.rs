@@ -1,0 +1,102 @@
+//! What a provider is given to work from.
+
+use std::sync::Arc;
+
+use kube::core::DynamicObject;
+use serde_json::Value;
+
+use super::{layout::Part, overlay};
+use crate::{
+    cluster::{Kind, Object, Objects, PodSummary, StoredPolicy},
+    policy::{
+        Limit, LimitBy, LimitUndo, Problem, Seconds, StarvationPolicy, UnixTime,
+        limit_undo::{Role, Stage},
+    },
+};
+
+/// How long a new Middleware is left alone before routes refer to it. Traefik may hold a change
+/// back for 2 s.
+const BEFORE_ATTACHING: Seconds = 3.0;
+
+/// A policy, and the cluster around it.
+pub struct Context<'a> {
+    pub objects: &'a dyn Objects,
+    pub policy: &'a StarvationPolicy,
+    /// The name of the objects that are created for the policy.
+    pub own_name: &'a str,
+    pub undo: &'a LimitUndo,
+    /// The target's pods, where they have been read.
+    pub pods: &'a [Arc<PodSummary>],
+}
+
+impl<'a> Context<'a> {
+    pub fn new(objects: &'a dyn Objects, stored: &'a StoredPolicy, undo: &'a LimitUndo) -> Self {
+        Self {
+            objects,
+            policy: &stored.policy,
+            own_name: &stored.own_name,
+            undo,
+            pods: &[],
+        }
+    }
+
+    pub fn namespace(&self) -> &str {
+        let namespace = self.policy.metadata.namespace.as_deref();
+        namespace.unwrap_or_default()
+    }
+
+    pub fn generation(&self) -> i64 {
+        self.policy.metadata.generation.unwrap_or_default()
+    }
+
+    pub fn get(&self, kind: &Kind, name: &str) -> Result<Option<Object>, Problem> {
+        self.objects.get(kind, self.namespace(), name)
+    }
+
+    pub fn referring_to(&self, kind: &Kind, names: &[&str]) -> Result<Vec<Object>, Problem> {
+        self.objects.referring_to(kind, self.namespace(), names)
+    }
+
+    pub fn by(&self) -> LimitBy {
+        let settings = self.policy.spec.rate_limit.as_ref();
+        settings.map(|settings| settings.by).unwrap_or_default()
+    }
+
+    pub fn has_ceiling(&self) -> bool {
+        let settings = self.policy.spec.rate_limit.as_ref();
+        settings.is_some_and(|settings| settings.max_requests_per_second.is_some())
+    }
+
+    pub fn may_patch_existing(&self) -> bool {
+        let settings = self.policy.spec.rate_limit.as_ref();
+        settings.is_some_and(|settings| settings.patch_existing)
+    }
+
+    /// Whether a route can refer to that object of the operator's, and not break.
+    pub fn may_refer_to(
+        &self,
+        kind: &Kind,
+        name: &str,
+        is_attached: bool,
+        now: UnixTime,
+    ) -> Result<bool, Problem> {
+        let held = self.undo.find((kind.kind, name, Role::Created));
+        let has_stood = |span| held.is_some_and(|it| it.has_been(Stage::InPlace, span, now));
+        Ok(match self.get(kind, name)? {
+            Some(_) => is_attached || has_stood(BEFORE_ATTACHING),
+            // Someone has deleted it. One attempt to bring it back is quicker than detaching.
+            None => is_attached && has_stood(0.0),
+        })
+    }
+
+    /// The policy's own object.
+    pub fn created(&self, kind: Kind, spec: &impl serde::Serialize, limit: Option<Limit>) -> Part {
+        Part::created(kind, self.own_name.to_owned(), spec, limit)
+    }
+
+    /// A user's object, as [`overlay`] has changed it.
+    pub fn patched(&self, kind: Kind, object: &DynamicObject, mut wanted: Value) -> Part {
+        overlay::name_holder(&mut wanted, self.own_name);
+        Part::existing(kind, object, Role::Patched, wanted)
+    }
+}

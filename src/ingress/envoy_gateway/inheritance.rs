@@ -1,0 +1,106 @@
+//! The limits that routes get from their Gateways and listeners.
+
+use kube::ResourceExt;
+
+use super::{
+    objects::LISTENER_SET,
+    policies::{TrafficPolicy, policies},
+    tightening::Inherited,
+};
+use crate::{
+    ingress::{
+        context::Context,
+        json,
+        routes::{HttpRouteSpec, ParentRef, Route},
+    },
+    policy::{Problem, Reason},
+};
+
+pub fn inherited(context: &Context, routes: &[&Route]) -> Result<Inherited, Problem> {
+    let mut found = Vec::new();
+    for route in routes {
+        for parent in json::spec::<HttpRouteSpec>(&route.object)?
+            .parent_refs
+            .iter()
+            .flatten()
+        {
+            found.extend(inherited_from(context, parent, context.namespace())?);
+        }
+    }
+    found.sort_by_key(|it| it.from.is_none());
+    found.dedup_by(|a, b| {
+        (&a.circuit_breaker, &a.rate_limit) == (&b.circuit_breaker, &b.rate_limit)
+    });
+    if found.len() > 1 {
+        let message = "the routes inherit different limits from their Gateways or listeners, and \
+                       one policy cannot keep them all: name routes that share them";
+        return Err(Problem::new(Reason::LimitConflict, message));
+    }
+    Ok(found.pop().unwrap_or_default())
+}
+
+/// What each listener that `parent` stands for passes on. `namespace` is where it was named.
+fn inherited_from(
+    context: &Context,
+    parent: &ParentRef,
+    namespace: &str,
+) -> Result<Vec<Inherited>, Problem> {
+    let namespace = parent.namespace.as_deref().unwrap_or(namespace);
+    let kind = parent.kind.as_deref().unwrap_or("Gateway");
+    let policies = policies(context, namespace)?;
+    let on = |policy: &TrafficPolicy, section: &dyn Fn(&Option<String>) -> bool| {
+        policy.spec.targets().any(|target| {
+            target.kind == kind && target.name == parent.name && section(&target.section_name)
+        })
+    };
+    // Gateways are not watched, so a selector is taken to match.
+    let on_gateway = policies.iter().find(|policy| {
+        on(policy, &Option::is_none) || policy.spec.selectors().iter().any(|s| s.kind == kind)
+    });
+    let listener = &parent.section_name;
+    let is_used =
+        |section: &Option<String>| section.is_some() && (listener.is_none() || section == listener);
+    let mut closest: Vec<_> = policies
+        .iter()
+        .filter(|it| on(it, &is_used))
+        .map(Some)
+        .collect();
+    if closest.is_empty() || listener.is_none() {
+        closest.push(on_gateway);
+    }
+    let mut found = Vec::new();
+    for policy in closest {
+        if policy.is_none()
+            && kind == LISTENER_SET.kind
+            && let Some(gateway) = gateway_of(context, namespace, &parent.name)?
+        {
+            // The policies of the Gateway's own listeners do not apply, and no listener has this name.
+            let whole = ParentRef {
+                kind: None,
+                section_name: Some(String::new()),
+                ..gateway
+            };
+            found.extend(inherited_from(context, &whole, namespace)?);
+            continue;
+        }
+        found.push(Inherited {
+            from: policy.map(|it| format!("{namespace}/{}", it.object.name_any())),
+            circuit_breaker: policy.and_then(|it| it.spec.circuit_breaker.clone()),
+            rate_limit: policy.and_then(|it| it.spec.rate_limit.clone()),
+        });
+    }
+    Ok(found)
+}
+
+/// `None` also without the right to read ListenerSets.
+fn gateway_of(
+    context: &Context,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<ParentRef>, Problem> {
+    match context.objects.get(&LISTENER_SET, namespace, name) {
+        Ok(Some(set)) => json::parse(&set, &set.data["spec"]["parentRef"]),
+        Err(problem) if problem.reason.is_transient() => Err(problem),
+        _ => Ok(None),
+    }
+}

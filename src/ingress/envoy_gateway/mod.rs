@@ -1,0 +1,222 @@
+//! Envoy Gateway: a BackendTrafficPolicy on the routes, merged with the Gateway's.
+//!
+//! Of two policies on one route the older wins whole, so where the user has one it is tightened
+//! instead. A merge replaces defaulted fields and the Gateway's total rate, so inherited values are
+//! copied first. A rate rule that the merge keeps anyway then applies twice, which does no harm.
+
+mod groups;
+mod inheritance;
+mod objects;
+mod policies;
+mod tightening;
+
+use std::sync::LazyLock;
+
+use kube::ResourceExt;
+use serde::Deserialize;
+
+use self::{
+    groups::{Groups, counters},
+    inheritance::inherited,
+    objects::{RateLimitType, TRAFFIC_POLICY, Target, TrafficPolicySpec},
+    policies::{TrafficPolicy, policies},
+    tightening::{Inherited, Version, tighten},
+};
+use super::{
+    context::Context,
+    json,
+    layout::{Layout, Part},
+    named_routes::{self, NamedRoute},
+    overlay,
+    provider::Provider,
+    routes::{GRPC_ROUTE, HTTP_ROUTE, HttpRouteSpec, HttpRule, Route},
+    wish::Wish,
+};
+use crate::{
+    cluster::Kind,
+    metrics::IngressPreset,
+    policy::{
+        LimitBy, LimitKind, Problem, Reason, Seconds, Signal, limit_undo::Role, marks::holder_of,
+    },
+};
+
+/// A change replaces Envoy's cluster, and its connections with it.
+const WRITE_GAP: Seconds = 5.0;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EnvoyGateway {}
+
+impl Provider for EnvoyGateway {
+    fn series(&self) -> &'static IngressPreset {
+        static SERIES: LazyLock<IngressPreset> =
+            LazyLock::new(|| IngressPreset::parse(include_str!("series.yaml")));
+        &SERIES
+    }
+
+    fn kinds(&self) -> &'static [Kind] {
+        &[HTTP_ROUTE, GRPC_ROUTE, TRAFFIC_POLICY]
+    }
+
+    fn layout(
+        &self,
+        context: &Context,
+        routes: &[Route],
+        named: &[NamedRoute],
+        wish: Wish,
+    ) -> Result<Layout, Problem> {
+        let own_name = context.own_name;
+        let policies = policies(context, context.namespace())?.into_iter();
+        let (own, theirs): (Vec<_>, Vec<_>) =
+            policies.partition(|policy| holder_of(&policy.object.name_any()) == own_name);
+
+        let version = version(context)?;
+        let mut layout = Layout::default();
+        (layout.limiter.counters_per_proxy, layout.limiter.write_gap) = (0, WRITE_GAP);
+        let (mut free, mut taken) = (Vec::new(), Vec::new());
+        for route in routes {
+            let whole = theirs.iter().find(|policy| policy.covers(route));
+            let on_rules = theirs.iter().filter(|policy| policy.covers_a_rule(route));
+            taken.extend(whole.into_iter().chain(on_rules));
+            free.extend(whole.is_none().then_some(route));
+            for rule in json::spec::<HttpRouteSpec>(&route.object)?.forwarding_rules() {
+                layout.limiter.counters_per_proxy += counters(rule, context.by());
+            }
+        }
+        taken.sort_by_key(|policy| policy.object.name_any());
+        taken.dedup_by_key(|policy| policy.object.name_any());
+
+        // Each policy to write, `None` being the operator's own, with what it inherits.
+        let mut writable = Vec::new();
+        if !free.is_empty() {
+            let inherited = inherited(context, &free)?;
+            if let Some(parent) = inherited.from.as_ref().filter(|_| !version.can_merge) {
+                let message = format!(
+                    "a limit would replace BackendTrafficPolicy {parent} on the route, because the CRD has no \
+                     mergeType: install Envoy Gateway 1.4 or later with its CRDs, or give the route a policy \
+                     of its own and set rateLimit.patchExisting"
+                );
+                return Err(Problem::new(Reason::LimitConflict, message));
+            }
+            writable.push((None, inherited));
+        }
+        for policy in taken {
+            let mut under = Vec::from_iter(routes);
+            under.retain(|route| policy.covers(route) || policy.covers_a_rule(route));
+            under.retain(|_| policy.spec.merge_type.is_some());
+            match policy.check_patchable(context, routes) {
+                Ok(()) => writable.push((Some(policy), inherited(context, &under)?)),
+                Err(problem) => layout.problem = Some(problem),
+            }
+        }
+        if let (Some(problem), []) = (&layout.problem, writable.as_slice()) {
+            return Err(problem.clone());
+        }
+        layout.limiter.only = only_kind(context, &writable)?;
+
+        let groups = Groups::divide(&free, &theirs, named, (version, context.by()), &mut layout)?;
+        let mut objects = wish.group_objects(context, &TRAFFIC_POLICY, named, &mut layout)?;
+        objects.retain(|it| it.limit.is_some());
+
+        let Some(limit) = wish.limit.filter(|limit| layout.allows(limit)) else {
+            return Ok(layout);
+        };
+        for (policy, inherited) in writable {
+            if let Some(TrafficPolicy { object, .. }) = policy {
+                let wanted =
+                    overlay::with_spec(object, |spec| tighten(spec, &inherited, version, limit))?;
+                layout
+                    .parts
+                    .push(context.patched(TRAFFIC_POLICY, object, wanted));
+                continue;
+            }
+            let created = |name: &str, targets, limit| {
+                let mut spec = own_spec(targets, version);
+                let limit = tighten(&mut spec, &inherited, version, limit);
+                Part::created(TRAFFIC_POLICY, name.into(), &spec, Some(limit))
+            };
+            (layout.parts).push(created(own_name, groups.common_targets(&objects)?, limit));
+            layout.parts.extend(objects.iter().filter_map(|it| {
+                Some(Part {
+                    group: Some(it.group.clone()),
+                    ..created(&it.name, vec![groups.target_of(&it.group)?], it.limit?)
+                })
+            }));
+        }
+        let mut written = own.iter().chain(&theirs).filter(|policy| {
+            let name = policy.object.name_any();
+            // One that is about to be rewritten may only name a rule that has just been renamed.
+            let stays =
+                |it: &Part| it.role != Role::Created || it.patch_for(&policy.object).is_none();
+            layout.parts.iter().any(|it| it.name == name && stays(it))
+        });
+        layout.refusal = written.find_map(TrafficPolicy::refusal);
+        Ok(layout)
+    }
+
+    fn named_routes(&self, context: &Context, routes: &[Route]) -> Option<Vec<NamedRoute>> {
+        let (namespace, workload) = (context.namespace(), &context.policy.spec.target_ref.name);
+        let leads = |rule: &HttpRule| {
+            (rule.backend_refs.iter().flatten()).any(|to| to.name.starts_with(workload))
+        };
+        let of = |route: &Route| {
+            let (kind, name) = (route.kind.kind.to_lowercase(), route.object.name_any());
+            let cluster = |index| (format!("{kind}/{namespace}/{name}/rule/{index}"), None);
+            named_routes::of_gateway_route(route, leads, cluster)
+        };
+        Some(routes.iter().flat_map(of).collect())
+    }
+
+    /// Envoy counts the rejections of a rate limit for no particular route, so under one its series
+    /// show none, and no more demand than is admitted.
+    fn misleading_signals(&self, kind: LimitKind) -> &'static [Signal] {
+        match kind {
+            LimitKind::Rate => &[Signal::Offered, Signal::Rejected],
+            LimitKind::Concurrency => &[],
+        }
+    }
+
+    fn advice_if_ineffective(&self) -> Option<&'static str> {
+        Some("see the status of the BackendTrafficPolicy")
+    }
+}
+
+/// In doubt, only what every version has.
+fn version(context: &Context) -> Result<Version, Problem> {
+    let schema = match context.objects.schema(&TRAFFIC_POLICY) {
+        Err(problem) if problem.reason.is_transient() => return Err(problem),
+        schema => schema.unwrap_or_default(),
+    };
+    let rate_limit = schema.at(&["spec", "rateLimit"]);
+    let is_before_1_6 = rate_limit.is_none_or(|it| it.required.iter().any(|field| field == "type"));
+    Ok(Version {
+        can_merge: schema.at(&["spec", "mergeType"]).is_some(),
+        needs_rate_limit_type: is_before_1_6,
+        can_target_rules: !is_before_1_6,
+    })
+}
+
+fn own_spec(targets: Vec<Target>, version: Version) -> TrafficPolicySpec {
+    TrafficPolicySpec {
+        target_refs: Some(targets),
+        merge_type: version.can_merge.then(|| "StrategicMerge".into()),
+        ..TrafficPolicySpec::default()
+    }
+}
+
+/// `type: Global` switches local rules off, and changing it would switch the user's rules off.
+fn only_kind(
+    context: &Context,
+    writable: &[(Option<&TrafficPolicy>, Inherited)],
+) -> Result<Option<LimitKind>, Problem> {
+    let is_global = writable.iter().any(|(policy, inherited)| {
+        let own = policy.and_then(|policy| policy.spec.rate_limit.as_ref()?.r#type);
+        own.or_else(|| inherited.rate_limit.as_ref()?.r#type) == Some(RateLimitType::Global)
+    });
+    if is_global && context.by() == LimitBy::Rate {
+        let message = "the route's rateLimit has type Global, which switches local rules off: \
+                       remove that field, or set rateLimit.by to Concurrency";
+        return Err(Problem::new(Reason::LimitConflict, message));
+    }
+    Ok(is_global.then_some(LimitKind::Concurrency))
+}

@@ -1,0 +1,88 @@
+//! What objects hold of the operator's, as they show it themselves.
+
+use kube::{ResourceExt, core::DynamicObject};
+
+use super::{context::Context, layout::MANAGED_BY, overlay, providers::Providers};
+use crate::{
+    cluster::{Kind, index},
+    policy::{
+        LimitUndo, Problem, UnixTime,
+        limit_undo::{Role, Stage},
+        marks::{FIELD_MANAGER, holder_of, is_own_name},
+    },
+};
+
+pub struct Holding {
+    /// The name of the objects that are created for the policy concerned, if it shows.
+    pub holder: Option<String>,
+    pub role: Role,
+}
+
+impl Providers {
+    pub fn holdings(&self, kind: &Kind, object: &DynamicObject) -> Vec<Holding> {
+        let name = object.name_any();
+        if is_own_name(&name)
+            && object
+                .labels()
+                .get(MANAGED_BY)
+                .is_some_and(|it| it == FIELD_MANAGER)
+        {
+            let holding = Holding {
+                holder: Some(holder_of(&name).into()),
+                role: Role::Created,
+            };
+            return Vec::from_iter(
+                object
+                    .metadata
+                    .deletion_timestamp
+                    .is_none()
+                    .then_some(holding),
+            );
+        }
+        let referred = self
+            .attachables()
+            .flat_map(|limit| limit.referred_to(kind, object));
+        let attached = referred.map(|name| Holding {
+            holder: Some(holder_of(&name).into()),
+            role: Role::Attached,
+        });
+        let patched = overlay::holder(object).map(|holder| Holding {
+            holder,
+            role: Role::Patched,
+        });
+        attached.chain(patched).collect()
+    }
+}
+
+/// The policy's undo record, with the objects that it lacks. The status may have been lost, and a
+/// manifest that was saved in an incident can bring a change back at any time.
+///
+/// Also gives the reason if a kind cannot be looked through just now.
+pub fn complete_record(
+    providers: &Providers,
+    context: &Context,
+    now: UnixTime,
+) -> (LimitUndo, Option<Problem>) {
+    let (mut undo, mut incomplete) = (context.undo.clone(), None);
+    for kind in providers.enabled_kinds() {
+        let keys = [index::MARKED, context.own_name];
+        let objects = context
+            .objects
+            .peek(&kind, context.namespace(), Some(&keys));
+        let objects = objects.unwrap_or_else(|problem| {
+            incomplete = incomplete
+                .take()
+                .or(problem.reason.is_transient().then_some(problem));
+            Vec::new()
+        });
+        for object in objects {
+            for Holding { holder, role } in providers.holdings(&kind, &object) {
+                let key = (kind.kind, &*object.name_any(), role);
+                if holder.as_deref() == Some(context.own_name) && undo.find(key).is_none() {
+                    undo.mark(key, Stage::InPlace, now);
+                }
+            }
+        }
+    }
+    (undo, incomplete)
+}

@@ -1,0 +1,143 @@
+//! ingress-nginx: annotations on the Ingress, which limit each client address and not the total.
+
+use std::sync::LazyLock;
+
+use kube::ResourceExt;
+use serde::Deserialize;
+
+use super::{
+    context::Context,
+    layout::Layout,
+    named_routes::{self, NamedRoute},
+    overlay::{self, Annotations},
+    provider::Provider,
+    routes::{self, INGRESS, Route},
+    wish::Wish,
+};
+use crate::{
+    cluster::Kind,
+    metrics::{Backend, IngressPreset},
+    policy::{Limit, LimitBy, LimitKind, Problem, Reason, Seconds},
+};
+
+const CONNECTIONS: &str = "nginx.ingress.kubernetes.io/limit-connections";
+const PER_SECOND: &str = "nginx.ingress.kubernetes.io/limit-rps";
+const PER_MINUTE: &str = "nginx.ingress.kubernetes.io/limit-rpm";
+const BURST: &str = "nginx.ingress.kubernetes.io/limit-burst-multiplier";
+
+/// Each change reloads nginx for everyone, and its old workers linger for minutes.
+const WRITE_GAP: Seconds = 30.0;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct IngressNginx {}
+
+impl Provider for IngressNginx {
+    fn series(&self) -> &'static IngressPreset {
+        static SERIES: LazyLock<IngressPreset> =
+            LazyLock::new(|| IngressPreset::parse(include_str!("series.yaml")));
+        &SERIES
+    }
+
+    fn kinds(&self) -> &'static [Kind] {
+        &[INGRESS]
+    }
+
+    fn layout(
+        &self,
+        context: &Context,
+        routes: &[Route],
+        named: &[NamedRoute],
+        Wish { limit, .. }: Wish,
+    ) -> Result<Layout, Problem> {
+        let mut layout = Layout::default();
+        if named.iter().any(|route| route.settings.is_some()) {
+            let note = "ingress-nginx gives every route the same number, so a priority in \
+                        ingress.routes has no effect: Traefik and Envoy Gateway limit routes apart";
+            layout.notes.push(note.into());
+        }
+        layout.limiter.counters_per_proxy = routes.len() as u32;
+        layout.limiter.write_gap = WRITE_GAP;
+        layout.limiter.only = only_kind(context, routes)?;
+        if let Some(limit) = limit.filter(|limit| layout.allows(limit)) {
+            for Route { kind, object } in routes {
+                let wanted = overlay::with_annotations(object, |all| tighten(all, limit));
+                layout.parts.push(context.patched(*kind, object, wanted));
+            }
+        }
+        Ok(layout)
+    }
+
+    fn named_routes(&self, context: &Context, routes: &[Route]) -> Option<Vec<NamedRoute>> {
+        let counts = routes::workloads_services(routes, &context.policy.spec.target_ref.name);
+        let stem = |host: &str, path: &str| format!("{host}{path}");
+        let of = |it: &Route| named_routes::of_ingress(&it.object, &counts, stem);
+        Some(routes.iter().flat_map(of).collect())
+    }
+
+    fn backends(&self, _: &Context, route: &Route) -> Vec<Backend> {
+        routes::services(&route.object)
+    }
+
+    fn advice_if_ineffective(&self) -> Option<&'static str> {
+        Some("ingress-nginx limits each client address, and the traffic comes from many")
+    }
+}
+
+fn annotation(kind: LimitKind) -> &'static str {
+    match kind {
+        LimitKind::Concurrency => CONNECTIONS,
+        LimitKind::Rate => PER_SECOND,
+    }
+}
+
+/// nginx reads anything but a positive number as no limit.
+fn number(annotations: &Annotations, key: &str) -> Option<u32> {
+    let number = annotations.get(key)?.trim().parse().ok();
+    number.filter(|number| *number > 0)
+}
+
+/// The one kind of limit that is left, if the user's own annotation holds the other's place.
+fn only_kind(context: &Context, routes: &[Route]) -> Result<Option<LimitKind>, Problem> {
+    let holder = |kind| {
+        let mut ingresses = routes.iter().map(|route| &route.object);
+        ingresses.find(|ingress| {
+            let own = overlay::original_annotations(ingress);
+            !context.may_patch_existing() && number(&own, annotation(kind)).is_some()
+        })
+    };
+    let (concurrency, rate) = (LimitKind::Concurrency, LimitKind::Rate);
+    let (ingress, kind) = match (holder(concurrency), holder(rate), context.by()) {
+        (Some(ingress), Some(_), _) | (Some(ingress), _, LimitBy::Concurrency) => {
+            (ingress, concurrency)
+        }
+        (_, Some(ingress), LimitBy::Rate) => (ingress, rate),
+        (Some(_), None, _) => return Ok(Some(rate)),
+        (None, Some(_), _) => return Ok(Some(concurrency)),
+        (None, None, _) => return Ok(None),
+    };
+    let message = format!(
+        "Ingress {} already has {}: set rateLimit.patchExisting to let it be tightened",
+        ingress.name_any(),
+        annotation(kind)
+    );
+    Err(Problem::new(Reason::LimitConflict, message))
+}
+
+/// Puts `limit` among an Ingress's annotations, and returns the limit that then applies.
+fn tighten(annotations: &mut Annotations, limit: Limit) -> Limit {
+    let key = annotation(limit.kind);
+    if let Some(per_counter) = number(annotations, key).filter(|n| *n <= limit.per_counter) {
+        return Limit {
+            per_counter,
+            ..limit
+        };
+    }
+    // The default lets five seconds' worth through at once. It also governs the user's own rates.
+    let has_own_rate = [PER_SECOND, PER_MINUTE, BURST].map(|key| number(annotations, key));
+    if limit.kind == LimitKind::Rate && has_own_rate == [None; 3] {
+        annotations.insert(BURST.into(), "1".into());
+    }
+    annotations.insert(key.into(), limit.per_counter.to_string());
+    limit
+}

@@ -1,0 +1,184 @@
+//! What is really in force at the ingress.
+
+use super::{
+    context::Context,
+    layout::{Layout, Part},
+    named_routes::MOST_ROUTES,
+    overlay,
+    providers::Providers,
+    pruning::last_editor,
+    route_settings,
+    wish::Wish,
+};
+use crate::{
+    cluster::Object,
+    decide::{IngressState, LimiterState, Revert},
+    policy::{
+        Limit, Priority, Problem, Reason, RouteLimits, UnixTime,
+        limit_undo::{HeldObject, Role, Stage},
+        marks::is_group_name,
+    },
+};
+
+/// Fails if no limit can be applied at all. `are_routes_apart` is what the metrics have shown.
+pub fn inspect(
+    providers: &Providers,
+    context: &Context,
+    are_routes_apart: Option<bool>,
+    now: UnixTime,
+) -> Result<IngressState, Problem> {
+    if let Some(withdrawal) = context.undo.withdrawal_in_force(context.generation(), now) {
+        let message = format!(
+            "the limit was taken back, and is not tried again before {:.0}: {}",
+            withdrawal.retry_at.0,
+            providers.explain(withdrawal)
+        );
+        return Err(Problem::new(Reason::LimitTakenBack, message));
+    }
+    let claimed = claimed_limit(providers, context);
+    let wish = Wish {
+        limit: claimed,
+        route_limits: None,
+        now,
+    };
+    let layout = providers.layout(context, wish)?;
+    let is_in_force = layout.refusal.is_none() && is_in_place(context, &layout);
+    let mut completed = context
+        .undo
+        .objects
+        .iter()
+        .filter(|o| o.stage == Stage::InPlace);
+    let provider = context
+        .policy
+        .spec
+        .ingress
+        .as_ref()
+        .map(|ingress| ingress.provider);
+    let mut state = IngressState {
+        limiter: LimiterState {
+            in_force: claimed.filter(|_| is_in_force),
+            ..layout.limiter
+        },
+        revert: completed.find_map(|held| revert(providers, context, &layout, held)),
+        advice_if_ineffective: provider
+            .and_then(|name| providers.get(name).advice_if_ineffective()),
+        refusal: layout.refusal.clone(),
+        problem: layout.problem.clone(),
+        ..IngressState::default()
+    };
+    if state.limiter.in_force.is_some() {
+        state.route_limits = route_limits(context, &layout);
+    }
+    add_routes(providers, context, &layout, are_routes_apart, &mut state);
+    Ok(state)
+}
+
+fn add_routes(
+    providers: &Providers,
+    context: &Context,
+    layout: &Layout,
+    are_apart: Option<bool>,
+    state: &mut IngressState,
+) {
+    let Some(ingress) = &context.policy.spec.ingress else {
+        return;
+    };
+    let Some(routes) = providers.named_routes(context) else {
+        state.notes.extend((!ingress.routes.is_empty()).then(|| {
+            format!(
+                "{:?} neither measures nor limits single routes, so ingress.routes has no effect: \
+             remove it, or name a Traefik or an Envoy Gateway that is in front of the workload",
+                ingress.provider
+            )
+        }));
+        return;
+    };
+    state.problem = (state.problem.take()).or_else(|| route_settings::unknown(ingress, &routes));
+    state.notes = route_settings::notes(ingress, &routes);
+    if !(2..=MOST_ROUTES).contains(&routes.len()) {
+        return;
+    }
+    if are_apart.unwrap_or(context.undo.by_route) {
+        let states = routes.iter().map(|it| route_settings::state(it, layout));
+        state.routes = states.collect();
+        state.notes.extend_from_slice(&layout.notes);
+        if context.has_ceiling()
+            && state
+                .routes
+                .iter()
+                .any(|it| it.priority != Priority::Normal)
+        {
+            let note = "rateLimit.maxRequestsPerSecond must hold whatever the mix of routes, so \
+                        their priorities have no effect: remove it";
+            state.notes.push(note.into());
+        }
+    } else if are_apart.is_some() {
+        state.notes.push(format!(
+            "the proxy's metrics do not tell the {} routes apart, so they are measured and limited \
+             as one: {}",
+            routes.len(),
+            providers.get(ingress.provider).advice_if_routes_are_alike()
+        ));
+    }
+}
+
+/// The limit that the operator last wrote. Where a user's own is tighter, an object notes less.
+fn claimed_limit(providers: &Providers, context: &Context) -> Option<Limit> {
+    let holders = context.undo.objects.iter();
+    let holders = holders.filter(|held| held.role != Role::Attached && !is_group_name(&held.name));
+    let objects =
+        holders.filter_map(|held| context.get(&providers.kind(&held.kind)?, &held.name).ok()?);
+    let limits = objects.filter_map(|object| overlay::stamped(&object));
+    limits.max_by_key(|limit| limit.per_counter)
+}
+
+/// Whether some object holds the number and, where routes must refer to it, some route does.
+fn is_in_place(context: &Context, layout: &Layout) -> bool {
+    let parts = layout.parts.iter().filter(|part| part.group.is_none());
+    let (routes, holders): (Vec<_>, Vec<_>) = parts.partition(|part| part.role == Role::Attached);
+    let any_in_place = |parts: &[&Part]| parts.iter().any(|it| as_wanted(context, it).is_some());
+    any_in_place(&holders) && (routes.is_empty() || any_in_place(&routes))
+}
+
+/// The numbers of the groups of which the same is true.
+fn route_limits(context: &Context, layout: &Layout) -> RouteLimits {
+    let routes = layout.parts.iter().filter(|it| it.role == Role::Attached);
+    let in_place = routes.clone().filter(|it| as_wanted(context, it).is_some());
+    let referred: Vec<_> = in_place.flat_map(|route| &route.refers_to).collect();
+    let number = |part: &Part| {
+        let (group, object) = (part.group.clone()?, as_wanted(context, part)?);
+        let is_used = routes.clone().next().is_none() || referred.contains(&&part.name);
+        Some((
+            group,
+            overlay::stamped(&object).filter(|_| is_used)?.per_counter,
+        ))
+    };
+    layout.parts.iter().filter_map(number).collect()
+}
+
+fn as_wanted(context: &Context, part: &Part) -> Option<Object> {
+    let object = context.get(&part.kind, &part.name).ok()??;
+    part.patch_for(&object).is_none().then_some(object)
+}
+
+fn revert(
+    providers: &Providers,
+    context: &Context,
+    layout: &Layout,
+    held: &HeldObject,
+) -> Option<Revert> {
+    let kind = providers.kind(&held.kind)?;
+    let object = context.get(&kind, &held.name).ok()??;
+    let is_reverted = match held.role {
+        Role::Attached => providers.detach(&kind, &object, context.own_name).is_none(),
+        Role::Patched => !overlay::is_intact(&object),
+        Role::Created => {
+            let part = layout.parts.iter().find(|p| p.key() == held.key())?;
+            last_editor(&object).is_some() && part.patch_for(&object).is_some()
+        }
+    };
+    is_reverted.then(|| Revert {
+        manager: last_editor(&object).unwrap_or("unknown").to_owned(),
+        version: object.metadata.resource_version.clone(),
+    })
+}

@@ -1,0 +1,194 @@
+//! The paths and rules of the user's objects, under names that the user knows.
+
+use std::collections::{BTreeSet, HashMap};
+
+use kube::{ResourceExt, core::DynamicObject};
+use serde_json::Value;
+
+use super::{
+    json,
+    routes::{self, GRPC_ROUTE, HttpRouteSpec, HttpRule, Route},
+};
+use crate::{
+    metrics::RouteLabel,
+    policy::{RouteKind, RouteSettings},
+};
+
+/// With more, a policy's routes are measured and limited as one.
+pub const MOST_ROUTES: usize = 64;
+
+/// A path of an Ingress, under all of its hosts, or one rule of another kind.
+pub struct NamedRoute {
+    /// Unique among the policy's. Empty until [`settle`] has given it.
+    pub name: String,
+    pub kind: RouteKind,
+    pub object: String,
+    /// Its place in that object.
+    pub index: usize,
+    pub rule_name: Option<String>,
+    pub host: Option<String>,
+    /// Never empty.
+    pub paths: Vec<String>,
+    /// How many matches the proxy is given for it.
+    pub matches: u32,
+    /// See [`RouteLabel`].
+    pub stems: Vec<(String, Option<usize>)>,
+    /// As far as the names of Services show. The other rules of an object are measured and limited
+    /// with it, and so are routes too.
+    pub leads_to_workload: bool,
+    /// Its entry in `ingress.routes`.
+    pub settings: Option<RouteSettings>,
+}
+
+impl NamedRoute {
+    pub fn new(kind: RouteKind, object: &DynamicObject, index: usize, paths: Vec<String>) -> Self {
+        Self {
+            name: String::new(),
+            kind,
+            object: object.name_any(),
+            index,
+            rule_name: None,
+            host: None,
+            paths: if paths.is_empty() {
+                vec!["/".into()]
+            } else {
+                paths
+            },
+            matches: 1,
+            stems: Vec::new(),
+            leads_to_workload: false,
+            settings: None,
+        }
+    }
+
+    pub fn is_in(&self, route: &Route) -> bool {
+        self.kind.to_string() == route.kind.kind
+            && route.object.metadata.name.as_ref() == Some(&self.object)
+    }
+
+    /// Such as `Ingress orders`.
+    pub fn owner(&self) -> String {
+        format!("{} {}", self.kind, self.object)
+    }
+
+    pub fn is_meant_by(&self, entry: &RouteSettings) -> bool {
+        entry
+            .path
+            .as_ref()
+            .is_some_and(|it| self.paths.contains(it))
+            || (entry.name.is_some() && entry.name == self.rule_name)
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = RouteLabel> {
+        self.stems.iter().map(|(stem, rule)| RouteLabel {
+            route: self.name.clone(),
+            kind: self.kind,
+            stem: stem.clone(),
+            rule: *rule,
+        })
+    }
+
+    /// The plainest first. No other route has the last.
+    fn possible_names(&self) -> Vec<String> {
+        let (path, owner) = (&self.paths[0], self.owner());
+        let names = [
+            Some(path.clone()),
+            self.rule_name.clone(),
+            self.host.as_ref().map(|host| format!("{host}{path}")),
+            Some(format!("{path} ({owner})")),
+            Some(format!("{path} ({owner}, rule {})", self.index)),
+        ];
+        names.into_iter().flatten().collect()
+    }
+}
+
+/// Gives each its name and its settings. An entry that names a rule comes before one that names its
+/// path.
+pub fn settle(mut routes: Vec<NamedRoute>, entries: &[RouteSettings]) -> Vec<NamedRoute> {
+    let possible: Vec<_> = routes.iter().map(NamedRoute::possible_names).collect();
+    let mut claims = HashMap::<&str, usize>::new();
+    for name in possible.iter().flatten() {
+        *claims.entry(name).or_default() += 1;
+    }
+    for (route, names) in routes.iter_mut().zip(&possible) {
+        let unique = names.iter().find(|name| claims[name.as_str()] == 1);
+        route.name = unique.or(names.last()).cloned().unwrap_or_default();
+        let own = entries.iter().filter(|entry| route.is_meant_by(entry));
+        route.settings = own.min_by_key(|entry| entry.name.is_none()).cloned();
+    }
+    routes
+}
+
+/// An Ingress's paths to the Services that `counts`. `stem` is the proxy's name for a host and a
+/// path. Paths that it spells alike cannot be told apart, and are one route.
+pub fn of_ingress(
+    ingress: &DynamicObject,
+    counts: impl Fn(&str) -> bool,
+    stem: impl Fn(&str, &str) -> String,
+) -> Vec<NamedRoute> {
+    let mut found = Vec::<NamedRoute>::new();
+    let paths = routes::paths(ingress).enumerate();
+    for (index, [host, path, _]) in paths.filter(|(_, [.., service])| counts(service)) {
+        let stem = (stem(host, path), None);
+        let path = if path.is_empty() { "/" } else { path }.to_owned();
+        let is_it = |it: &&mut NamedRoute| it.paths.contains(&path) || it.stems.contains(&stem);
+        if let Some(route) = found.iter_mut().find(is_it) {
+            route.matches += 1;
+            route.stems.push(stem);
+            if !route.paths.contains(&path) {
+                route.paths.push(path);
+            }
+        } else if found.len() <= MOST_ROUTES {
+            found.push(NamedRoute {
+                host: Some(host.to_owned()).filter(|host| !host.is_empty()),
+                stems: vec![stem],
+                leads_to_workload: true,
+                ..NamedRoute::new(RouteKind::Ingress, ingress, index, vec![path])
+            });
+        }
+    }
+    found
+}
+
+/// The rules of an HTTPRoute or a GRPCRoute. `stem` is the proxy's name for the rule at an index.
+pub fn of_gateway_route(
+    Route { kind, object }: &Route,
+    leads_to_workload: impl Fn(&HttpRule) -> bool,
+    stem: impl Fn(usize) -> (String, Option<usize>),
+) -> Vec<NamedRoute> {
+    let spec: HttpRouteSpec = json::spec(object).unwrap_or_default();
+    let (kind, path_of): (_, fn(&Value) -> String) = match *kind == GRPC_ROUTE {
+        true => (RouteKind::GrpcRoute, grpc_path),
+        false => (RouteKind::HttpRoute, http_path),
+    };
+    let rules = spec.rules.iter().flatten().enumerate();
+    let named = |(index, rule): (usize, &HttpRule)| {
+        let matches = rule.matches.as_deref().unwrap_or_default();
+        let (mut paths, mut seen) = (Vec::from_iter(matches.iter().map(path_of)), BTreeSet::new());
+        paths.retain(|path| seen.insert(path.clone()));
+        NamedRoute {
+            rule_name: rule.name.clone(),
+            host: spec.hostnames.iter().flatten().next().cloned(),
+            matches: matches.len().max(1) as u32,
+            stems: vec![stem(index)],
+            leads_to_workload: leads_to_workload(rule),
+            ..NamedRoute::new(kind, object, index, paths)
+        }
+    };
+    rules
+        .filter(|(_, rule)| rule.forwards())
+        .map(named)
+        .collect()
+}
+
+fn http_path(matched: &Value) -> String {
+    matched["path"]["value"].as_str().unwrap_or("/").into()
+}
+
+/// As on the wire: `/SERVICE/METHOD`.
+fn grpc_path(matched: &Value) -> String {
+    match ["service", "method"].map(|part| matched["method"][part].as_str()) {
+        [service, Some(method)] => format!("/{}/{method}", service.unwrap_or("*")),
+        [service, None] => format!("/{}", service.unwrap_or_default()),
+    }
+}

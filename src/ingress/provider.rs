@@ -1,0 +1,84 @@
+//! What has to be written to support a proxy.
+
+use kube::core::DynamicObject;
+use serde_json::Value;
+
+use super::{
+    context::Context,
+    layout::{Layout, Part},
+    named_routes::NamedRoute,
+    routes::Route,
+    wish::Wish,
+};
+use crate::{
+    cluster::Kind,
+    metrics::{Backend, IngressPreset},
+    policy::{
+        LimitKind, Problem, Signal,
+        limit_undo::{Attachment, Symptom},
+    },
+};
+
+/// A proxy. The type that implements it is read from its section of the configuration.
+pub trait Provider: Send + Sync {
+    /// The series that show a route's traffic.
+    fn series(&self) -> &'static IngressPreset;
+
+    /// The kinds that `ingress.targetRefs` may name, and those that a limit is written to.
+    fn kinds(&self) -> &'static [Kind];
+
+    /// The layout that grants `wish` on `routes`. `named` are their paths and rules, if several.
+    fn layout(
+        &self,
+        context: &Context,
+        routes: &[Route],
+        named: &[NamedRoute],
+        wish: Wish,
+    ) -> Result<Layout, Problem>;
+
+    /// The paths and rules of `routes`. `None` for a proxy that has no notion of them.
+    fn named_routes(&self, _: &Context, _routes: &[Route]) -> Option<Vec<NamedRoute>> {
+        None
+    }
+
+    /// What would make its series tell routes apart.
+    fn advice_if_routes_are_alike(&self) -> &'static str {
+        "let Prometheus keep the labels that name them"
+    }
+
+    /// The Services behind a route, for a proxy that labels its series by them.
+    fn backends(&self, _: &Context, _: &Route) -> Vec<Backend> {
+        Vec::new()
+    }
+
+    /// The signals that its series get wrong under a limit of that kind.
+    fn misleading_signals(&self, _: LimitKind) -> &'static [Signal] {
+        &[]
+    }
+
+    /// What to check if a limit has no effect. `None` if its traffic cannot show that.
+    fn advice_if_ineffective(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn attachable(&self) -> Option<&dyn Attachable> {
+        None
+    }
+}
+
+/// A limit in an object that routes refer to. They break if it is missing.
+pub trait Attachable {
+    fn kind(&self) -> Kind;
+
+    /// The object of that name, letting everything through.
+    fn unlimited(&self, name: &str) -> Part;
+
+    /// The names of the operator's objects that `route` refers to.
+    fn referred_to(&self, kind: &Kind, route: &DynamicObject) -> Vec<String>;
+
+    /// The merge patch that removes from `route` every reference to `name` or to its groups' objects.
+    fn detach(&self, kind: &Kind, route: &DynamicObject, name: &str) -> Option<Value>;
+
+    /// What it means that a route has vanished after the limit was attached.
+    fn explain(&self, symptom: Symptom, attachment: Attachment) -> String;
+}

@@ -1,0 +1,295 @@
+//! The list of providers, as the `providers` section of the configuration sets them up.
+
+use std::collections::BTreeMap;
+
+use kube::core::DynamicObject;
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, Error},
+};
+use serde_json::Value;
+
+use super::{
+    context::Context,
+    envoy_gateway::EnvoyGateway,
+    ingress_nginx::IngressNginx,
+    istio::Istio,
+    json::OtherFields,
+    layout::Layout,
+    named_routes::{self, MOST_ROUTES, NamedRoute},
+    provider::{Attachable, Provider},
+    proxies::ProxyPlaces,
+    routes::Route,
+    traefik::Traefik,
+    wish::Wish,
+};
+use crate::{
+    cluster::{Kind, Workloads},
+    metrics::{Backend, IngressPreset, Proxies, RouteLabel},
+    policy::{Ingress, Limit, Problem, ProviderName, Reason, RouteRef, limit_undo::Withdrawal},
+};
+
+/// Each with its name in policies, and its key in the configuration.
+const ALL: &[(ProviderName, &str, Configure)] = &[
+    (ProviderName::Traefik, "traefik", configure::<Traefik>),
+    (
+        ProviderName::EnvoyGateway,
+        "envoyGateway",
+        configure::<EnvoyGateway>,
+    ),
+    (ProviderName::Istio, "istio", configure::<Istio>),
+    (
+        ProviderName::IngressNginx,
+        "ingressNginx",
+        configure::<IngressNginx>,
+    ),
+];
+
+type Configure = fn(Value) -> Result<Box<dyn Provider>, String>;
+
+fn configure<P: Provider + DeserializeOwned + 'static>(
+    settings: Value,
+) -> Result<Box<dyn Provider>, String> {
+    let provider: P = serde_path_to_error::deserialize(settings).map_err(|e| e.to_string())?;
+    Ok(Box::new(provider))
+}
+
+pub fn series(name: ProviderName) -> &'static IngressPreset {
+    Providers::default().get(name).series()
+}
+
+pub struct Providers(BTreeMap<ProviderName, Entry>);
+
+struct Entry {
+    key: &'static str,
+    is_enabled: bool,
+    places: ProxyPlaces,
+    provider: Box<dyn Provider>,
+}
+
+#[derive(Default, Deserialize)]
+struct Section {
+    enabled: Option<bool>,
+    #[serde(flatten)]
+    own: OtherFields,
+}
+
+impl Providers {
+    fn configured(mut sections: BTreeMap<String, Section>) -> Result<Self, String> {
+        let mut entries = BTreeMap::new();
+        for &(name, key, configure) in ALL {
+            let mut section = sections.remove(key).unwrap_or_default();
+            let in_section = |cause| format!("{key}: {cause}");
+            let places = serde_path_to_error::deserialize(Value::from(section.own.clone()));
+            let places = places.map_err(|error| in_section(error.to_string()))?;
+            section.own.remove("metricsUrls");
+            // Traefik's pods also show its version and settings.
+            if name != ProviderName::Traefik {
+                section.own.remove("pods");
+            }
+            let provider = configure(section.own.into()).map_err(in_section)?;
+            let is_enabled = section.enabled.unwrap_or(true);
+            entries.insert(
+                name,
+                Entry {
+                    key,
+                    is_enabled,
+                    places,
+                    provider,
+                },
+            );
+        }
+        match sections.keys().next() {
+            None => Ok(Self(entries)),
+            Some(unknown) => {
+                let keys: Vec<_> = ALL.iter().map(|(_, key, _)| *key).collect();
+                Err(format!(
+                    "unknown field `{unknown}`, expected one of {}",
+                    keys.join(", ")
+                ))
+            }
+        }
+    }
+
+    pub fn get(&self, name: ProviderName) -> &dyn Provider {
+        &*self.0[&name].provider
+    }
+
+    pub fn proxies(&self, name: ProviderName, workloads: &Workloads) -> Proxies {
+        let entry = &self.0[&name];
+        match (entry.is_enabled, &entry.provider.series().page) {
+            (true, Some(page)) => entry.places.find(entry.key, page, workloads),
+            _ => Proxies::Missing(self.describe_proxies(name).into()),
+        }
+    }
+
+    /// Where its proxies are looked for, or why they are not.
+    pub fn describe_proxies(&self, name: ProviderName) -> String {
+        let entry = &self.0[&name];
+        match (entry.is_enabled, &entry.provider.series().page) {
+            (true, Some(page)) => entry.places.describe(entry.key, page),
+            (true, None) => "this proxy is read only through a Prometheus".into(),
+            (false, _) => switched_off(entry.key),
+        }
+    }
+
+    /// By the name that policies and undo records use.
+    pub fn kind(&self, name: &str) -> Option<Kind> {
+        let mut kinds = self.0.values().flat_map(|entry| entry.provider.kinds());
+        kinds.find(|kind| kind.kind == name).copied()
+    }
+
+    /// Each once.
+    pub fn enabled_kinds(&self) -> Vec<Kind> {
+        let enabled = self.0.values().filter(|entry| entry.is_enabled);
+        let mut kinds: Vec<_> = enabled
+            .flat_map(|entry| entry.provider.kinds())
+            .copied()
+            .collect();
+        kinds.sort_by_key(|kind| kind.kind);
+        kinds.dedup();
+        kinds
+    }
+
+    pub fn attachables(&self) -> impl Iterator<Item = &dyn Attachable> {
+        self.0
+            .values()
+            .filter_map(|entry| entry.provider.attachable())
+    }
+
+    /// The merge patch that removes every reference to `name` from `route`, if there is one.
+    pub fn detach(&self, kind: &Kind, route: &DynamicObject, name: &str) -> Option<Value> {
+        self.attachables()
+            .find_map(|limit| limit.detach(kind, route, name))
+    }
+
+    /// Why the limit was taken back.
+    pub fn explain(&self, withdrawal: &Withdrawal) -> String {
+        match withdrawal.breakage.zip(self.attachables().next()) {
+            Some(((symptom, attachment), limit)) => limit.explain(symptom, attachment),
+            None => withdrawal.cause.clone(),
+        }
+    }
+
+    /// The Services behind the policy's routes. Empty where nothing is known.
+    pub fn backends(&self, context: &Context) -> Vec<Backend> {
+        let mut found = Vec::new();
+        if let Some(ingress) = &context.policy.spec.ingress
+            && self.0[&ingress.provider].is_enabled
+        {
+            let routes = ingress.target_refs.iter();
+            for route in routes.filter_map(|target| self.route(context, target).ok()?) {
+                found.extend(self.get(ingress.provider).backends(context, &route));
+            }
+        }
+        found.sort();
+        found.dedup();
+        found
+    }
+
+    /// The paths and rules that lead to the workload. `None` where nothing is known of them.
+    pub(super) fn named_routes(&self, context: &Context) -> Option<Vec<NamedRoute>> {
+        let ingress = context.policy.spec.ingress.as_ref()?;
+        let (routes, _) = self.targets(context, ingress).ok()?;
+        let found = self.get(ingress.provider).named_routes(context, &routes)?;
+        Some(named_routes::settle(found, &ingress.routes))
+    }
+
+    /// The same, if they are several and not too many.
+    pub(super) fn separate_routes(&self, context: &Context) -> Vec<NamedRoute> {
+        let routes = self.named_routes(context);
+        (routes.filter(|it| (2..=MOST_ROUTES).contains(&it.len()))).unwrap_or_default()
+    }
+
+    pub fn route_labels(&self, context: &Context) -> Vec<RouteLabel> {
+        let routes = self.separate_routes(context);
+        routes.iter().flat_map(NamedRoute::labels).collect()
+    }
+
+    /// Names an entry of `ingress.targetRefs` that does not exist.
+    pub fn missing_target(&self, context: &Context) -> Option<Problem> {
+        self.targets(context, context.policy.spec.ingress.as_ref()?)
+            .ok()?
+            .1
+    }
+
+    /// The layout that enforces a limit, or that stands ready for one.
+    pub fn layout(&self, context: &Context, wish: Wish) -> Result<Layout, Problem> {
+        let Some(ingress) = &context.policy.spec.ingress else {
+            return Ok(Layout::default());
+        };
+        let (routes, missing) = self.targets(context, ingress)?;
+        if routes.is_empty() {
+            let unnamed = || Problem::new(Reason::RouteNotFound, "ingress.targetRefs is empty");
+            return Err(missing.unwrap_or_else(unnamed));
+        }
+        // To most proxies 0 means "reject everything".
+        let limit = wish.limit.map(|limit| Limit {
+            per_counter: limit.per_counter.max(1),
+            ..limit
+        });
+        let mut layout = match context.policy.spec.rate_limit {
+            Some(_) => {
+                let (named, wish) = (self.separate_routes(context), Wish { limit, ..wish });
+                self.get(ingress.provider)
+                    .layout(context, &routes, &named, wish)?
+            }
+            None => Layout::default(),
+        };
+        layout.problem = missing.or(layout.problem);
+        layout.limiter.counters_per_proxy = layout.limiter.counters_per_proxy.max(1);
+        Ok(layout)
+    }
+
+    /// The objects of `targetRefs` that exist, and the first that does not.
+    fn targets(
+        &self,
+        context: &Context,
+        ingress: &Ingress,
+    ) -> Result<(Vec<Route>, Option<Problem>), Problem> {
+        let entry = &self.0[&ingress.provider];
+        if !entry.is_enabled {
+            return Err(Problem::new(
+                Reason::ProviderDisabled,
+                switched_off(entry.key),
+            ));
+        }
+        let (mut routes, mut missing) = (Vec::new(), None);
+        for (index, target @ RouteRef { kind, name }) in ingress.target_refs.iter().enumerate() {
+            match self.route(context, target)? {
+                Some(_) if ingress.target_refs[..index].contains(target) => {}
+                Some(route) => routes.push(route),
+                None => {
+                    let message = format!("{kind} {name} of ingress.targetRefs does not exist");
+                    missing.get_or_insert(Problem::new(Reason::RouteNotFound, message));
+                }
+            }
+        }
+        Ok((routes, missing))
+    }
+
+    fn route(&self, context: &Context, target: &RouteRef) -> Result<Option<Route>, Problem> {
+        let Some(kind) = self.kind(&target.kind.to_string()) else {
+            return Ok(None);
+        };
+        Ok(context
+            .get(&kind, &target.name)?
+            .map(|object| Route { kind, object }))
+    }
+}
+
+fn switched_off(key: &str) -> String {
+    format!("the provider is switched off: set providers.{key}.enabled")
+}
+
+impl Default for Providers {
+    fn default() -> Self {
+        Self::configured(BTreeMap::new()).expect("every setting has a default")
+    }
+}
+
+impl<'de> Deserialize<'de> for Providers {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::configured(Deserialize::deserialize(deserializer)?).map_err(D::Error::custom)
+    }
+}

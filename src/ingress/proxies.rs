@@ -1,0 +1,79 @@
+//! Finds a provider's proxies, for direct reading.
+
+use serde::Deserialize;
+
+use crate::{
+    cluster::Workloads,
+    metrics::{MetricsUrl, Proxies, ProxyPage, ProxyPods},
+    policy::Reason,
+};
+
+/// The keys that every provider's section has.
+#[derive(Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProxyPlaces {
+    pods: Option<ProxyPods>,
+    metrics_urls: Option<Vec<MetricsUrl>>,
+}
+
+impl ProxyPlaces {
+    fn urls(&self) -> Option<&Vec<MetricsUrl>> {
+        self.metrics_urls.as_ref().filter(|urls| !urls.is_empty())
+    }
+
+    /// The namespaces and the labels of the proxies' pods. With no namespace they are sidecars.
+    fn pods<'a>(&'a self, page: &'a ProxyPage) -> (Vec<&'a str>, &'a str) {
+        let pods = self.pods.as_ref();
+        let namespaces = match pods.and_then(ProxyPods::namespace) {
+            Some(named) => vec![named],
+            None => page.namespaces.iter().map(String::as_str).collect(),
+        };
+        (
+            namespaces,
+            pods.and_then(ProxyPods::selector).unwrap_or(&page.selector),
+        )
+    }
+
+    /// Where they are looked for. `key` is the provider's, in the configuration.
+    pub fn describe(&self, key: &str, page: &ProxyPage) -> String {
+        match (self.urls(), self.pods(page)) {
+            (Some(_), _) => format!("The pages in providers.{key}.metricsUrls"),
+            (None, (namespaces, _)) if namespaces.is_empty() => "The pods' own sidecars".into(),
+            (None, (namespaces, selector)) => format!(
+                "The pods with the labels {selector} in {}, unless providers.{key}.pods names others",
+                namespaces.join(" or ")
+            ),
+        }
+    }
+
+    pub fn find(&self, key: &str, page: &ProxyPage, workloads: &Workloads) -> Proxies {
+        if let Some(urls) = self.urls() {
+            return Proxies::Urls(urls.clone());
+        }
+        let (namespaces, selector) = self.pods(page);
+        if namespaces.is_empty() {
+            return Proxies::Sidecars;
+        }
+        let (mut endpoints, mut refusal) = (Vec::new(), None);
+        for namespace in &namespaces {
+            match workloads.selected_pods(namespace, selector) {
+                Ok(pods) => endpoints.extend(pods.iter().filter_map(|it| it.endpoint.clone())),
+                Err(problem) if problem.reason == Reason::CacheNotSynced => {
+                    return Proxies::Awaited;
+                }
+                Err(problem) => refusal = Some(problem),
+            }
+        }
+        if endpoints.is_empty() {
+            let cause = refusal.map_or(String::new(), |problem| format!(" ({problem})"));
+            let message = format!(
+                "no running pod with the labels {selector} is seen in {}{cause}: set the chart's \
+                 providers.{key}.pods to {{namespace: NAME, selector: LABELS}}, or its metricsUrls",
+                namespaces.join(" or ")
+            );
+            return Proxies::Missing(message.into());
+        }
+        let port = self.pods.as_ref().and_then(|pods| pods.port.clone());
+        Proxies::Pods { endpoints, port }
+    }
+}

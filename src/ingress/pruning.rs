@@ -1,0 +1,57 @@
+//! How much of an object is kept in memory.
+
+use kube::core::DynamicObject;
+use serde_json::json;
+
+use crate::{
+    cluster::Kind,
+    policy::marks::{FIELD_MANAGER, holder_of, is_group_name},
+};
+
+/// A kind of which the metadata and the spec are kept.
+pub const fn kind(
+    group: &'static str,
+    version: &'static str,
+    kind: &'static str,
+    plural: &'static str,
+) -> Kind {
+    Kind {
+        group,
+        version,
+        kind,
+        plural,
+        prune: keep_spec,
+        refers_to: |_| Vec::new(),
+    }
+}
+
+/// Lets the objects of a policy's groups of routes be looked up by the name of its own.
+pub fn group_holder(object: &DynamicObject) -> Vec<&str> {
+    let name = object.metadata.name.as_deref();
+    Vec::from_iter(name.filter(|name| is_group_name(name)).map(holder_of))
+}
+
+/// The field manager, other than the operator, that last changed the object. Removing a field
+/// leaves no trace, so for a removal this is the likeliest one and no more.
+pub fn last_editor(object: &DynamicObject) -> Option<&str> {
+    let entries = object.metadata.managed_fields.as_ref()?;
+    entries.first()?.manager.as_deref()
+}
+
+pub fn keep_last_editor(object: &mut DynamicObject) {
+    let entries = object.metadata.managed_fields.take().into_iter().flatten();
+    let last = entries
+        .filter(|entry| entry.subresource.is_none())
+        .filter(|entry| entry.manager.as_deref() != Some(FIELD_MANAGER))
+        .max_by_key(|entry| entry.time.clone());
+    object.metadata.managed_fields = last.map(|mut entry| {
+        entry.fields_v1 = None;
+        vec![entry]
+    });
+}
+
+/// Lists in a spec are written back whole, so nothing in it may be dropped.
+fn keep_spec(object: &mut DynamicObject) {
+    keep_last_editor(object);
+    object.data = json!({"spec": object.data["spec"]});
+}

@@ -1,0 +1,216 @@
+//! The standard kinds through which several proxies route traffic.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::networking::v1::IngressSpec;
+use kube::core::DynamicObject;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{
+    json::{self, OtherFields},
+    pruning::{keep_last_editor, kind},
+};
+use crate::{
+    cluster::{Kind, Object},
+    metrics::Backend,
+    policy::Problem,
+};
+
+pub const SERVICE: Kind = Kind {
+    prune: keep_selector,
+    ..kind("", "v1", "Service", "services")
+};
+
+/// It can be looked up by the Services behind it, and by the keys of its annotations.
+pub const INGRESS: Kind = Kind {
+    prune: keep_backends,
+    refers_to: |ingress| {
+        let keys = ingress.metadata.annotations.iter().flat_map(BTreeMap::keys);
+        let keys = keys.filter(|key| key.contains('/')).map(String::as_str);
+        backends(ingress)
+            .map(|(service, _)| service)
+            .chain(keys)
+            .collect()
+    },
+    ..kind("networking.k8s.io", "v1", "Ingress", "ingresses")
+};
+
+pub const HTTP_ROUTE: Kind = kind("gateway.networking.k8s.io", "v1", "HTTPRoute", "httproutes");
+/// As far as it is read here, its spec has the shape of an HTTPRoute's.
+pub const GRPC_ROUTE: Kind = kind("gateway.networking.k8s.io", "v1", "GRPCRoute", "grpcroutes");
+
+pub fn is_gateway_route(kind: &Kind) -> bool {
+    [HTTP_ROUTE, GRPC_ROUTE].contains(kind)
+}
+
+/// An existing object through which traffic reaches the workload.
+#[derive(Clone)]
+pub struct Route {
+    pub kind: Kind,
+    pub object: Object,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HttpRouteSpec {
+    pub parent_refs: Option<Vec<ParentRef>>,
+    pub hostnames: Option<Vec<String>>,
+    pub rules: Option<Vec<HttpRule>>,
+    #[serde(flatten)]
+    other: OtherFields,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ParentRef {
+    pub kind: Option<String>,
+    pub namespace: Option<String>,
+    pub name: String,
+    pub section_name: Option<String>,
+    #[serde(flatten)]
+    pub other: OtherFields,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HttpRule {
+    pub name: Option<String>,
+    pub matches: Option<Vec<Value>>,
+    pub filters: Option<Vec<HttpFilter>>,
+    pub backend_refs: Option<Vec<BackendRef>>,
+    #[serde(flatten)]
+    other: OtherFields,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HttpFilter {
+    pub r#type: String,
+    pub extension_ref: Option<LocalRef>,
+    #[serde(flatten)]
+    pub other: OtherFields,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct LocalRef {
+    pub group: String,
+    pub kind: String,
+    pub name: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct BackendRef {
+    pub kind: Option<String>,
+    pub namespace: Option<String>,
+    pub name: String,
+    pub port: Option<u16>,
+    pub weight: Option<u32>,
+    pub filters: Option<Vec<Value>>,
+    #[serde(flatten)]
+    other: OtherFields,
+}
+
+impl HttpRouteSpec {
+    /// Without those that only redirect.
+    pub fn forwarding_rules(&self) -> impl Iterator<Item = &HttpRule> {
+        self.rules.iter().flatten().filter(|rule| rule.forwards())
+    }
+}
+
+impl HttpRule {
+    pub fn forwards(&self) -> bool {
+        self.backend_refs
+            .as_ref()
+            .is_some_and(|refs| !refs.is_empty())
+    }
+}
+
+/// The labels of a Service's pods.
+pub fn selector(service: &DynamicObject) -> Result<BTreeMap<String, String>, Problem> {
+    json::parse(service, &service.data["selector"])
+}
+
+/// The Service and the port behind each of an Ingress's paths.
+pub fn backends(ingress: &DynamicObject) -> impl Iterator<Item = (&str, &str)> {
+    let backends = ingress.data["backends"].as_array().into_iter().flatten();
+    backends.filter_map(|backend| Some((backend[0].as_str()?, backend[1].as_str()?)))
+}
+
+/// The host, the path and the Service of each of an Ingress's paths.
+pub fn paths(ingress: &DynamicObject) -> impl Iterator<Item = [&str; 3]> {
+    let backends = ingress.data["backends"].as_array().into_iter().flatten();
+    backends.filter_map(|it| Some([it[2].as_str()?, it[3].as_str()?, it[0].as_str()?]))
+}
+
+/// Its [`backends`], as a source of metrics is told them.
+pub fn services(ingress: &DynamicObject) -> Vec<Backend> {
+    let backend = |(service, port): (&str, &str)| Backend {
+        service: service.into(),
+        port: Some(port.into()),
+        ..Backend::default()
+    };
+    backends(ingress).map(backend).collect()
+}
+
+/// Tells which Services of the Ingresses among `routes` are measured: those that are named after
+/// the workload, or else all.
+pub fn workloads_services<'a>(
+    routes: &[Route],
+    workload: &'a str,
+) -> impl Fn(&str) -> bool + use<'a> {
+    let mut all = routes.iter().flat_map(|route| backends(&route.object));
+    let is_any_named = all.any(|(service, _)| service.starts_with(workload));
+    move |service| !is_any_named || service.starts_with(workload)
+}
+
+pub fn has_only_a_default(ingress: &DynamicObject) -> bool {
+    ingress.data["hasRules"] == false
+}
+
+pub fn class(ingress: &DynamicObject) -> Option<&str> {
+    let annotations = ingress.metadata.annotations.as_ref();
+    let annotated = annotations.and_then(|all| all.get("kubernetes.io/ingress.class"));
+    (ingress.data["class"].as_str()).or(annotated.map(String::as_str))
+}
+
+fn keep_selector(service: &mut DynamicObject) {
+    keep_last_editor(service);
+    service.metadata.labels = None;
+    service.data = json!({"selector": service.data["spec"]["selector"]});
+}
+
+fn keep_backends(ingress: &mut DynamicObject) {
+    keep_last_editor(ingress);
+    ingress.metadata.labels = None;
+    let spec: IngressSpec = json::spec(ingress).unwrap_or_default();
+    let has_rules = spec.rules.as_ref().is_some_and(|rules| !rules.is_empty());
+    let rules = spec.rules.into_iter().flatten();
+    let paths = rules.flat_map(|rule| {
+        let host = rule.host.unwrap_or_default();
+        let paths = rule.http.into_iter().flat_map(|http| http.paths);
+        paths.map(move |it| {
+            (
+                it.backend,
+                Some((host.clone(), it.path.unwrap_or_default())),
+            )
+        })
+    });
+    let backends = paths.chain(spec.default_backend.map(|backend| (backend, None)));
+    let backends = backends.filter_map(|(backend, place)| {
+        let (service, (host, path)) = (backend.service?, place.unzip());
+        let port = service.port.unwrap_or_default();
+        let number = port.number.map(|number| number.to_string());
+        Some((
+            service.name,
+            port.name.or(number).unwrap_or_default(),
+            host,
+            path,
+        ))
+    });
+    ingress.data = json!({
+        "backends": backends.collect::<Vec<_>>(),
+        "class": spec.ingress_class_name,
+        "hasRules": has_rules,
+    });
+}

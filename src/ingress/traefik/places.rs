@@ -1,0 +1,93 @@
+//! Which objects get the reference to the Middleware, and how many limiters that makes.
+
+use std::collections::BTreeSet;
+
+use kube::ResourceExt;
+
+use super::objects::{INGRESS_ROUTE, IngressRouteSpec};
+use crate::{
+    cluster::Object,
+    ingress::{
+        json,
+        routes::{HttpRouteSpec, INGRESS, Route, SERVICE, backends, is_gateway_route},
+    },
+    policy::{Problem, Reason, limit_undo::Attachment},
+};
+
+/// The objects that get the reference. A Service's Ingresses stand in for it before Traefik 3.7,
+/// and where its paths are to be counted apart.
+pub fn places(
+    routes: &[Route],
+    ingresses: &[Object],
+    attachment: Attachment,
+    problem: &mut Option<Problem>,
+) -> Vec<Route> {
+    let is_named = |service: &str| {
+        let mut services = routes.iter().filter(|r| r.kind == SERVICE);
+        services.any(|route| route.object.name_any() == service)
+    };
+    let mut unsuitable = |message| *problem = Some(Problem::new(Reason::RouteUnsuitable, message));
+    let mut places = Vec::new();
+    for Route { kind, object } in routes {
+        let name = object.name_any();
+        if *kind == SERVICE && ports_in_use(&name, ingresses) == 0 {
+            unsuitable(format!(
+                "no Ingress sends traffic to Service {name}, so a limit on it has no effect: \
+                 name its IngressRoute or HTTPRoute in ingress.targetRefs"
+            ));
+        }
+        if *kind != SERVICE || attachment.on_service {
+            let (kind, object) = (*kind, object.clone());
+            places.push(Route { kind, object });
+        }
+    }
+    let stand_ins = ingresses.iter().filter(|_| !attachment.on_service);
+    for ingress in stand_ins.filter(|ingress| backends(ingress).any(|(to, _)| is_named(to))) {
+        match backends(ingress).find(|(service, _)| !is_named(service)) {
+            Some((other, _)) => unsuitable(format!(
+                "Traefik is not known to be 3.7 or later, so the limit goes on Ingress {}, where it \
+                 would also hit Service {other}: split the Ingress, name it in ingress.targetRefs, \
+                 or set providers.traefik.pods",
+                ingress.name_any()
+            )),
+            None => places.push(Route {
+                kind: INGRESS,
+                object: ingress.clone(),
+            }),
+        }
+    }
+    places
+}
+
+/// One of `ingresses` that also leads to a Service which is not among `services`, and that Service.
+pub fn shared(ingresses: &[Object], services: &[&str]) -> Option<(String, String)> {
+    ingresses.iter().find_map(|ingress| {
+        let (other, _) = backends(ingress).find(|(to, _)| !services.contains(to))?;
+        Some((ingress.name_any(), other.to_owned()))
+    })
+}
+
+/// Traefik builds one limiter for each router, or for each port of a Service.
+pub fn counters(Route { kind, object }: &Route, ingresses: &[Object]) -> Result<usize, Problem> {
+    Ok(if *kind == SERVICE {
+        ports_in_use(&object.name_any(), ingresses)
+    } else if *kind == INGRESS_ROUTE {
+        json::spec::<IngressRouteSpec>(object)?
+            .routes
+            .map_or(0, |routes| routes.len())
+    } else if is_gateway_route(kind) {
+        let spec: HttpRouteSpec = json::spec(object)?;
+        let rules = spec.forwarding_rules();
+        rules
+            .map(|rule| rule.matches.as_ref().map_or(0, Vec::len).max(1))
+            .sum()
+    } else {
+        backends(object).count()
+    })
+}
+
+fn ports_in_use(service: &str, ingresses: &[Object]) -> usize {
+    let backends = ingresses.iter().flat_map(|ingress| backends(ingress));
+    let ports: BTreeSet<_> = backends.filter(|(name, _)| *name == service).collect();
+    ports.len()
+}

@@ -1,0 +1,43 @@
+//! What a route leads to.
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Backend {
+    pub service: String,
+    /// A number or a name, as a route refers to it.
+    pub port: Option<String>,
+    /// If not the policy's.
+    pub namespace: Option<String>,
+    pub role: BackendRole,
+}
+
+/// How a route reaches a backend, which decides what the proxy calls it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
+pub enum BackendRole {
+    /// A Service that the route names.
+    #[default]
+    Direct,
+    /// An object of the proxy's that divides requests among other backends.
+    Balancer,
+    /// A balancer that cannot be read, so that its Services have to be guessed.
+    Unread,
+    /// A route that the route hands requests on to.
+    ChildRoute,
+    /// A Service behind a balancer.
+    Balanced,
+    /// A Service that gets what no route takes.
+    CatchAll,
+    /// Something that is set up outside Kubernetes, under the proxy's own name for it.
+    OtherProvider,
+}
+
+impl Backend {
+    /// Whether it leads to other backends.
+    pub fn is_on_the_way(&self) -> bool {
+        use BackendRole::{Balancer, ChildRoute, Unread};
+        matches!(self.role, Balancer | Unread | ChildRoute)
+    }
+
+    pub fn is_named_after(&self, workload: &str) -> bool {
+        !self.is_on_the_way() && self.service.starts_with(workload)
+    }
+}

@@ -1,0 +1,89 @@
+//! The address of a pod's metrics page. Tenants write pods and policies, so they steer these
+//! requests: each part is checked, and set apart from the others.
+
+use std::net::IpAddr;
+
+use url::Url;
+
+use crate::policy::{PodEndpoint, Port};
+
+const LONGEST_PATH: usize = 200;
+
+/// The page of one of a target's own pods. The error says what to change.
+pub fn of_application(
+    pod: &PodEndpoint,
+    chosen: Option<&Port>,
+    usual_path: &str,
+    query: Option<&str>,
+) -> Result<Url, String> {
+    if pod.annotations.scrape.as_deref() == Some("false") {
+        return Err("the pod has the annotation prometheus.io/scrape: \"false\"".into());
+    }
+    let path = pod.annotations.path.as_deref().unwrap_or(usual_path);
+    if !is_plain_path(path) {
+        return Err(
+            "the annotation prometheus.io/path must be a plain path, such as /metrics".into(),
+        );
+    }
+    of_tenant(pod, application_port(pod, chosen)?, path, query)
+}
+
+/// On the node's network, a tenant's port would be anybody's.
+pub fn of_tenant(
+    pod: &PodEndpoint,
+    port: u16,
+    path: &str,
+    query: Option<&str>,
+) -> Result<Url, String> {
+    if pod.uses_host_network {
+        return Err("pods with hostNetwork are not read".into());
+    }
+    at(pod.ip, port, path, query)
+}
+
+pub fn at(ip: IpAddr, port: u16, path: &str, query: Option<&str>) -> Result<Url, String> {
+    if !may_be_a_pods(ip) {
+        return Err(format!("{ip} is not an address that a pod may have"));
+    }
+    let mut url = Url::parse("http://pod").expect("a valid URL");
+    (url.set_ip_host(ip).and(url.set_port(Some(port)))).expect("an HTTP URL has host and port");
+    url.set_path(path);
+    url.set_query(query);
+    Ok(url)
+}
+
+fn application_port(pod: &PodEndpoint, chosen: Option<&Port>) -> Result<u16, String> {
+    if let Some(port) = chosen {
+        let undeclared = || format!("metrics.port is {port}, which the pod does not declare");
+        return pod.declared(port).ok_or_else(undeclared);
+    }
+    if let Some(text) = &pod.annotations.port {
+        let number = text.parse().ok().filter(|number| *number > 0);
+        return number.ok_or("the annotation prometheus.io/port is not a port's number".into());
+    }
+    match (pod.declared(&Port::Name("metrics".into())), &*pod.ports) {
+        (Some(named), _) => Ok(named),
+        (None, [only]) => Ok(only.number),
+        (None, []) => Err(
+            "the pod declares no port: add `ports: [{name: metrics, containerPort: PORT}]`".into(),
+        ),
+        (None, _) => Err("the pod declares several ports: set the policy's metrics.port".into()),
+    }
+}
+
+fn may_be_a_pods(ip: IpAddr) -> bool {
+    let is_special = match ip {
+        IpAddr::V4(ip) => ip.is_link_local() || ip.is_broadcast() || ip.octets()[0] == 0,
+        IpAddr::V6(ip) => ip.is_unicast_link_local() || ip.to_ipv4().is_some(),
+    };
+    !(is_special || ip.is_loopback() || ip.is_multicast())
+}
+
+fn is_plain_path(path: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/-._~".contains(c);
+    path.starts_with('/')
+        && path.len() <= LONGEST_PATH
+        && path.chars().all(is_plain)
+        && !path.contains("//")
+        && !path.contains("..")
+}

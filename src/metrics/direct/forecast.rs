@@ -1,0 +1,51 @@
+//! What direct reading would supply for a policy, and what that needs, with no cluster to ask.
+
+use super::{config::DirectConfig, context::Context, usage};
+use crate::metrics::{IngressPreset, runtimes};
+use crate::policy::{PolicySpec, Signal, SourceName, SourceStatus};
+
+/// `ingress` is the proxy's series, and where its pages are looked for.
+pub fn forecast(
+    config: DirectConfig,
+    spec: &PolicySpec,
+    ingress: Option<(&IngressPreset, String)>,
+) -> Vec<SourceStatus> {
+    let entry = |source, signals: Vec<Signal>, period: std::time::Duration, message| {
+        let signals = signals.into_iter();
+        let signals = signals.filter(|it| !spec.metrics.queries.contains_key(it));
+        SourceStatus::new(source, signals, Some(period.as_secs_f64()), Some(message))
+    };
+    let proxies = ingress.map(|(preset, place)| {
+        let signals = preset.signals().map(|(signal, _)| signal).collect();
+        let message = format!("{place}. {}", preset.enable);
+        entry(SourceName::Proxies, signals, config.interval, message)
+    });
+    let pods = spec.runtime.map(runtimes::runtime).map(|preset| {
+        if preset.page.not_read.is_some() {
+            return SourceStatus::new(SourceName::Pods, [], None, preset.page.not_read.clone());
+        }
+        let usual =
+            "the port in the annotation prometheus.io/port, or named metrics, or the only one";
+        let port = spec.metrics.port.as_ref();
+        let port = port.map_or(usual.into(), |port| format!("port {port}"));
+        let message = format!(
+            "{} on {port}. If it is missing, {}",
+            preset.page.path, preset.enable
+        );
+        let signals = preset.families.iter().take(1).flat_map(|it| it.signals());
+        let period = Context::new(config.interval).calm_period;
+        entry(
+            SourceName::Pods,
+            signals.chain([Signal::Up]).collect(),
+            period,
+            message,
+        )
+    });
+    let message = format!(
+        "It needs the container's resources.limits. If {}",
+        usage::NOT_INSTALLED
+    );
+    let signals = vec![Signal::Cpu, Signal::Memory];
+    let usage = entry(SourceName::MetricsApi, signals, usage::PERIOD, message);
+    [proxies, pods, Some(usage)].into_iter().flatten().collect()
+}

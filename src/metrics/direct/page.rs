@@ -1,0 +1,203 @@
+//! A metrics page in the text format, cut down to the metrics that are wanted as it arrives.
+//!
+//! Most of a page is histogram buckets, so lines are dropped by name before they are parsed.
+
+use std::collections::BTreeSet;
+
+use prometheus_scraper::borrowed::{LabelPair, MetricValue};
+use prometheus_scraper::{TextFormat, text_parse_family};
+use regex::bytes::Regex;
+
+const LONGEST_LINE: usize = 16 << 10;
+
+#[derive(Clone, Copy)]
+pub struct PageLimits {
+    pub bytes: usize,
+    /// Of the lines that are wanted.
+    pub kept_bytes: usize,
+    pub series: usize,
+}
+
+impl PageLimits {
+    /// For a page that a tenant controls.
+    pub const POD: Self = Self {
+        bytes: 8 << 20,
+        kept_bytes: 512 << 10,
+        series: 2_000,
+    };
+    pub const PROXY: Self = Self {
+        bytes: 256 << 20,
+        kept_bytes: 64 << 20,
+        series: 400_000,
+    };
+}
+
+/// None of these quotes the page.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum PageError {
+    #[error("is larger than {} MiB", .0 >> 20)]
+    TooLarge(usize),
+    #[error("has a line longer than {} KiB", LONGEST_LINE >> 10)]
+    LongLine,
+    #[error("has more than {series} series, or {} KiB, of the metrics that are read", .bytes >> 10)]
+    TooManySeries { series: usize, bytes: usize },
+    #[error("is not in Prometheus's text format")]
+    Malformed,
+}
+
+#[derive(Debug, Default)]
+pub struct Wanted {
+    /// Of metrics, in order.
+    names: Vec<String>,
+    /// Further metrics, of which only the lines that match are wanted.
+    marked: Option<(Vec<String>, Regex)>,
+}
+
+impl<T: Into<String>> FromIterator<T> for Wanted {
+    fn from_iter<I: IntoIterator<Item = T>>(names: I) -> Self {
+        let mut names: Vec<_> = names.into_iter().map(Into::into).collect();
+        names.sort();
+        names.dedup();
+        Self {
+            names,
+            marked: None,
+        }
+    }
+}
+
+impl Wanted {
+    /// Adds the series of `metrics` that have one of `marks` anywhere in their labels.
+    pub fn and_where_marked(
+        self,
+        metrics: impl Iterator<Item = String>,
+        marks: &BTreeSet<String>,
+    ) -> Self {
+        let literals: Vec<_> = marks.iter().map(|it| regex::escape(it)).collect();
+        let any = (!marks.is_empty()).then(|| Regex::new(&literals.join("|")));
+        Self {
+            marked: any.and_then(Result::ok).map(|any| (metrics.collect(), any)),
+            ..self
+        }
+    }
+
+    fn has_line(&self, line: &[u8]) -> bool {
+        let end = memchr::memchr3(b'{', b' ', b'\t', line).unwrap_or(line.len());
+        let (name, rest) = line.split_at(end);
+        (self.names.binary_search_by(|it| it.as_bytes().cmp(name))).is_ok()
+            || self.marked.as_ref().is_some_and(|(metrics, any)| {
+                metrics.iter().any(|it| it.as_bytes() == name) && any.is_match(rest)
+            })
+    }
+}
+
+pub struct PageReader<'a> {
+    wanted: &'a Wanted,
+    limits: PageLimits,
+    kept: Vec<u8>,
+    /// The start of a line that the last chunk cut.
+    unfinished: Vec<u8>,
+    bytes: usize,
+    series: usize,
+}
+
+impl<'a> PageReader<'a> {
+    pub fn new(wanted: &'a Wanted, limits: PageLimits) -> Self {
+        Self {
+            wanted,
+            limits,
+            kept: Vec::new(),
+            unfinished: Vec::new(),
+            bytes: 0,
+            series: 0,
+        }
+    }
+
+    pub fn push(&mut self, chunk: &[u8]) -> Result<(), PageError> {
+        self.bytes += chunk.len();
+        if self.bytes > self.limits.bytes {
+            return Err(PageError::TooLarge(self.limits.bytes));
+        }
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', chunk) {
+            let line = &chunk[start..end];
+            start = end + 1;
+            match std::mem::take(&mut self.unfinished) {
+                begun if begun.is_empty() => self.line(line)?,
+                begun => self.line(&[&begun, line].concat())?,
+            }
+        }
+        if self.unfinished.len() + chunk.len() - start > LONGEST_LINE {
+            return Err(PageError::LongLine);
+        }
+        self.unfinished.extend_from_slice(&chunk[start..]);
+        Ok(())
+    }
+
+    fn line(&mut self, line: &[u8]) -> Result<(), PageError> {
+        if line.len() > LONGEST_LINE {
+            return Err(PageError::LongLine);
+        }
+        let line = line.trim_ascii();
+        if !self.wanted.has_line(line) {
+            return Ok(());
+        }
+        self.series += 1;
+        let (series, bytes) = (self.limits.series, self.limits.kept_bytes);
+        if self.series > series || self.kept.len() + line.len() > bytes {
+            return Err(PageError::TooManySeries { series, bytes });
+        }
+        self.kept.extend_from_slice(line);
+        self.kept.push(b'\n');
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Page, PageError> {
+        let last = std::mem::take(&mut self.unfinished);
+        self.line(&last)?;
+        let text = String::from_utf8(self.kept).map_err(|_| PageError::Malformed)?;
+        Ok(Page(text.into()))
+    }
+}
+
+/// The wanted lines. They take far less memory as text than parsed.
+#[derive(Debug, Default, PartialEq)]
+pub struct Page(Box<str>);
+
+#[derive(Debug)]
+pub struct Series<'a> {
+    pub name: &'a str,
+    pub labels: Vec<LabelPair<'a>>,
+    pub value: f64,
+}
+
+impl Page {
+    pub fn series(&self) -> impl Iterator<Item = Result<Series<'_>, PageError>> {
+        let lines = self.0.lines();
+        lines.map(|line| Series::parse(line).ok_or(PageError::Malformed))
+    }
+}
+
+impl<'a> Series<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
+        let mut family = text_parse_family(line, TextFormat::Prometheus).ok()?;
+        let metric = family.metric.pop()?;
+        let MetricValue::Untyped(number) = metric.value else {
+            return None;
+        };
+        Some(Self {
+            name: line.get(..family.name.len())?,
+            labels: metric.label,
+            value: number.as_f64(),
+        })
+    }
+
+    /// Empty if absent, as in PromQL.
+    pub fn label(&self, name: &str) -> &str {
+        let found = self.labels.iter().find(|label| label.name == name);
+        found.map_or("", |label| &label.value)
+    }
+
+    pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.labels.iter().map(|it| (&*it.name, &*it.value))
+    }
+}

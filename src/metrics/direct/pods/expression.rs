@@ -1,0 +1,204 @@
+//! Evaluates a runtime's PromQL on one pod's pages, so that one description serves both sources.
+
+use std::collections::BTreeMap;
+
+use promql_parser::label::Matcher;
+use promql_parser::parser::{self, Expr, VectorSelector, token};
+
+use crate::metrics::direct::page::Series;
+use crate::metrics::promql;
+use crate::policy::Seconds;
+
+/// The part of PromQL that the runtimes' files may use.
+pub enum Expression {
+    Number(f64),
+    Level(Selector),
+    /// Over that span, or else over the last few seconds.
+    Rate(Selector, Option<Seconds>),
+    /// Over all series, since they are all of one pod.
+    Aggregate(fn(f64, f64) -> f64, Box<Self>),
+    /// Of the series with equal labels. `None` drops the series.
+    Combine(fn(f64, f64) -> Option<f64>, Box<[Self; 2]>),
+    Or(Box<[Self; 2]>),
+    Unless(Box<[Self; 2]>),
+}
+
+pub struct Selector {
+    name: String,
+    matchers: Vec<Matcher>,
+}
+
+pub struct Pages<'a> {
+    pub newest: &'a [Series<'a>],
+    /// What short rates are measured from, and how long before the newest it was read.
+    pub recent: Option<(&'a [Series<'a>], Seconds)>,
+    /// The same for those with a span of their own.
+    pub oldest: Option<(&'a [Series<'a>], Seconds)>,
+}
+
+type Vector<'a> = BTreeMap<Vec<(&'a str, &'a str)>, f64>;
+
+impl Expression {
+    pub fn parse(template: &str) -> Result<Self, String> {
+        // Every series of the page is the pod's, whatever its labels claim.
+        let variables = [("scope", ""), ("by", ""), ("range", "1m")];
+        Self::of(&parser::parse(&promql::substitute(template, &variables))?)
+    }
+
+    fn of(expr: &Expr) -> Result<Self, String> {
+        let pair = |left: &Expr, right: &Expr| {
+            Ok::<_, String>(Box::new([Self::of(left)?, Self::of(right)?]))
+        };
+        let unsupported = || Err(format!("direct reading cannot evaluate {expr}"));
+        Ok(match expr {
+            Expr::NumberLiteral(number) => Self::Number(number.val),
+            Expr::Paren(inner) => Self::of(&inner.expr)?,
+            Expr::VectorSelector(selector) => Self::Level(selector.into()),
+            Expr::Aggregate(aggregate) if aggregate.modifier.is_none() => {
+                let merge = match aggregate.op.id() {
+                    token::T_SUM => |a, b| a + b,
+                    token::T_MAX => f64::max,
+                    token::T_MIN => f64::min,
+                    _ => return unsupported(),
+                };
+                Self::Aggregate(merge, Box::new(Self::of(&aggregate.expr)?))
+            }
+            Expr::Call(call) => {
+                let arguments: Vec<&Expr> = call.args.args.iter().map(|it| &**it).collect();
+                match (call.func.name, &arguments[..]) {
+                    (name @ ("rate" | "irate"), [Expr::MatrixSelector(range)]) => {
+                        let span = (name == "rate").then_some(range.range.as_secs_f64());
+                        Self::Rate((&range.vs).into(), span)
+                    }
+                    ("clamp_min", [value, least]) => {
+                        Self::Combine(|a, b| Some(if a < b { b } else { a }), pair(value, least)?)
+                    }
+                    ("clamp_max", [value, most]) => {
+                        Self::Combine(|a, b| Some(if a > b { b } else { a }), pair(value, most)?)
+                    }
+                    _ => return unsupported(),
+                }
+            }
+            Expr::Binary(binary) => {
+                let modifier = binary.modifier.as_ref();
+                if modifier.is_some_and(|it| it.matching.is_some() || it.return_bool) {
+                    return unsupported();
+                }
+                let sides = pair(&binary.lhs, &binary.rhs)?;
+                let combine: fn(f64, f64) -> Option<f64> = match binary.op.id() {
+                    token::T_LOR => return Ok(Self::Or(sides)),
+                    token::T_LUNLESS => return Ok(Self::Unless(sides)),
+                    token::T_LAND => |a, _| Some(a),
+                    token::T_ADD => |a, b| Some(a + b),
+                    token::T_SUB => |a, b| Some(a - b),
+                    token::T_MUL => |a, b| Some(a * b),
+                    token::T_DIV => |a, b| Some(a / b),
+                    token::T_POW => |a, b| Some(a.powf(b)),
+                    _ if matches!(sides[0], Self::Number(_)) => return unsupported(),
+                    token::T_GTR => |a, b| (a > b).then_some(a),
+                    token::T_GTE => |a, b| (a >= b).then_some(a),
+                    token::T_LSS => |a, b| (a < b).then_some(a),
+                    token::T_LTE => |a, b| (a <= b).then_some(a),
+                    token::T_EQLC => |a, b| (a == b).then_some(a),
+                    token::T_NEQ => |a, b| (a != b).then_some(a),
+                    _ => return unsupported(),
+                };
+                Self::Combine(combine, sides)
+            }
+            _ => return unsupported(),
+        })
+    }
+
+    /// Each metric that it reads, with the span that its rate covers.
+    pub fn metrics(&self) -> Vec<(&str, Option<Seconds>)> {
+        match self {
+            Self::Number(_) => Vec::new(),
+            Self::Level(selector) => vec![(&selector.name, None)],
+            Self::Rate(selector, span) => vec![(&selector.name, *span)],
+            Self::Aggregate(_, inner) => inner.metrics(),
+            Self::Combine(_, sides) | Self::Or(sides) | Self::Unless(sides) => {
+                sides.iter().flat_map(Self::metrics).collect()
+            }
+        }
+    }
+
+    pub fn value(&self, pages: &Pages) -> Option<f64> {
+        self.vector(pages).into_values().next()
+    }
+
+    fn vector<'a>(&self, pages: &Pages<'a>) -> Vector<'a> {
+        match self {
+            Self::Number(number) => [(Vec::new(), *number)].into(),
+            Self::Level(selector) => selector.select(pages.newest),
+            Self::Rate(selector, span) => {
+                let Some((earlier, span)) = span.and(pages.oldest).or(pages.recent) else {
+                    return Vector::new();
+                };
+                let (earlier, mut rates) =
+                    (selector.select(earlier), selector.select(pages.newest));
+                for (labels, value) in &mut rates {
+                    // A counter that is new or was reset has counted all of it since.
+                    let before = earlier.get(labels).filter(|before| **before <= *value);
+                    *value = (*value - before.unwrap_or(&0.0)) / span;
+                }
+                rates
+            }
+            Self::Aggregate(merge, inner) => {
+                let merged = inner.vector(pages).into_values().reduce(merge);
+                merged.map(|it| (Vec::new(), it)).into_iter().collect()
+            }
+            Self::Combine(combine, sides) => {
+                let [left, right] = sides.each_ref().map(|side| side.vector(pages));
+                let value = |side: &Self, vector: &Vector, labels| match side {
+                    Self::Number(number) => Some(*number),
+                    _ => vector.get(labels).copied(),
+                };
+                let series = match sides[0] {
+                    Self::Number(_) => &right,
+                    _ => &left,
+                };
+                let combined = series.keys().filter_map(|labels| {
+                    let left = value(&sides[0], &left, labels)?;
+                    let combined = combine(left, value(&sides[1], &right, labels)?)?;
+                    Some((labels.clone(), combined))
+                });
+                combined.collect()
+            }
+            Self::Or(sides) => {
+                let [left, mut all] = sides.each_ref().map(|side| side.vector(pages));
+                all.extend(left);
+                all
+            }
+            Self::Unless(sides) => {
+                let [mut left, right] = sides.each_ref().map(|side| side.vector(pages));
+                left.retain(|labels, _| !right.contains_key(labels));
+                left
+            }
+        }
+    }
+}
+
+impl From<&VectorSelector> for Selector {
+    fn from(selector: &VectorSelector) -> Self {
+        Self {
+            name: selector.name.clone().unwrap_or_default(),
+            matchers: selector.matchers.matchers.clone(),
+        }
+    }
+}
+
+impl Selector {
+    /// Of a series that is repeated, as dotnet-monitor's are, the last is the newest.
+    fn select<'a>(&self, page: &'a [Series<'a>]) -> Vector<'a> {
+        let fits = |series: &&Series| {
+            series.name == self.name
+                && (self.matchers.iter()).all(|it| it.is_match(series.label(&it.name)))
+        };
+        let entry = |series: &'a Series| {
+            let mut labels: Vec<_> = series.pairs().collect();
+            labels.sort_unstable();
+            (labels, series.value)
+        };
+        page.iter().filter(fits).map(entry).collect()
+    }
+}

@@ -1,0 +1,159 @@
+//! One pod's task: one read in flight, and none tried again before its turn.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use url::Url;
+
+use super::runtime::{CompiledRuntime, Figures, History};
+use crate::metrics::direct::client::{FetchError, Fetched, Owner};
+use crate::metrics::direct::context::Context;
+use crate::metrics::direct::task::OwnedTask;
+use crate::policy::{PodEndpoint, PolicyKey, Sample, UnixTime};
+
+/// A pod is silent once a read has taken twice as long as the last, within these bounds. The read
+/// goes on, since even a late page tells the length of the queue.
+const SILENT_AFTER: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(5));
+
+/// What the readers of one policy's pods share.
+pub struct Assignment {
+    pub context: Arc<Context>,
+    pub policy: Arc<PolicyKey>,
+    pub owner: Owner,
+    pub runtime: Arc<CompiledRuntime>,
+    /// No proxy's readings wake the policy, so each of these must.
+    pub announces_all: bool,
+    pub is_urgent: watch::Sender<bool>,
+}
+
+#[derive(Default)]
+pub struct PodState {
+    /// It dies with the cached pod, so that an address is not read after another pod may have it.
+    pub endpoint: Weak<PodEndpoint>,
+    pub figures: Figures,
+    /// `None` until the pod has answered once: only then is its silence evidence. A silence is
+    /// dated from its beginning.
+    pub up: Option<Sample>,
+    pub error: Option<FetchError>,
+}
+
+pub struct PodReader {
+    pub url: Arc<Url>,
+    pub state: Arc<Mutex<PodState>>,
+    _task: OwnedTask,
+}
+
+impl PodReader {
+    pub fn start(assignment: &Arc<Assignment>, url: Url, delay: Duration) -> Self {
+        let (url, state) = (Arc::new(url), Arc::<Mutex<PodState>>::default());
+        let task = PodTask {
+            assignment: assignment.clone(),
+            url: url.clone(),
+            state: state.clone(),
+            history: History::default(),
+            last_duration: Duration::ZERO,
+        };
+        Self {
+            url,
+            state,
+            _task: OwnedTask::spawn(task.run(Instant::now() + delay)),
+        }
+    }
+}
+
+struct PodTask {
+    assignment: Arc<Assignment>,
+    url: Arc<Url>,
+    state: Arc<Mutex<PodState>>,
+    history: History,
+    last_duration: Duration,
+}
+
+impl PodTask {
+    async fn run(mut self, first: Instant) {
+        let assignment = self.assignment.clone();
+        let (context, mut is_urgent) = (&assignment.context, assignment.is_urgent.subscribe());
+        let (mut urgent_due, mut calm_due) = (Instant::now(), first);
+        loop {
+            sleep_until(urgent_due.min(calm_due)).await;
+            tokio::select! {
+                () = sleep_until(calm_due) => {}
+                _ = is_urgent.wait_for(|is_urgent| *is_urgent) => {}
+            }
+            context.client.turn(&assignment.owner).await;
+            if self.state.lock().endpoint.strong_count() == 0 {
+                sleep(context.interval / 4).await;
+                continue;
+            }
+            let started = Instant::now();
+            // Boxed, so that a waiting task does not hold the memory of a read.
+            let error = Box::pin(self.read()).await;
+            calm_due = started + context.calm_period;
+            urgent_due = match error {
+                // A page that is refused is costly, and will be no better in a second.
+                Some(FetchError::Page(_)) => calm_due,
+                _ => started + context.interval,
+            };
+        }
+    }
+
+    async fn read(&mut self) -> Option<FetchError> {
+        let assignment = self.assignment.clone();
+        let (started, asked_at) = (Instant::now(), UnixTime::now());
+        let (client, runtime) = (&assignment.context.client, &assignment.runtime);
+        let url = self.url.clone();
+        let mut fetch = std::pin::pin!(client.fetch(&url, &assignment.owner, &runtime.wanted));
+        let patience = (2 * self.last_duration).clamp(SILENT_AFTER.0, SILENT_AFTER.1);
+        let result = match timeout(patience, &mut fetch).await {
+            Ok(result) => result,
+            Err(_) => {
+                self.note_silence(asked_at);
+                fetch.await
+            }
+        };
+        let figures = result.and_then(|page: Fetched| Ok(runtime.read(&mut self.history, page)?));
+        let error = figures.as_ref().err().copied();
+        let is_first = {
+            let mut state = self.state.lock();
+            let is_first = state.up.is_none() && state.error.is_none();
+            state.error = error;
+            is_first
+        };
+        if error.is_none_or(FetchError::is_an_answer) {
+            self.last_duration = started.elapsed();
+            let (mut state, at) = (self.state.lock(), UnixTime::now());
+            state.figures = figures.unwrap_or_default();
+            state.up = Some(Sample {
+                value: 1.0,
+                from: at,
+                at,
+            });
+        } else {
+            self.note_silence(asked_at);
+        }
+        self.announce(is_first);
+        error
+    }
+
+    fn note_silence(&self, since: UnixTime) {
+        if let Some(up) = &mut self.state.lock().up {
+            let from = if up.value == 0.0 { up.from } else { since };
+            *up = Sample {
+                value: 0.0,
+                from,
+                at: UnixTime::now(),
+            };
+        }
+        self.announce(false);
+    }
+
+    fn announce(&self, is_first: bool) {
+        let assignment = &self.assignment;
+        if is_first || assignment.announces_all || *assignment.is_urgent.borrow() {
+            assignment.context.updates.announce(&assignment.policy);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The answers that a proxy gave itself, and which policy they can be put down to.
+//!
+//! Without metrics for each router, Traefik counts a rejection, and a request that found no ready
+//! pod, only at its entry point. Such a count is a policy's if no other policy could have caused it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::metrics::direct::page::Series;
+use crate::metrics::ingress_preset::OwnAnswers;
+use crate::policy::{PolicyKey, Seconds};
+
+/// What is usual is averaged over this long.
+const MEMORY: Seconds = 30.0;
+
+/// In answers a second, over all proxies.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AnswerRates {
+    pub not_found: f64,
+    pub too_many: f64,
+    pub unavailable: f64,
+}
+
+impl AnswerRates {
+    pub fn add(&mut self, own: &OwnAnswers, series: &Series, rate: f64) {
+        let sign = match series.name {
+            name if name == own.all => 1.0,
+            name if name == own.forwarded => -1.0,
+            _ => return,
+        };
+        match series.label(&own.status) {
+            "404" => self.not_found += sign * rate,
+            "429" => self.too_many += sign * rate,
+            "503" => self.unavailable += sign * rate,
+            _ => {}
+        }
+    }
+}
+
+/// One status, and the policies that could be causing it.
+#[derive(Default)]
+pub struct Attribution {
+    suspects: BTreeSet<Arc<PolicyKey>>,
+    /// The rate while there are none, which other people's limiters and routes cause.
+    usual: f64,
+    excess: f64,
+}
+
+impl Attribution {
+    pub fn note(&mut self, rate: f64, span: Seconds) {
+        let rate = rate.max(0.0);
+        let chance = 2.0 * (self.usual / span).sqrt();
+        self.excess = Some(rate - self.usual)
+            .filter(|excess| *excess > chance)
+            .unwrap_or(0.0);
+        if self.suspects.is_empty() {
+            self.usual += (rate - self.usual) * (span / MEMORY).min(1.0);
+        }
+    }
+
+    /// The policy's part, if that is known.
+    pub fn part_of(&mut self, policy: &Arc<PolicyKey>, is_suspect: bool) -> Option<f64> {
+        match is_suspect {
+            true => self.suspects.insert(policy.clone()),
+            false => self.suspects.remove(policy),
+        };
+        let is_alone = is_suspect && self.suspects.len() == 1;
+        (self.excess == 0.0 || is_alone).then_some(self.excess)
+    }
+}

@@ -1,0 +1,197 @@
+//! Reads a set of proxies in rounds: one request for each, however many policies there are.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
+use url::Url;
+
+use super::counters::Counters;
+use super::own_answers::AnswerRates;
+use crate::metrics::direct::client::{FetchError, Fetched, Owner};
+use crate::metrics::direct::context::Context;
+use crate::metrics::direct::page::Wanted;
+use crate::metrics::ingress_preset::IngressPreset;
+use crate::metrics::traffic::{RouteSelector, Scrapes, TrafficRates};
+use crate::policy::UnixTime;
+
+/// A proxy spends no more than one part in this many on its page.
+const PERIOD_OVER_COST: u32 = 20;
+const LONGEST_PERIOD: Duration = Duration::from_secs(60);
+/// A reply also waits for CPU and the network, so its cost is the quickest of the last few.
+const REPLIES_KEPT: usize = 5;
+
+type Reply = (Url, Duration, Result<Fetched, FetchError>);
+
+pub struct Poller {
+    context: Arc<Context>,
+    preset: &'static IngressPreset,
+    owner: Owner,
+    wanted: Arc<Wanted>,
+    /// Buckets are kept only of the series that have one of these.
+    bucket_marks: BTreeSet<String>,
+    proxies: BTreeMap<Url, Proxy>,
+    reads: JoinSet<Reply>,
+    pub period: Duration,
+}
+
+#[derive(Default)]
+struct Proxy {
+    counters: Counters,
+    /// It has yet to be parsed.
+    arrived: Option<Fetched>,
+    is_being_read: bool,
+    durations: VecDeque<Duration>,
+    error: Option<FetchError>,
+    /// A page that is refused is costly, and is not asked for in each round.
+    not_before: Option<Instant>,
+}
+
+/// How a round went.
+#[derive(Clone, Debug, Default)]
+pub struct Health {
+    pub period: Duration,
+    /// How long the costliest page takes, if that has stretched the period.
+    pub cost: Option<Duration>,
+    pub proxies: usize,
+    pub failing: usize,
+    pub error: Option<FetchError>,
+    /// No proxy has given rates yet, and some still may.
+    pub is_awaited: bool,
+}
+
+pub struct Round {
+    pub traffic: Vec<TrafficRates>,
+    pub answers: AnswerRates,
+    pub health: Health,
+}
+
+impl Poller {
+    pub fn new(context: Arc<Context>, preset: &'static IngressPreset, owner: Owner) -> Self {
+        Self {
+            period: context.interval,
+            context,
+            preset,
+            owner,
+            wanted: Arc::new(counters_of(preset)),
+            bucket_marks: BTreeSet::new(),
+            proxies: BTreeMap::new(),
+            reads: JoinSet::new(),
+        }
+    }
+
+    pub fn want_buckets(&mut self, marks: BTreeSet<String>) {
+        if marks == self.bucket_marks {
+            return;
+        }
+        let breakdowns = self.preset.by_route.iter().map(Some).chain([None]);
+        let buckets = breakdowns.flat_map(|it| self.preset.bucket_metrics(it));
+        self.wanted = Arc::new(counters_of(self.preset).and_where_marked(buckets, &marks));
+        self.bucket_marks = marks;
+    }
+
+    /// Reads each of `urls`. A proxy that hangs holds up one round for a moment, and no later one.
+    pub async fn read(&mut self, urls: &[Url]) {
+        while let Some(reply) = self.reads.try_join_next() {
+            reply.into_iter().for_each(|reply| self.accept(reply));
+        }
+        self.proxies.retain(|url, _| urls.contains(url));
+        let (started, mut awaited) = (Instant::now(), Vec::new());
+        for url in urls {
+            let proxy = self.proxies.entry(url.clone()).or_default();
+            if proxy.is_being_read || proxy.not_before.is_some_and(|at| at > started) {
+                continue;
+            }
+            proxy.is_being_read = true;
+            awaited.extend(proxy.error.is_none().then_some(url));
+            let (context, wanted) = (self.context.clone(), self.wanted.clone());
+            let (url, owner) = (url.clone(), self.owner.clone());
+            self.reads.spawn(async move {
+                context.client.turn(&owner).await;
+                let started = Instant::now();
+                let result = context.client.fetch(&url, &owner, &wanted).await;
+                (url, started.elapsed(), result)
+            });
+        }
+        while awaited.iter().any(|url| self.proxies[*url].is_being_read) {
+            match timeout_at(started + self.period / 2, self.reads.join_next()).await {
+                Ok(Some(reply)) => reply.into_iter().for_each(|reply| self.accept(reply)),
+                _ => break,
+            }
+        }
+    }
+
+    fn accept(&mut self, (url, duration, result): Reply) {
+        let Some(proxy) = self.proxies.get_mut(&url) else {
+            return;
+        };
+        (proxy.is_being_read, proxy.error) = (false, result.as_ref().err().copied());
+        match result {
+            Ok(fetched) => {
+                proxy.arrived = Some(fetched);
+                proxy.durations.truncate(REPLIES_KEPT - 1);
+                proxy.durations.push_front(duration);
+            }
+            Err(FetchError::Page(_)) => proxy.not_before = Some(Instant::now() + LONGEST_PERIOD),
+            Err(_) => {}
+        }
+    }
+
+    /// The traffic of each target. With large pages this takes a while, and should not be run
+    /// among the async tasks.
+    pub fn tally(&mut self, targets: &[&RouteSelector]) -> Round {
+        let cost = self.stretch_period();
+        let (mut scrapes, mut answers) = (Scrapes::new(self.preset), AnswerRates::default());
+        let now = UnixTime::now();
+        for (url, proxy) in &mut self.proxies {
+            if let Some(Err(error)) = proxy.arrived.take().map(|it| proxy.counters.advance(it)) {
+                proxy.error = Some(error.into());
+            }
+            // One lost read is bridged. After that the proxy's figures are no longer the present.
+            let age = proxy.counters.read_at().map(|at| now - at);
+            if age.is_some_and(|age| age < 2.5 * self.period.as_secs_f64()) {
+                (proxy.counters).add_to(self.preset, url.as_str(), &mut scrapes, &mut answers);
+            }
+        }
+        let entries: Vec<_> = targets.iter().map(|routes| scrapes.find(routes)).collect();
+        let proxies = || self.proxies.values();
+        let errors = || proxies().filter_map(|proxy| proxy.error);
+        Round {
+            traffic: scrapes.divide(targets, &entries, now),
+            answers,
+            health: Health {
+                period: self.period,
+                cost,
+                proxies: self.proxies.len(),
+                failing: errors().count(),
+                error: errors().next(),
+                is_awaited: !proxies().any(|proxy| proxy.counters.has_rates())
+                    && proxies().any(|proxy| proxy.error.is_none()),
+            },
+        }
+    }
+
+    /// The period is a whole number of intervals, so that it seldom changes.
+    fn stretch_period(&mut self) -> Option<Duration> {
+        let costs = self.proxies.values();
+        let cost = costs.filter_map(|it| it.durations.iter().min()).max();
+        let (cost, interval) = (cost.copied().unwrap_or_default(), self.context.interval);
+        let intervals = (cost * PERIOD_OVER_COST).div_duration_f64(interval);
+        // The first reply may have waited for a connection, or for a proxy that was starting.
+        let is_known = self.proxies.values().any(|it| it.durations.len() > 1);
+        let intervals = if is_known { intervals.ceil() } else { 1.0 };
+        self.period = interval.mul_f64(intervals.max(1.0)).min(LONGEST_PERIOD);
+        (self.period > interval).then_some(cost)
+    }
+}
+
+fn counters_of(preset: &IngressPreset) -> Wanted {
+    let breakdowns = preset.by_route.iter();
+    let own = preset.page.iter().flat_map(|page| &page.own_answers);
+    (preset.metrics().into_iter())
+        .chain(breakdowns.flat_map(|it| preset.extra_metrics(it)))
+        .chain(own.map(|own| own.all.as_str()))
+        .collect()
+}

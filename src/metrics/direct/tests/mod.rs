@@ -1,0 +1,9 @@
+mod both;
+mod histograms;
+mod pages;
+mod pods;
+mod proxies;
+mod rules;
+mod runtimes;
+mod support;
+mod usage;

@@ -1,0 +1,162 @@
+use std::future::pending;
+use std::time::{Duration, Instant};
+
+use super::support::*;
+use crate::ingress;
+use crate::metrics::direct::client::Fetched;
+use crate::metrics::direct::page::Wanted;
+use crate::metrics::direct::proxies::{counters::Counters, own_answers::AnswerRates};
+use crate::metrics::traffic::{RouteSelector, Scrapes};
+use crate::metrics::{Source, Subject};
+use crate::policy::ProviderName::{EnvoyGateway, Traefik};
+use crate::policy::Signal::*;
+use crate::policy::{Limit, LimitKind, Reason, SourceName, UnixTime};
+
+fn two_services(seconds: f64) -> String {
+    traefik_service("orders", seconds, 20.0, 0.4) + &traefik_service("carts", seconds, 50.0, 0.4)
+}
+
+fn entry_point(status: u16, count: f64) -> String {
+    format!("traefik_entrypoint_requests_total{{code=\"{status}\",entrypoint=\"web\"}} {count}\n")
+}
+
+#[tokio::test]
+async fn traffic_is_summed_over_proxies_and_each_is_asked_once_for_all_policies() {
+    let one = Server::paging(LOOPBACK, two_services).await;
+    let other = Server::paging(LOOPBACK, two_services).await;
+    let (direct, subject) = (direct(), through(Traefik, &[&one, &other]));
+    let started = Instant::now();
+    for index in 0..50 {
+        direct.read(
+            &behind("Traefik", "Service", &format!("idle{index}"), ""),
+            &subject,
+        );
+    }
+    for (name, rate) in [("orders", 40.0), ("carts", 100.0)] {
+        let policy = behind("Traefik", "Service", name, "");
+        let measured = read_until(&direct, &policy, &subject, |it| {
+            is_near(it, Served, rate)
+                && is_near(it, Latency, 0.4)
+                && whole(it, Proxies) == Some(2.0)
+        })
+        .await;
+        assert_eq!((measured.problem, measured.pending), (None, false));
+    }
+    let rounds = started.elapsed().div_duration_f64(CONFIG.interval) + 1.0;
+    assert!(one.requests() as f64 <= rounds, "{}", one.requests());
+
+    let idle = behind("Traefik", "Service", "idle0", "");
+    let measured = read_until(&direct, &idle, &subject, |it| !it.pending).await;
+    assert_eq!(measured.problem.as_ref().unwrap().reason, Reason::NoData);
+    assert_eq!(whole(&measured, Admitted), None);
+}
+
+#[tokio::test]
+async fn a_proxy_that_hangs_or_talks_nonsense_holds_up_no_other() {
+    let sound = Server::paging(LOOPBACK, two_services).await;
+    let hung = Server::start(LOOPBACK, |_, _| pending::<()>()).await;
+    let garbled = "traefik_service_request_duration_seconds_count{";
+    let garbled = Server::start(LOOPBACK, move |_, _| async move { garbled }).await;
+    let subject = through(Traefik, &[&hung, &garbled, &sound]);
+    let policy = behind("Traefik", "Service", "orders", "");
+    let measured = read_until(&direct(), &policy, &subject, |it| {
+        is_near(it, Served, 20.0) && says(it, SourceName::Proxies, "of 3 proxies")
+    })
+    .await;
+    assert_eq!(whole(&measured, Proxies), Some(1.0));
+    assert!(hung.requests() < sound.requests());
+}
+
+#[tokio::test]
+async fn a_costly_page_is_read_less_often_and_the_status_says_so() {
+    let started = Instant::now();
+    let slow = Server::start(LOOPBACK, move |_, _| async move {
+        tokio::time::sleep(Duration::from_millis(60)).await;
+        two_services(started.elapsed().as_secs_f64())
+    });
+    let subject = through(Traefik, &[&slow.await]);
+    let policy = behind("Traefik", "Service", "orders", "");
+    let measured = read_until(&direct(), &policy, &subject, |it| {
+        says(it, SourceName::Proxies, "5% of a core")
+    })
+    .await;
+    assert!(measured.readings.interval >= 20.0 * 0.06);
+}
+
+#[tokio::test]
+async fn the_entry_points_rejections_are_a_policys_only_if_no_other_could_cause_them() {
+    let page = |seconds| two_services(seconds) + &entry_point(429, 80.0 * seconds);
+    let proxy = Server::paging(LOOPBACK, page).await;
+    let limited = |per_counter| Subject {
+        limit: Some(Limit {
+            kind: LimitKind::Concurrency,
+            per_counter,
+        }),
+        ..through(Traefik, &[&proxy])
+    };
+    let [orders, carts] = ["orders", "carts"].map(|it| behind("Traefik", "Service", it, ""));
+    let direct = direct();
+    direct.read(&carts, &limited(1000));
+    read_until(&direct, &orders, &limited(8), |it| {
+        is_near(it, Rejected, 80.0) && is_near(it, Offered, 100.0)
+    })
+    .await;
+    assert_eq!(whole(&direct.read(&carts, &limited(1000)), Rejected), None);
+
+    direct.read(&carts, &limited(20));
+    let measured = direct.read(&orders, &limited(8));
+    assert_eq!(
+        [Rejected, Offered].map(|it| whole(&measured, it)),
+        [None; 2]
+    );
+}
+
+#[tokio::test]
+async fn requests_that_find_no_ready_pod_are_traffic() {
+    let page =
+        |seconds| traefik_service("orders", 9.0, 20.0, 0.4) + &entry_point(503, 120.0 * seconds);
+    let proxy = Server::paging(LOOPBACK, page).await;
+    let down = Subject {
+        has_no_ready_pod: true,
+        ..through(Traefik, &[&proxy])
+    };
+    let policy = behind("Traefik", "Service", "orders", "");
+    let measured = read_until(&direct(), &policy, &down, |it| is_near(it, Admitted, 120.0)).await;
+    assert_eq!(whole(&measured, Served), Some(0.0));
+}
+
+#[test]
+fn envoys_latency_is_known_between_two_flushes_of_its_histograms() {
+    let preset = ingress::series(EnvoyGateway);
+    let wanted: Wanted = preset.metrics().into_iter().collect();
+    let policy = behind("EnvoyGateway", "HTTPRoute", "orders", "");
+    let references = &policy.spec.ingress.unwrap().target_refs;
+    let routes = RouteSelector::new(preset, "shop", "orders", references, &[]);
+    let mut counters = Counters::default();
+    for second in 100..120 {
+        let (total, flushed) = (20 * second, 20 * (second / 5 * 5));
+        let lines = [
+            ("total", total),
+            ("xx", total),
+            ("time_count", flushed),
+            ("time_sum", 400 * flushed),
+        ];
+        let cluster = r#"{envoy_cluster_name="httproute/shop/orders/rule/0"}"#;
+        let lines = lines.map(|(it, n)| format!("envoy_cluster_upstream_rq_{it}{cluster} {n}\n"));
+        let (page, at) = (
+            page(&lines.concat(), &wanted).unwrap(),
+            UnixTime::from_secs(second.into()),
+        );
+        counters.advance(Fetched { page, at }).unwrap();
+        let mut scrapes = Scrapes::new(preset);
+        counters.add_to(preset, "envoy", &mut scrapes, &mut AnswerRates::default());
+        let latency = scrapes
+            .traffic(&routes, &scrapes.find(&routes), at)
+            .sample(Latency);
+        let latency = latency.map_or(f64::NAN, |it| it.value);
+        assert!(
+            second < 105 || (latency - 0.4).abs() < 1e-6,
+            "{latency} at {second}"
+        );
+    }
+}

@@ -1,0 +1,82 @@
+//! The cases that Prometheus is tested on give the same figures when they are read as pages.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::support::page;
+use crate::metrics::direct::client::Fetched;
+use crate::metrics::direct::pods::runtime::{CompiledRuntime, History};
+use crate::metrics::runtimes;
+use crate::policy::{Runtime, Signal, UnixTime};
+
+#[derive(Deserialize)]
+struct Case {
+    case: String,
+    runtime: Runtime,
+    family: Option<String>,
+    series: BTreeMap<String, Vec<f64>>,
+    reads: BTreeMap<Signal, Vec<Option<f64>>>,
+    #[serde(default)]
+    pages: BTreeMap<Signal, Vec<Option<f64>>>,
+}
+
+#[test]
+fn every_exporter_reads_as_it_does_through_prometheus() {
+    let cases = include_str!("../../prometheus/tests/runtimes.yaml");
+    let mut compared = 0;
+    for case in serde_yaml::from_str::<Vec<Case>>(cases).unwrap() {
+        // `up` is Prometheus's own, and a page in this format has no name with a dot.
+        let is_of_prometheus = |name: &String| {
+            let name = name.split('{').next().unwrap();
+            name == "up" || name.is_empty() || name.contains('.')
+        };
+        if case.series.keys().any(is_of_prometheus) {
+            continue;
+        }
+        let runtime = CompiledRuntime::new(runtimes::runtime(case.runtime));
+        let scrapes = case.series.values().map(Vec::len).max().unwrap();
+        let mut history = History::default();
+        for scrape in 0..scrapes {
+            let lines = case.series.iter().filter_map(|(series, values)| {
+                let value = values.get(scrape).filter(|value| !value.is_nan())?;
+                Some(format!("{series} {value}\n"))
+            });
+            let fetched = Fetched {
+                page: page(&lines.collect::<String>(), &runtime.wanted).unwrap(),
+                at: UnixTime::from_secs(5.0 * scrape as f64),
+            };
+            let figures = runtime.read(&mut history, fetched).unwrap();
+            for (signal, values) in &case.reads {
+                let values = case.pages.get(signal).unwrap_or(values);
+                let Some(expected) = (scrape + values.len()).checked_sub(scrapes) else {
+                    continue;
+                };
+                let read = figures.samples.iter().find(|(it, _)| it == signal);
+                let read = read.map(|(_, it)| it.value).filter(|it| !it.is_nan());
+                let expected = values[expected].filter(|it| !it.is_nan());
+                let is_same = match read.zip(expected) {
+                    Some((read, expected)) => (read - expected).abs() <= 0.01 * expected + 1e-3,
+                    None => read == expected,
+                };
+                assert!(is_same, "{}: {signal} is {read:?} at {scrape}", case.case);
+                compared += 1;
+            }
+            if scrape + 1 == scrapes {
+                let named = case.family.as_deref().zip(figures.family);
+                assert_eq!(
+                    case.family.is_some(),
+                    figures.family.is_some(),
+                    "{}",
+                    case.case
+                );
+                assert!(
+                    named.is_none_or(|(part, name)| name.contains(part)),
+                    "{}",
+                    case.case
+                );
+            }
+        }
+    }
+    assert!(compared > 100, "{compared}");
+}

@@ -1,0 +1,237 @@
+//! CPU and memory, from `metrics.k8s.io`.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::task::OwnedTask;
+use crate::metrics::source::Measurements;
+use crate::metrics::subject::Subject;
+use crate::policy::{
+    Reading, Sample, Seconds, Signal, SourceName, SourceStatus, UnixTime, quantity,
+};
+
+/// metrics-server has nothing newer any sooner.
+pub const PERIOD: Duration = Duration::from_secs(15);
+/// How often metrics-server asks the kubelets, unless it is told otherwise.
+const SLOWEST_RESOLUTION: Seconds = 60.0;
+/// Between any two requests, so that with many namespaces the period stretches.
+const GAP: Duration = Duration::from_millis(100);
+const DEADLINE: Duration = Duration::from_secs(5);
+/// How long a cluster without the API is left in peace.
+const ABSENT_FOR: Duration = Duration::from_secs(120);
+
+pub const NOT_INSTALLED: &str = "the cluster has no metrics.k8s.io: helm install metrics-server \
+    metrics-server --repo https://kubernetes-sigs.github.io/metrics-server -n kube-system";
+const FORBIDDEN: &str =
+    "the operator may not list pods of metrics.k8s.io: upgrade its chart, or grant it that right";
+const UNAVAILABLE: &str = "metrics.k8s.io does not answer: see metrics-server's pod";
+
+#[derive(Deserialize)]
+struct PodMetricsList {
+    items: Vec<PodMetrics>,
+}
+
+#[derive(Deserialize)]
+struct PodMetrics {
+    metadata: Name,
+    timestamp: Time,
+    window: kube::core::Duration,
+    containers: Vec<ContainerMetrics>,
+}
+
+#[derive(Deserialize)]
+struct Name {
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct ContainerMetrics {
+    name: String,
+    usage: Amounts,
+}
+
+#[derive(Deserialize)]
+struct Amounts {
+    #[serde(deserialize_with = "amount")]
+    cpu: f64,
+    #[serde(deserialize_with = "amount")]
+    memory: f64,
+}
+
+fn amount<'de, D: serde::Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
+    let text = String::deserialize(from)?;
+    quantity(&text).ok_or_else(|| serde::de::Error::custom("not a quantity"))
+}
+
+/// One namespace's pods, by name.
+#[derive(Default)]
+pub struct NamespaceUsage(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    pods: HashMap<String, PodMetrics>,
+    asked_at: Option<Instant>,
+    /// A policy in trouble has asked, so this namespace goes first.
+    is_urgent: bool,
+}
+
+#[derive(Default)]
+struct Shared {
+    namespaces: HashMap<String, Weak<NamespaceUsage>>,
+    obstacle: Option<&'static str>,
+}
+
+pub struct Usage {
+    shared: Arc<Mutex<Shared>>,
+    _task: OwnedTask,
+}
+
+impl Usage {
+    pub fn start(client: kube::Client) -> Self {
+        let shared = Arc::<Mutex<Shared>>::default();
+        Self {
+            _task: OwnedTask::spawn(poll(client, shared.clone())),
+            shared,
+        }
+    }
+
+    /// It is polled for as long as the result is kept.
+    pub fn of(&self, namespace: &str) -> Arc<NamespaceUsage> {
+        let mut shared = self.shared.lock();
+        let known = shared.namespaces.entry(namespace.into()).or_default();
+        known.upgrade().unwrap_or_else(|| {
+            let usage = Arc::default();
+            *known = Arc::downgrade(&usage);
+            usage
+        })
+    }
+
+    pub fn measure(
+        &self,
+        usage: &NamespaceUsage,
+        subject: &Subject,
+        is_urgent: bool,
+        measured: &mut Measurements,
+    ) {
+        let obstacle = self.shared.lock().obstacle;
+        let mut state = usage.0.lock();
+        state.is_urgent |= is_urgent;
+        let (mut cpu, mut memory, mut has_figures) = (BTreeMap::new(), BTreeMap::new(), false);
+        for (name, pod) in subject
+            .pods
+            .iter()
+            .filter_map(|it| state.pods.get_key_value(it))
+        {
+            has_figures = true;
+            let used = |name: &str| Some(&pod.containers.iter().find(|it| it.name == name)?.usage);
+            let Some(container) = subject.application(|name| Some(used(name)?.cpu)) else {
+                continue;
+            };
+            let Some(used) = used(&container.name) else {
+                continue;
+            };
+            let at = UnixTime::from(&pod.timestamp);
+            let from = at - Duration::from(pod.window).as_secs_f64();
+            let in_pod = pod.containers.iter().map(|it| it.usage.cpu).sum();
+            let share = subject.cpu_share(container.cpu_limit, used.cpu, in_pod);
+            cpu.extend(share.map(|value| (name.clone(), Sample { value, from, at })));
+            let share = container.memory_limit.map(|limit| used.memory / limit);
+            memory.extend(share.map(|value| {
+                (
+                    name.clone(),
+                    Sample {
+                        value,
+                        from: at,
+                        at,
+                    },
+                )
+            }));
+        }
+
+        let (mut signals, mut message) = (Vec::new(), None);
+        for (signal, pods, unlimited) in [
+            (
+                Signal::Cpu,
+                cpu,
+                "the container has no resources.limits.cpu",
+            ),
+            (
+                Signal::Memory,
+                memory,
+                "the container has no resources.limits.memory",
+            ),
+        ] {
+            if pods.is_empty() {
+                let unknown = obstacle.unwrap_or("metrics.k8s.io has nothing on the pods yet");
+                let why = if has_figures { unlimited } else { unknown };
+                measured.lacks(signal, why);
+                message.get_or_insert(why.to_owned());
+            } else {
+                (measured.readings.signals).insert(signal, Reading::PerPod(pods));
+                (measured.readings.intervals).insert(signal, SLOWEST_RESOLUTION);
+                signals.push(signal);
+            }
+        }
+        let period = (!signals.is_empty()).then_some(PERIOD.as_secs_f64());
+        let status = SourceStatus::new(SourceName::MetricsApi, signals, period, message);
+        measured.sources.push(status);
+    }
+}
+
+async fn poll(client: kube::Client, shared: Arc<Mutex<Shared>>) {
+    loop {
+        sleep(GAP).await;
+        let Some((namespace, usage)) = most_due(&shared) else {
+            sleep(4 * GAP).await;
+            continue;
+        };
+        let result = list(&client, &namespace).await;
+        shared.lock().obstacle = result.as_ref().err().copied();
+        let is_absent = matches!(result, Err(NOT_INSTALLED));
+        {
+            let mut state = usage.0.lock();
+            (state.asked_at, state.is_urgent) = (Some(Instant::now()), false);
+            // After a failure the last figures stand, and show their age.
+            if let Ok(pods) = result {
+                let named = |mut pod: PodMetrics| (std::mem::take(&mut pod.metadata.name), pod);
+                state.pods = pods.into_iter().map(named).collect();
+            }
+        }
+        if is_absent {
+            sleep(ABSENT_FOR).await;
+        }
+    }
+}
+
+fn most_due(shared: &Mutex<Shared>) -> Option<(String, Arc<NamespaceUsage>)> {
+    let mut shared = shared.lock();
+    shared.namespaces.retain(|_, it| it.strong_count() > 0);
+    let due = shared.namespaces.iter().filter_map(|(name, usage)| {
+        let usage = usage.upgrade()?;
+        let order = {
+            let state = usage.0.lock();
+            (!state.is_urgent, state.asked_at)
+        };
+        (order.1.is_none_or(|at| at.elapsed() >= PERIOD)).then_some((order, name, usage))
+    });
+    let (_, name, usage) = due.min_by_key(|(order, ..)| *order)?;
+    Some((name.clone(), usage))
+}
+
+async fn list(client: &kube::Client, namespace: &str) -> Result<Vec<PodMetrics>, &'static str> {
+    let path = format!("/apis/metrics.k8s.io/v1beta1/namespaces/{namespace}/pods");
+    let request = http::Request::get(path).body(Vec::new());
+    let request = request.map_err(|_| UNAVAILABLE)?;
+    match timeout(DEADLINE, client.request::<PodMetricsList>(request)).await {
+        Ok(Ok(list)) => Ok(list.items),
+        Ok(Err(kube::Error::Api(status))) if status.code == 404 => Err(NOT_INSTALLED),
+        Ok(Err(kube::Error::Api(status))) if status.code == 403 => Err(FORBIDDEN),
+        _ => Err(UNAVAILABLE),
+    }
+}

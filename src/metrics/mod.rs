@@ -1,0 +1,34 @@
+//! Measures a policy's signals. A [`Source`] gives them, and each kind of source has a folder.
+
+mod backend;
+mod detail;
+mod direct;
+mod ingress_preset;
+mod interval;
+mod objectives;
+mod prometheus;
+mod promql;
+mod proxy_config;
+mod runtimes;
+mod source;
+mod sources;
+mod stacks;
+mod subject;
+pub mod survey;
+mod traffic;
+mod updates;
+
+pub use backend::{Backend, BackendRole};
+pub use direct::{DirectConfig, forecast};
+pub use ingress_preset::{IngressPreset, ProxyPage, RouteLabel};
+#[cfg(test)]
+use prometheus::Prometheus;
+pub use prometheus::TrafficHistory;
+pub use prometheus::{DEFAULT_SOURCE, History, Moment, Server, SourceConfig, inspect, journal};
+pub use proxy_config::{MetricsUrl, ProxyPods};
+pub use source::{Measurements, RuntimeMetrics, Source};
+pub use sources::Sources;
+pub use stacks::{Capture, StackReader, StackRequest};
+pub use subject::{ContainerLimits, PodCounts, Proxies, Subject};
+pub use traffic::RouteSelector;
+pub use traffic::normalize;

@@ -1,0 +1,245 @@
+//! A policy's own PromQL.
+
+use std::collections::BTreeMap;
+
+use super::pods::Naming;
+use super::server::{QueryError, ReplyLimits, Series, Server, When, shorten};
+use crate::metrics::interval::bounded_interval;
+use crate::metrics::promql::{self, TAG};
+use crate::metrics::source::is_per_pod;
+use crate::policy::{Reading, Sample, Seconds, Signal, UnixTime};
+
+pub const MOST_CHARACTERS: usize = 4096;
+/// With the variables filled in.
+const MOST_BYTES: usize = 256 << 10;
+/// A rate is steady over four scrapes, and survives a missed one.
+const INTERVALS_IN_WINDOW: f64 = 4.0;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CustomQuery {
+    pub signal: Signal,
+    pub template: String,
+    pub namespace: String,
+    pub workload: String,
+    /// A regex.
+    pub pods: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CustomAnswer {
+    pub reading: Reading,
+    pub interval: Option<Seconds>,
+    pub partial: bool,
+}
+
+/// When the data under a query was scraped. A result only says when it was evaluated.
+#[derive(Clone, Debug, Default)]
+pub struct Age {
+    /// By the source's clock.
+    pub now: Option<UnixTime>,
+    pub interval: Option<Seconds>,
+    by_pod: BTreeMap<String, UnixTime>,
+}
+
+impl Age {
+    pub fn newest(&self) -> Option<UnixTime> {
+        self.by_pod.values().copied().max_by(UnixTime::total_cmp)
+    }
+}
+
+impl CustomQuery {
+    pub fn render(&self, interval: Option<Seconds>) -> Result<String, QueryError> {
+        let pods = promql::string(&self.pods);
+        let uses =
+            self.template.matches("$pods").count() + self.template.matches("${pods}").count();
+        if self.template.chars().count() > MOST_CHARACTERS || uses * pods.len() > MOST_BYTES {
+            return Err(QueryError::query(format!(
+                "the query is longer than the limit of {MOST_CHARACTERS} characters, \
+                 or of {} KiB with $pods filled in",
+                MOST_BYTES >> 10
+            )));
+        }
+        let variables = [
+            ("namespace", &*promql::string(&self.namespace)),
+            ("workload", &promql::string(&self.workload)),
+            ("pods", &pods),
+            ("window", &format!("{}s", window(interval))),
+        ];
+        Ok(promql::substitute(&self.template, &variables))
+    }
+
+    /// Dates the query at each moment by the first of its selectors that has data.
+    pub async fn ages(&self, source: &Server, when: When) -> Result<Vec<Age>, QueryError> {
+        const MOST_SELECTORS: usize = 3;
+        let query = self.render(None)?;
+        let mut selectors = promql::reads(&query).selectors;
+        selectors.truncate(MOST_SELECTORS);
+        let pod_labels = Naming::pod_labels(source);
+        let by = promql::by(pod_labels.iter().copied());
+        let mut parts = vec![("now", "vector(time())".to_owned())];
+        for selector in selectors {
+            parts.push(("at", format!("max {by} (timestamp({selector}))")));
+            parts.push(("spacing", format!("min({})", promql::spacing(selector))));
+        }
+
+        let mut ages = vec![Age::default(); when.count()];
+        let visit = |series: Series| {
+            for (time, value) in series.points().filter(|(_, value)| value.is_finite()) {
+                let Some(age) = when.index_of(time).map(|index| &mut ages[index]) else {
+                    continue;
+                };
+                match series.label(TAG) {
+                    "now" => age.now = Some(time),
+                    "at" => {
+                        let pod = self.pod_of(&series, &pod_labels).into();
+                        let at = UnixTime::from_secs(value);
+                        let newest = age.by_pod.entry(pod).or_insert(at);
+                        *newest = newest.max(at);
+                    }
+                    "spacing" if value > 0.0 => age.interval = Some(value),
+                    _ => {}
+                }
+            }
+        };
+        match source
+            .query(&promql::tagged(parts), when, limits(when), visit)
+            .await
+        {
+            // If the user's query is at fault, its own error will say so better.
+            Ok(_) | Err(QueryError::Query(_)) => Ok(ages),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The answer at each moment.
+    pub async fn fetch(
+        &self,
+        source: &Server,
+        when: When,
+        ages: &[Age],
+        interval: Option<Seconds>,
+    ) -> Result<Vec<Result<CustomAnswer, QueryError>>, QueryError> {
+        let query = self.render(interval)?;
+        let range = promql::reads(&query).longest_range;
+        let span = window(interval).max(range);
+        let pod_labels = Naming::pod_labels(source);
+        let mut names = Vec::new();
+        let mut moments = vec![Vec::new(); when.count()];
+        let visit = |series: Series| {
+            for (time, value) in series.points() {
+                if let Some(index) = when.index_of(time) {
+                    moments[index].push(SeriesPoint {
+                        series: names.len(),
+                        time,
+                        value,
+                    });
+                }
+            }
+            names.push(SeriesName {
+                pod: self.pod_of(&series, &pod_labels).into(),
+                labels: series.describe(),
+            });
+        };
+        let partial = source.query(&query, when, limits(when), visit).await?;
+        let answer = |(points, age): (&Vec<SeriesPoint>, &Age)| {
+            let mut reading = self.reading(points, &names, age, span)?;
+            // A rate outlasts its series. With none left, it would pass for a fresh figure.
+            if range > 0.0 && age.now.is_some() && age.by_pod.is_empty() {
+                reading = Reading::Empty;
+            }
+            Ok(CustomAnswer {
+                reading,
+                interval,
+                partial,
+            })
+        };
+        Ok(moments.iter().zip(ages).map(answer).collect())
+    }
+
+    /// A label other than the source's own counts only if it names one of the workload's pods.
+    fn pod_of<'s>(&self, series: &'s Series, labels: &[&str]) -> &'s str {
+        let mut names = labels.iter().map(|label| series.label(label));
+        let own = names.next().filter(|pod| !pod.is_empty());
+        let is_ours = |pod: &&str| {
+            (pod.strip_prefix(&self.workload)).is_some_and(|rest| rest.starts_with('-'))
+        };
+        own.or_else(|| names.find(is_ours)).unwrap_or_default()
+    }
+
+    fn reading(
+        &self,
+        points: &[SeriesPoint],
+        names: &[SeriesName],
+        age: &Age,
+        span: Seconds,
+    ) -> Result<Reading, QueryError> {
+        let sample = |point: &SeriesPoint, at: Option<UnixTime>| {
+            let at = at.unwrap_or(point.time);
+            Sample {
+                value: point.value,
+                from: at - span,
+                at,
+            }
+        };
+        let per_pod = is_per_pod(self.signal);
+        let by_pod: BTreeMap<_, _> = (points.iter())
+            .map(|point| (&names[point.series].pod, point))
+            .filter(|(pod, _)| per_pod && !pod.is_empty())
+            .map(|(pod, point)| {
+                // A rate outlasts the series of a pod that has gone silent.
+                let silent = || age.newest().map(|newest| newest - span);
+                let at = age
+                    .by_pod
+                    .get(pod)
+                    .or(age.by_pod.get(""))
+                    .copied()
+                    .or_else(silent);
+                (pod.clone(), sample(point, at))
+            })
+            .collect();
+        match points {
+            [] => Ok(Reading::Empty),
+            _ if by_pod.len() == points.len() => Ok(Reading::PerPod(by_pod)),
+            [only] => Ok(Reading::Whole(sample(only, age.newest()))),
+            [first, second, ..] if first.series == second.series => Err(QueryError::query(
+                "the result is a range of samples; wrap it in rate() or avg_over_time()",
+            )),
+            _ => {
+                let mut names: Vec<_> = points.iter().map(|point| &names[point.series]).collect();
+                names.sort_by_key(|name| (&name.pod, &name.labels));
+                let clash = names.windows(2).find(|pair| pair[0].pod == pair[1].pod);
+                let pair = clash.unwrap_or(&names);
+                Err(QueryError::query(shorten(&format!(
+                    "the result must be one series{}, but has several, such as {} and {}",
+                    if per_pod { " or one for each pod" } else { "" },
+                    pair[0].labels,
+                    pair[1].labels,
+                ))))
+            }
+        }
+    }
+}
+
+#[derive(Clone)]
+struct SeriesPoint {
+    series: usize,
+    time: UnixTime,
+    value: f64,
+}
+
+struct SeriesName {
+    pod: String,
+    labels: String,
+}
+
+fn window(interval: Option<Seconds>) -> Seconds {
+    INTERVALS_IN_WINDOW * bounded_interval(interval)
+}
+
+fn limits(when: When) -> ReplyLimits {
+    if when.count() == 1 {
+        ReplyLimits::CUSTOM
+    } else {
+        ReplyLimits::SHARED
+    }
+}

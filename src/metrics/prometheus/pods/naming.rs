@@ -1,0 +1,114 @@
+//! The names under which a source may have stored a pod's metrics and labels.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use crate::metrics::prometheus::server::Server;
+use crate::metrics::runtimes::MetricFamily;
+
+/// The namespace, pod and container labels of widespread scrape configurations.
+const USUAL_LABELS: [[&str; 3]; 6] = [
+    ["namespace", "pod", "container"],
+    ["kubernetes_namespace", "kubernetes_pod_name", "container"],
+    ["namespace", "kubernetes_pod_name", "container"],
+    ["k8s_namespace_name", "k8s_pod_name", "k8s_container_name"],
+    ["namespace", "k8s_pod_name", "k8s_container_name"],
+    ["namespace", "pod_name", "container_name"],
+];
+
+/// Instruments as their libraries call them. Prometheus 3 can keep the dots, and add the usual
+/// suffixes. They are listed because some back ends refuse a regex for a metric's name.
+const DOTTED_NAMES: [&str; 17] = [
+    "dotnet.thread_pool.queue.length",
+    "dotnet.thread_pool.thread.count",
+    "dotnet.thread_pool.work_item.count",
+    "process.runtime.dotnet.thread_pool.queue.length",
+    "process.runtime.dotnet.thread_pool.threads.count",
+    "process.runtime.dotnet.thread_pool.completed_items.count",
+    "http.server.active_requests",
+    "http.server.requests.active",
+    "http.server.requests",
+    "http.client.request.duration",
+    "http.client.requests",
+    "tomcat.threads.busy",
+    "tomcat.threads.current",
+    "tomcat.threads.config.max",
+    "tomcat.global.request",
+    "jetty.threads.config.max",
+    "jetty.threads.",
+];
+
+/// One way to spell a family. The default is the source's own labels, and no dots.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Naming {
+    usual_labels: Option<usize>,
+    dotted: bool,
+}
+
+impl Naming {
+    /// Every other way in which a source may hold this family, likeliest first.
+    pub fn others(source: &Server, family: &MetricFamily) -> Vec<Self> {
+        let has_dots = with_dots(&family.anchor).is_some();
+        let spellings = Self::label_spellings(source).flat_map(|plain| {
+            let dotted = has_dots.then_some(Self {
+                dotted: true,
+                ..plain
+            });
+            [plain].into_iter().chain(dotted)
+        });
+        spellings.skip(1).collect()
+    }
+
+    /// The labels that may name a pod, the source's own first.
+    pub fn pod_labels(source: &Server) -> Vec<&str> {
+        let mut labels = Vec::new();
+        for [_, pod, _] in Self::label_spellings(source).map(|it| it.labels(source)) {
+            if !labels.contains(&pod) {
+                labels.push(pod);
+            }
+        }
+        labels
+    }
+
+    fn label_spellings(source: &Server) -> impl Iterator<Item = Self> {
+        let own = Self::default();
+        let usual = (0..USUAL_LABELS.len()).map(|index| Self {
+            usual_labels: Some(index),
+            dotted: false,
+        });
+        let others = usual.filter(move |it| it.labels(source) != own.labels(source));
+        [own].into_iter().chain(others)
+    }
+
+    /// The namespace, pod and container labels.
+    pub fn labels(self, source: &Server) -> [&str; 3] {
+        let own = source.labels();
+        match self.usual_labels {
+            Some(index) => USUAL_LABELS[index],
+            None => [&own.namespace, &own.pod, &own.container].map(String::as_str),
+        }
+    }
+
+    /// Respells the metrics of a preset's template, which holds no user's text yet.
+    pub fn spell(self, template: &str) -> String {
+        static SELECTOR: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(\w+)\{").expect("a valid regex"));
+        if !self.dotted {
+            return template.into();
+        }
+        // Prometheus 2 can parse this form too.
+        let respell = |found: &Captures| match with_dots(&found[1]) {
+            Some(name) => format!("{{__name__=\"{name}\","),
+            None => found[0].to_owned(),
+        };
+        SELECTOR.replace_all(template, respell).into_owned()
+    }
+}
+
+fn with_dots(metric: &str) -> Option<String> {
+    DOTTED_NAMES.iter().find_map(|dotted| {
+        let suffix = metric.strip_prefix(&dotted.replace('.', "_"))?;
+        Some(format!("{dotted}{suffix}"))
+    })
+}

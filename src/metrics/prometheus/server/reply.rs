@@ -1,0 +1,192 @@
+//! Reads the query API's replies one series at a time, borrowing labels from the body.
+
+use std::borrow::{Borrow, Cow};
+use std::collections::BTreeMap;
+
+use prometheus_http_query::response::Sample;
+use reqwest::StatusCode;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::policy::UnixTime;
+
+/// A scalar is a series with no labels.
+#[derive(Default, Deserialize)]
+pub struct Series<'a> {
+    #[serde(borrow)]
+    metric: BTreeMap<Text<'a>, Text<'a>>,
+    value: Option<Sample>,
+    #[serde(default)]
+    values: Vec<Sample>,
+    #[serde(default, borrow)]
+    histograms: Vec<(f64, Histogram<'a>)>,
+}
+
+/// The totals of a native histogram.
+#[derive(Deserialize)]
+struct Histogram<'a> {
+    count: &'a str,
+    sum: &'a str,
+}
+
+#[derive(Clone, Copy)]
+pub enum Total {
+    Count,
+    Sum,
+}
+
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl Borrow<str> for Text<'_> {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Series<'_> {
+    /// Empty if absent, as in PromQL.
+    pub fn label(&self, name: &str) -> &str {
+        self.metric.get(name).map_or("", |text| &text.0)
+    }
+
+    /// When an instant query was evaluated, by the source's clock.
+    pub(super) fn evaluated_at(&self) -> Option<UnixTime> {
+        Some(UnixTime::from_secs(self.value.as_ref()?.timestamp()))
+    }
+
+    /// Times and values, oldest first.
+    pub fn points(&self) -> impl Iterator<Item = (UnixTime, f64)> {
+        (self.value.iter().chain(&self.values))
+            .map(|point| (UnixTime::from_secs(point.timestamp()), point.value()))
+    }
+
+    /// The same for one total of a native histogram.
+    pub fn totals(&self, total: Total) -> impl Iterator<Item = (UnixTime, f64)> {
+        self.histograms.iter().filter_map(move |(time, histogram)| {
+            let value = match total {
+                Total::Count => histogram.count,
+                Total::Sum => histogram.sum,
+            };
+            Some((UnixTime::from_secs(*time), value.parse().ok()?))
+        })
+    }
+
+    pub fn describe(&self) -> String {
+        let labels = (self.metric.iter()).map(|(name, value)| format!("{}={:?}", name.0, value.0));
+        format!("{{{}}}", labels.collect::<Vec<_>>().join(", "))
+    }
+}
+
+pub struct Refusal {
+    pub culprit: Culprit,
+    pub cause: String,
+}
+
+pub enum Culprit {
+    Source,
+    Credentials,
+    Query,
+}
+
+impl Culprit {
+    fn because(self, cause: impl Into<String>) -> Refusal {
+        Refusal {
+            culprit: self,
+            cause: cause.into(),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Success<'a> {
+    status: &'a str,
+    #[serde(borrow)]
+    data: Data<'a>,
+    warnings: Option<Vec<String>>,
+    /// VictoriaMetrics' word for it.
+    is_partial: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Data<'a> {
+    result_type: &'a str,
+    #[serde(borrow)]
+    result: Option<Vec<&'a RawValue>>,
+}
+
+/// Says whether the result may be partial.
+pub fn read(
+    status: StatusCode,
+    body: &[u8],
+    most_series: usize,
+    takes_histograms: bool,
+    mut visit: impl FnMut(Series),
+) -> Result<bool, Refusal> {
+    let success = serde_json::from_slice::<Success>(body)
+        .ok()
+        .filter(|reply| status.is_success() && reply.status == "success")
+        .ok_or_else(|| failure(status, body))?;
+    let malformed = |_| Culprit::Source.because("the reply holds a malformed series");
+    let result = success.data.result.unwrap_or_default();
+    match (success.data.result_type, result.as_slice()) {
+        ("scalar", [time, value]) => visit(Series {
+            value: serde_json::from_str(&format!("[{time},{value}]")).map_err(malformed)?,
+            ..Series::default()
+        }),
+        ("vector" | "matrix", all) if all.len() > most_series => {
+            let cause = format!("the result has more than the limit of {most_series} series");
+            return Err(Culprit::Query.because(cause));
+        }
+        ("vector" | "matrix", all) => {
+            for series in all {
+                let series: Series = serde_json::from_str(series.get()).map_err(malformed)?;
+                if series.points().next().is_none() && !takes_histograms {
+                    return Err(Culprit::Query.because(
+                        "the result is a histogram; use histogram_quantile or histogram_avg",
+                    ));
+                }
+                visit(series);
+            }
+        }
+        (other, _) => return Err(Culprit::Query.because(format!("the result is a {other}"))),
+    }
+    // Prometheus' remarks on a query's style say nothing about missing data.
+    let mut warnings = success.warnings.iter().flatten();
+    Ok(success.is_partial == Some(true) || warnings.any(|w| !w.starts_with("PromQL ")))
+}
+
+fn failure(status: StatusCode, body: &[u8]) -> Refusal {
+    #[derive(Deserialize)]
+    struct Failure {
+        error: Stated,
+    }
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Stated {
+        Text(String),
+        /// Google's form.
+        Object {
+            message: String,
+        },
+    }
+    let stated = serde_json::from_slice::<Failure>(body).map(|failure| match failure.error {
+        Stated::Text(message) | Stated::Object { message } => message,
+    });
+    let culprit = match status.as_u16() {
+        401 | 403 => Culprit::Credentials,
+        400 | 413 | 422 if stated.is_ok() => Culprit::Query,
+        _ => Culprit::Source,
+    };
+    let cause = match (stated, status.as_u16()) {
+        (Ok(error), 400 | 422) => error,
+        (Ok(error), _) => format!("HTTP {status}: {error}"),
+        (_, 200..300) => "the reply is not from a Prometheus query API".into(),
+        (_, 300..400) => format!("HTTP {status}; redirects are not followed"),
+        (_, 404) => format!("HTTP {status}; check the path in the source's url"),
+        _ => format!("HTTP {status}: {}", String::from_utf8_lossy(body)),
+    };
+    culprit.because(cause)
+}

@@ -1,0 +1,68 @@
+//! What every source of metrics does, and what it answers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use super::{Subject, traffic::TrafficDetail};
+use crate::policy::{
+    PolicyKey, Problem, Reading, Readings, Signal, SourceStatus, StarvationPolicy,
+};
+
+/// Keeps the signals of many policies up to date, in the background.
+pub trait Source: Send + Sync {
+    /// The latest readings, at once. The first call starts the polling that the policy needs, and
+    /// each call sets its pace.
+    fn read(&self, policy: &StarvationPolicy, subject: &Subject) -> Measurements;
+
+    /// Stops polling for a policy.
+    fn forget(&self, policy: &PolicyKey);
+
+    /// Waits for new readings, and names the policies that have them. Cancel safe; for one consumer.
+    fn updated(&self) -> BoxFuture<'_, Vec<PolicyKey>>;
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Measurements {
+    pub readings: Readings,
+    /// The objective cannot be measured, or a query of the policy's own is broken.
+    pub problem: Option<Problem>,
+    /// The first answer about the objective has yet to arrive: too early to report anything.
+    pub pending: bool,
+    /// `None` without a `runtime`, and until every family has been looked for.
+    pub runtime: Option<RuntimeMetrics>,
+    /// The PromQL behind each signal. Only `inspect` spends the time to fill it in.
+    pub queries: BTreeMap<Signal, Arc<str>>,
+    /// Why a signal is empty or has failed.
+    pub gaps: BTreeMap<Signal, Arc<str>>,
+    /// Where the signals come from.
+    pub sources: Vec<SourceStatus>,
+    pub detail: TrafficDetail,
+    /// What is measured less well than the policy asks, and what would change that.
+    pub notes: Vec<String>,
+}
+
+impl Measurements {
+    pub(super) fn lacks(&mut self, signal: Signal, why: &str) {
+        self.readings.signals.insert(signal, Reading::Empty);
+        self.gaps.insert(signal, why.into());
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RuntimeMetrics {
+    /// The name of the metric family. It stays while the pods are silent.
+    Found(&'static str),
+    /// What to turn on in the application.
+    Missing(&'static str),
+}
+
+/// Whether each pod has a value of its own, or the workload one for all.
+pub fn is_per_pod(signal: Signal) -> bool {
+    use Signal::{Admitted, Latency, Offered, Proxies, Rejected, Served, Unrouted};
+    !matches!(
+        signal,
+        Latency | Offered | Admitted | Rejected | Served | Proxies | Unrouted
+    )
+}

@@ -1,0 +1,128 @@
+//! Asks a runtime's own tool for its threads' stacks, and keeps only where the pool's threads wait.
+
+mod dotnet;
+mod json;
+mod jvm;
+mod tally;
+#[cfg(test)]
+mod tests;
+mod tool;
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use reqwest::StatusCode;
+use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
+
+use self::{tally::Wait, tool::Tool};
+use super::direct::{
+    address,
+    client::{Client, FetchError, Owner},
+};
+use crate::policy::{BlockedFrame, PodEndpoint, Port, Runtime};
+
+/// For a whole capture. An eviction waits for it.
+const DEADLINE: Duration = Duration::from_secs(5);
+/// A JVM with 200 busy threads sends about 3 MiB.
+const MOST_BYTES: usize = 16 << 20;
+/// How many answers all policies together hold in memory.
+const AT_ONCE: usize = 3;
+
+pub struct StackRequest {
+    pub namespace: Arc<str>,
+    pub runtime: Runtime,
+    pub port: Port,
+    pub pods: Vec<(String, Arc<PodEndpoint>)>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Capture {
+    /// The commonest first.
+    pub blocked_in: Vec<BlockedFrame>,
+    /// Which pods they came from, or why there are none. It quotes no answer.
+    pub origin: String,
+}
+
+pub struct StackReader {
+    client: Client,
+    places: Arc<Semaphore>,
+}
+
+impl Default for StackReader {
+    fn default() -> Self {
+        Self {
+            client: Client::default(),
+            places: Arc::new(Semaphore::new(AT_ONCE)),
+        }
+    }
+}
+
+impl StackReader {
+    pub async fn capture(&self, request: StackRequest) -> Capture {
+        let request = &request;
+        let reads = request.pods.iter().map(|(name, pod)| async move {
+            let late = format!("no answer within {} s", DEADLINE.as_secs());
+            let waits = timeout(DEADLINE, self.read(request, pod)).await;
+            (name.as_str(), waits.unwrap_or(Err(late)))
+        });
+        let (mut waits, mut answered, mut origin) = (Vec::new(), Vec::new(), Vec::new());
+        for (name, result) in join_all(reads).await {
+            match result {
+                Ok(found) => {
+                    waits.extend(found);
+                    answered.push(name);
+                }
+                Err(cause) => origin.push(format!("none from {name}: {cause}")),
+            }
+        }
+        if !answered.is_empty() {
+            let remark = match waits.is_empty() {
+                true => ", where no thread of the pool was in the application's code",
+                false => "",
+            };
+            origin.insert(0, format!("from {}{remark}", answered.join(" and ")));
+        }
+        Capture {
+            blocked_in: tally::commonest(waits),
+            origin: origin.join("; "),
+        }
+    }
+
+    async fn read(&self, request: &StackRequest, pod: &PodEndpoint) -> Result<Vec<Wait>, String> {
+        let tool = Tool::of(request.runtime).ok_or("this runtime has no tool for stacks")?;
+        let port = &request.port;
+        let undeclared = || format!("stacks.port is {port}, which the pod does not declare");
+        let port = pod.declared(port).ok_or_else(undeclared)?;
+        let url = address::of_tenant(pod, port, tool.path, None)?;
+        let namespace = request.namespace.clone();
+        let owner = Owner::Tenant { namespace };
+        let failure = |error| {
+            let hint = match error {
+                FetchError::Status(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
+                    "unstarve sends no credentials, so this one path must need none"
+                }
+                _ => tool.needs,
+            };
+            format!("{} on port {port} {error}; {hint}", tool.path)
+        };
+
+        self.client.turn(&owner).await;
+        let opening = self.client.open(&url, &owner, "application/json");
+        let mut response = opening.await.map_err(failure)?;
+        // Only now, so that a pod that never answers holds up no other.
+        let place = self.places.clone().acquire_owned().await;
+        let mut body = Vec::new();
+        while let Some(chunk) = (response.chunk().await).map_err(|it| failure(it.into()))? {
+            if body.len() + chunk.len() > MOST_BYTES {
+                return Err(format!("the answer is over {} MiB", MOST_BYTES >> 20));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        let parsing = spawn_blocking(move || {
+            let _place = place;
+            (tool.waits)(&body).ok()
+        });
+        let unreadable = || format!("the answer is not the JSON of {}", tool.name);
+        parsing.await.ok().flatten().ok_or_else(unreadable)
+    }
+}

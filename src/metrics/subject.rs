@@ -1,0 +1,90 @@
+//! What a source is asked about.
+
+use std::sync::Arc;
+
+use super::{Backend, IngressPreset, MetricsUrl, RouteLabel};
+use crate::policy::{Limit, PodEndpoint, Port};
+
+/// What the API server knows about a policy's target.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Subject {
+    /// The names of the pods that exist.
+    pub pods: Vec<String>,
+    pub pod_counts: Option<PodCounts>,
+    /// The container whose CPU and memory count.
+    pub container: Option<String>,
+    /// In cores.
+    pub cpu_limit: Option<f64>,
+    /// In bytes.
+    pub memory_limit: Option<f64>,
+    /// The Services behind `ingress.targetRefs`. When empty they are guessed from names.
+    pub backends: Vec<Backend>,
+    /// What the proxy calls the policy's routes, if it has several.
+    pub route_labels: Vec<RouteLabel>,
+    /// The series of the policy's ingress. Without them no traffic is read.
+    pub ingress: Option<&'static IngressPreset>,
+    /// Where nothing names the application's container, the others that it may be in.
+    pub other_containers: Vec<ContainerLimits>,
+    /// In cores, for all of a pod's containers together.
+    pub pod_cpu_limit: Option<f64>,
+    /// The running pods that the target owns, by name.
+    pub endpoints: Vec<(String, Arc<PodEndpoint>)>,
+    pub proxies: Proxies,
+    /// The policy's own, if one is in force.
+    pub limit: Option<Limit>,
+    pub is_in_episode: bool,
+    /// It has pods, and none is ready.
+    pub has_no_ready_pod: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContainerLimits {
+    pub name: String,
+    pub cpu_limit: Option<f64>,
+    pub memory_limit: Option<f64>,
+}
+
+/// Where the policy's traffic can be read directly.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Proxies {
+    /// Their pods have yet to be listed.
+    #[default]
+    Awaited,
+    /// With what to do about it.
+    Missing(Arc<str>),
+    Urls(Vec<MetricsUrl>),
+    Pods {
+        endpoints: Vec<Arc<PodEndpoint>>,
+        port: Option<Port>,
+    },
+    /// In each of the target's pods.
+    Sidecars,
+}
+
+impl Subject {
+    /// Of the containers that may hold the application, the one that uses the most `cores`.
+    pub fn application(&self, cores: impl Fn(&str) -> Option<f64>) -> Option<ContainerLimits> {
+        let first = self.container.clone().map(|name| ContainerLimits {
+            name,
+            cpu_limit: self.cpu_limit,
+            memory_limit: self.memory_limit,
+        });
+        let used = |it: &ContainerLimits| cores(&it.name).unwrap_or(0.0);
+        let candidates = self.other_containers.iter().cloned().chain(first);
+        candidates.max_by(|a, b| used(a).total_cmp(&used(b)))
+    }
+
+    /// The share of whichever limit binds a container more: its own, or its pod's.
+    pub fn cpu_share(&self, limit: Option<f64>, cores: f64, cores_in_pod: f64) -> Option<f64> {
+        let own = limit.map(|limit| cores / limit);
+        let shared = self.pod_cpu_limit.map(|limit| cores_in_pod / limit);
+        own.into_iter().chain(shared).reduce(f64::max)
+    }
+}
+
+/// How many pods there are around the target, its own included.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PodCounts {
+    pub in_namespace: usize,
+    pub in_cluster: usize,
+}

@@ -1,0 +1,357 @@
+//! Decides which series belong to a policy's `targetRefs`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::metrics::ingress_preset::{
+    Anchored, IngressPreset, Pattern, PatternParts, RouteLabel, RouteRule,
+};
+use crate::metrics::{Backend, BackendRole, promql};
+use crate::policy::{PolicySpec, RouteKind, RouteRef, Signal};
+
+/// A pattern with its variables filled in.
+struct Filled<'a> {
+    label: &'a str,
+    parts: &'a PatternParts,
+    middle: String,
+}
+
+impl Filled<'_> {
+    fn fits(&self, value: &str) -> bool {
+        let PatternParts { head, tail, .. } = self.parts;
+        let Some(head) = head else {
+            return (value.strip_prefix(&self.middle)).is_some_and(|rest| tail.is_match(rest));
+        };
+        value.match_indices(&self.middle).any(|(at, middle)| {
+            head.is_match(&value[..at]) && tail.is_match(&value[at + middle.len()..])
+        })
+    }
+}
+
+/// A policy's targets, under every name that the proxy may know them by.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RouteSelector {
+    namespace: String,
+    targets: Vec<RouteTarget>,
+    pub(super) labels: Vec<RouteLabel>,
+    pub wants_histogram: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct RouteTarget {
+    kind: RouteKind,
+    namespace: String,
+    name: String,
+    backend: Backend,
+    guessed: bool,
+}
+
+impl RouteSelector {
+    pub fn new(
+        preset: &IngressPreset,
+        namespace: &str,
+        workload: &str,
+        references: &[RouteRef],
+        backends: &[Backend],
+    ) -> Self {
+        let mut targets = BTreeSet::new();
+        for reference in references {
+            let known = backends_of(reference, workload, backends);
+            let guesses = guesses(reference, workload, &known);
+            let known = known.into_iter().map(|backend| (backend, false));
+            for (backend, guessed) in known.chain(guesses.iter().map(|it| (it, true))) {
+                let target = |spell: fn(&str) -> String| RouteTarget {
+                    kind: reference.kind,
+                    namespace: spell(namespace),
+                    name: spell(&reference.name),
+                    backend: Backend {
+                        service: spell(&backend.service),
+                        port: backend.port.as_deref().map(spell),
+                        namespace: backend.namespace.as_deref().map(spell),
+                        role: backend.role,
+                    },
+                    guessed,
+                };
+                targets.insert(target(str::to_owned));
+                targets.extend(preset.normalizes_names.then(|| target(normalize)));
+            }
+        }
+        Self {
+            namespace: namespace.into(),
+            targets: targets.into_iter().collect(),
+            ..Self::default()
+        }
+    }
+
+    /// With the names of its routes, and with histograms if the policy has a use for them.
+    pub fn in_detail(self, spec: &PolicySpec, labels: &[RouteLabel]) -> Self {
+        Self {
+            labels: labels.to_vec(),
+            wants_histogram: spec.latency_percentile.is_some()
+                && !spec.metrics.queries.contains_key(&Signal::Latency),
+            ..self
+        }
+    }
+
+    /// Texts of which each of its series has at least one among its labels.
+    pub fn marks(&self) -> impl Iterator<Item = &str> {
+        self.targets.iter().flat_map(|target| {
+            let backend = match target.backend.role {
+                BackendRole::CatchAll => "",
+                BackendRole::OtherProvider => &target.backend.service,
+                _ => target.home(),
+            };
+            [&target.namespace, backend]
+        })
+    }
+
+    /// Whether a claim by these routes to a series puts the other's claim in doubt. A policy that
+    /// names a route which does not exist must not disturb one in another namespace, nor must one
+    /// whose route leads out of its own.
+    pub fn rivals(&self, other: &Self) -> bool {
+        let confirmed = |routes: &Self| routes.targets.iter().any(|target| !target.guessed);
+        let leads_out = |RouteTarget { backend, .. }: &RouteTarget| {
+            backend.namespace.is_some()
+                || matches!(
+                    backend.role,
+                    BackendRole::OtherProvider | BackendRole::CatchAll
+                )
+        };
+        self.namespace != other.namespace
+            && (confirmed(self) || !confirmed(other))
+            && !self.targets.iter().any(leads_out)
+    }
+
+    /// For a preset that does not tell routes apart.
+    pub fn all() -> Self {
+        Self::default()
+    }
+
+    /// The positions in `index` of the series that belong to these targets.
+    pub fn find(&self, preset: &IngressPreset, index: &LabelIndex) -> BTreeSet<usize> {
+        if preset.routes.is_empty() {
+            return (0..index.entries.len()).collect();
+        }
+        let mut found: BTreeSet<_> = (self.targets.iter())
+            .flat_map(|target| index.matching(preset, target.rules(preset), target))
+            .collect();
+        let fallback = (preset.otherwise.as_ref())
+            .filter(|fallback| !found.iter().any(|it| index.fits(*it, &fallback.unless)));
+        if let Some(fallback) = fallback {
+            let matched = (self.targets.iter())
+                .flat_map(|target| index.matching(preset, target.fallback_rules(preset), target));
+            found.extend(matched.flat_map(|it| index.sharing(&fallback.through, it)));
+        }
+        found
+    }
+}
+
+/// A route may lead to other workloads too, so Services named after this one come first.
+fn backends_of<'a>(route: &RouteRef, workload: &str, all: &'a [Backend]) -> Vec<&'a Backend> {
+    let any_named = all.iter().any(|it| it.is_named_after(workload));
+    let counts = |backend: &&Backend| match route.kind {
+        RouteKind::Service => {
+            matches!(backend.role, BackendRole::Direct | BackendRole::CatchAll)
+                && backend.namespace.is_none()
+                && backend.service == route.name
+        }
+        _ => !any_named || backend.is_on_the_way() || backend.is_named_after(workload),
+    };
+    all.iter().filter(counts).collect()
+}
+
+/// Where some of a route's Services are unknown, they may be named like what leads to them.
+fn guesses(route: &RouteRef, workload: &str, known: &[&Backend]) -> Vec<Backend> {
+    let unread = known.iter().filter(|it| it.role == BackendRole::Unread);
+    let mut names: Vec<_> = unread.map(|it| it.service.as_str()).collect();
+    if known.is_empty() || !names.is_empty() {
+        names.push(&route.name);
+        names.extend((route.kind != RouteKind::Service).then_some(workload));
+    }
+    let guess = |service: &str| Backend {
+        service: service.into(),
+        ..Backend::default()
+    };
+    names.into_iter().map(guess).collect()
+}
+
+/// Turns each run of other characters than letters and digits into one dash, as Traefik does.
+pub fn normalize(name: &str) -> String {
+    let words = name
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("-")
+}
+
+/// Regexes, by label, that let through every series of these targets.
+pub fn narrowing(
+    preset: &'static IngressPreset,
+    all: &[&RouteSelector],
+) -> Vec<(&'static str, String)> {
+    /// Two labels of this length still fit the 16 KiB that VictoriaMetrics allows.
+    const MOST_BYTES: usize = 3_500;
+    let targets = || all.iter().flat_map(|routes| &routes.targets);
+    let alike: BTreeMap<_, _> = targets()
+        .map(|it| ((it.kind, it.backend.role, it.guessed), it))
+        .collect();
+    let rules: Vec<&RouteRule> = (alike.into_values())
+        .flat_map(|target| target.rules(preset).chain(target.fallback_rules(preset)))
+        .collect();
+
+    let any = |part: fn(&RouteTarget) -> &str| {
+        promql::any_of(targets().map(part).collect::<BTreeSet<_>>())
+    };
+    let namespaces = any(|target| &target.namespace);
+    let homes = any(RouteTarget::home);
+    let (names, backends) = (
+        any(|target| &target.name),
+        any(|target| &target.backend.service),
+    );
+    let regex = |label: &String, names: &str, backends: &str| {
+        let variables = [
+            ("namespace", namespaces.as_str()),
+            ("home", &homes),
+            ("name", names),
+            ("backend", backends),
+            ("port", ".+"),
+        ];
+        let fill = |rule: &&RouteRule| Some(promql::substitute(&rule.get(label)?.text, &variables));
+        let choices: BTreeSet<_> = rules.iter().map(fill).collect::<Option<_>>()?;
+        Some(Vec::from_iter(choices).join("|")).filter(|regex| regex.len() <= MOST_BYTES)
+    };
+    (rules.first().into_iter().flat_map(|rule| rule.keys()))
+        .filter_map(|label| {
+            let regex = regex(label, &names, &backends).or_else(|| regex(label, ".+", ".+"))?;
+            Some((label.as_str(), regex))
+        })
+        .collect()
+}
+
+/// The distinct combinations of the labels that rules speak of.
+pub struct LabelIndex {
+    pub labels: Vec<&'static str>,
+    entries: Vec<Vec<String>>,
+    /// For each label, the entries by their value of it.
+    by_value: Vec<BTreeMap<String, Vec<usize>>>,
+}
+
+impl LabelIndex {
+    pub fn new(preset: &'static IngressPreset) -> Self {
+        let fallback = preset
+            .otherwise
+            .iter()
+            .flat_map(|fallback| fallback.routes.values());
+        let rules = (preset.routes.values().chain(fallback))
+            .chain(preset.backends.values())
+            .chain(preset.guesses.values())
+            .flatten();
+        let labels: BTreeSet<_> = rules
+            .flat_map(|rule| rule.keys())
+            .map(String::as_str)
+            .collect();
+        Self {
+            by_value: vec![BTreeMap::new(); labels.len()],
+            labels: labels.into_iter().collect(),
+            entries: Vec::new(),
+        }
+    }
+
+    /// Adds values, in the order of `labels`, and gives their position.
+    pub fn add(&mut self, values: &[&str]) -> usize {
+        let position = self.entries.len();
+        for (by_value, value) in self.by_value.iter_mut().zip(values) {
+            by_value.entry((*value).into()).or_default().push(position);
+        }
+        self.entries
+            .push(values.iter().map(|&value| value.into()).collect());
+        position
+    }
+
+    pub fn describe(&self, position: usize) -> String {
+        let pairs = self.labels.iter().zip(&self.entries[position]);
+        let pairs = pairs.filter(|(_, value)| !value.is_empty());
+        let pairs: Vec<_> = pairs
+            .map(|(label, value)| format!("{label}={value:?}"))
+            .collect();
+        pairs.join(", ")
+    }
+
+    fn column(&self, label: &str) -> usize {
+        self.labels.partition_point(|known| *known < label)
+    }
+
+    fn fits(&self, position: usize, conditions: &BTreeMap<String, Anchored>) -> bool {
+        let value = |label| &self.entries[position][self.column(label)];
+        (conditions.iter()).all(|(label, regex)| regex.is_match(value(label)))
+    }
+
+    fn sharing(&self, label: &str, position: usize) -> Vec<usize> {
+        let column = self.column(label);
+        self.by_value[column][&self.entries[position][column]].clone()
+    }
+
+    fn matching<'a>(
+        &self,
+        preset: &IngressPreset,
+        rules: impl Iterator<Item = &'a RouteRule>,
+        target: &RouteTarget,
+    ) -> Vec<usize> {
+        let mut found = Vec::new();
+        for rule in rules {
+            let filled: Vec<_> = (rule.iter())
+                .map(|(label, pattern)| target.fill(label, pattern, &preset.any_port))
+                .collect();
+            let prefixed = filled.iter().filter(|pattern| pattern.parts.head.is_none());
+            let candidates: Vec<usize> = match prefixed.max_by_key(|p| p.middle.len()) {
+                Some(Filled { label, middle, .. }) => (self.by_value[self.column(label)])
+                    .range(middle.clone()..)
+                    .take_while(|(value, _)| value.starts_with(middle))
+                    .flat_map(|(_, positions)| positions.iter().copied())
+                    .collect(),
+                None => (0..self.entries.len()).collect(),
+            };
+            found.extend(candidates.into_iter().filter(|&position| {
+                (filled.iter()).all(|p| p.fits(&self.entries[position][self.column(p.label)]))
+            }));
+        }
+        found
+    }
+}
+
+impl RouteTarget {
+    fn home(&self) -> &str {
+        self.backend.namespace.as_ref().unwrap_or(&self.namespace)
+    }
+
+    fn rules<'a>(&self, preset: &'a IngressPreset) -> impl Iterator<Item = &'a RouteRule> {
+        let by_role = preset.backends.get(&self.backend.role);
+        let applies = move |rule: &&RouteRule| {
+            by_role.is_none() || !rule.values().any(|it| it.text.contains("$backend"))
+        };
+        let by_kind = preset.routes.get(&self.kind).into_iter().flatten();
+        let guesses = preset.guesses.get(&self.kind).filter(|_| self.guessed);
+        (by_kind.filter(applies)).chain(by_role.into_iter().chain(guesses).flatten())
+    }
+
+    fn fallback_rules<'a>(&self, preset: &'a IngressPreset) -> impl Iterator<Item = &'a RouteRule> {
+        let fallback = preset.otherwise.as_ref().filter(|_| self.guessed);
+        let rules = fallback.and_then(|fallback| fallback.routes.get(&self.kind));
+        rules.into_iter().flatten()
+    }
+
+    fn fill<'a>(&self, label: &'a str, pattern: &'a Pattern, any_port: &str) -> Filled<'a> {
+        let parts = pattern.parts(self.backend.port.is_some(), any_port);
+        let variables = [
+            ("namespace", self.namespace.as_str()),
+            ("home", self.home()),
+            ("name", &self.name),
+            ("backend", &self.backend.service),
+            ("port", self.backend.port.as_deref().unwrap_or_default()),
+        ];
+        let middle = promql::substitute(&parts.middle, &variables);
+        Filled {
+            label,
+            parts,
+            middle,
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Where a pod can be reached, as `cluster` gives it and `metrics` takes it.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use serde::Deserialize;
+
+/// Of a pod that runs and is not being deleted. All but the address is in its owner's hands.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodEndpoint {
+    /// `status.podIP`.
+    pub ip: IpAddr,
+    pub uses_host_network: bool,
+    /// The TCP ports that its containers declare.
+    pub ports: Box<[DeclaredPort]>,
+    pub annotations: ScrapeAnnotations,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeclaredPort {
+    pub name: Option<Box<str>>,
+    pub number: u16,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub struct ScrapeAnnotations {
+    #[serde(rename = "prometheus.io/scrape")]
+    pub scrape: Option<Box<str>>,
+    #[serde(rename = "prometheus.io/port")]
+    pub port: Option<Box<str>>,
+    #[serde(rename = "prometheus.io/path")]
+    pub path: Option<Box<str>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, serde::Serialize)]
+#[serde(untagged, expecting = "a port's name, or its number from 1 to 65535")]
+pub enum Port {
+    Number(u16),
+    Name(String),
+}
+
+impl PodEndpoint {
+    /// The number of a port that the pod declares.
+    pub fn declared(&self, port: &Port) -> Option<u16> {
+        let found = self.ports.iter().find(|declared| match port {
+            Port::Number(number) => declared.number == *number,
+            Port::Name(name) => {
+                declared.name.as_deref() == Some(name) || name.parse() == Ok(declared.number)
+            }
+        });
+        found.map(|declared| declared.number)
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Name(name) => name.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The values of signals, as `metrics` gives them and `decide` takes them.
+
+use std::collections::BTreeMap;
+
+use super::{Seconds, Signal, UnixTime};
+
+/// What a source of metrics said. A signal that the policy does not measure has no entry.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Readings {
+    pub signals: BTreeMap<Signal, Reading>,
+    /// The ingress's signals again, by route: latency, offered, admitted, rejected and served.
+    /// Empty where the proxy cannot tell routes apart, or shows only one.
+    pub routes: BTreeMap<String, BTreeMap<Signal, Sample>>,
+    /// The latencies behind the newest sample of `latency`. Only read for a `latencyPercentile`.
+    pub histogram: Option<Histogram>,
+    /// The same by route, under the keys of `routes`.
+    pub route_histograms: BTreeMap<String, Histogram>,
+    /// The scrape interval really in use for the objective's signal.
+    pub interval: Seconds,
+    /// The intervals of signals that are collected apart from that one.
+    pub intervals: BTreeMap<Signal, Seconds>,
+    /// The source warned that an answer may be incomplete.
+    pub partial: bool,
+    /// How far the source's clock is ahead of the operator's. The samples are dated by the latter.
+    pub clock_skew: Option<Seconds>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reading {
+    /// One number for the workload: a total for counts and rates, a mean for shares and times.
+    Whole(Sample),
+    /// By pod name. Pods that no longer exist may be among them.
+    PerPod(BTreeMap<String, Sample>),
+    /// The query worked and matched nothing.
+    Empty,
+    /// The source or the query failed.
+    Failed,
+}
+
+impl Reading {
+    pub fn has_samples(&self) -> bool {
+        matches!(self, Self::Whole(_) | Self::PerPod(_))
+    }
+}
+
+/// How long the admitted requests of one span took.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Histogram {
+    /// Each finite bound, rising, with the share of the requests that took no longer.
+    pub within: Vec<(Seconds, f64)>,
+}
+
+/// A value as it was read: it may be old, NaN or infinite.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sample {
+    pub value: f64,
+    /// The start of the span that a rate or a mean covers. Equal to `at` for a level.
+    pub from: UnixTime,
+    /// When the newest data behind the value was scraped, which is not when it was queried.
+    pub at: UnixTime,
+}
+
+impl Readings {
+    /// Dates the samples of a source whose clock is this far ahead by the operator's clock.
+    pub fn correct_for_skew(&mut self, ahead: Seconds) {
+        self.clock_skew = Some(ahead);
+        let correct = |it: &mut Sample| (it.from, it.at) = (it.from - ahead, it.at - ahead);
+        for reading in self.signals.values_mut() {
+            match reading {
+                Reading::Whole(sample) => correct(sample),
+                Reading::PerPod(samples) => samples.values_mut().for_each(correct),
+                Reading::Empty | Reading::Failed => {}
+            }
+        }
+        let by_route = self.routes.values_mut();
+        by_route.flat_map(BTreeMap::values_mut).for_each(correct);
+    }
+
+    /// A signal's value for the whole workload, if it is a number and covers nothing before `moment`.
+    pub fn since(&self, signal: Signal, moment: UnixTime) -> Option<Sample> {
+        match self.signals.get(&signal)? {
+            Reading::Whole(sample) if sample.value.is_finite() && sample.from >= moment => {
+                Some(*sample)
+            }
+            _ => None,
+        }
+    }
+}

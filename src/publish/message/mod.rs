@@ -1,0 +1,71 @@
+//! A proposal in one sentence: the harm, the evidence for its cause, then the action.
+
+mod action;
+mod cause;
+mod harm;
+#[cfg(test)]
+mod tests;
+mod words;
+
+pub use words::slot_names;
+
+use std::fmt;
+
+use words::Vocabulary;
+pub(super) use words::{listed, short};
+
+use crate::decide::{Plan, law::Proposal};
+use crate::policy::Runtime;
+
+/// Events allow 1,024 bytes, and a message may become one.
+pub(super) const LONGEST_MESSAGE: usize = 1000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Message {
+    pub evidence: String,
+    pub action: String,
+}
+
+impl Message {
+    #[cfg(test)]
+    pub fn of(proposal: &Proposal) -> Self {
+        Self::for_runtime(proposal, None)
+    }
+
+    /// In the words that the runtime has for its pool.
+    pub fn for_runtime(proposal: &Proposal, runtime: Option<Runtime>) -> Self {
+        Self::within_budget(proposal, runtime, None)
+    }
+
+    /// `None` if nothing was proposed.
+    pub fn of_plan(plan: &Plan, runtime: Option<Runtime>) -> Option<Self> {
+        Some(Self::within_budget(
+            plan.proposal()?,
+            runtime,
+            plan.spent_budget,
+        ))
+    }
+
+    fn within_budget(proposal: &Proposal, runtime: Option<Runtime>, spent: Option<u32>) -> Self {
+        let words = Vocabulary::of(runtime, &proposal.explanation);
+        let mut clauses = harm::clauses(proposal, words);
+        clauses.extend(cause::clauses(proposal, words));
+        let mut evidence = clauses.join(", ");
+        if let Some(first) = evidence.get_mut(..1) {
+            first.make_ascii_uppercase();
+        }
+        let action = action::describe(proposal, spent);
+        // Very long names cost the end of the evidence, and never the action.
+        let room = LONGEST_MESSAGE.saturating_sub(action.len() + "...; .".len());
+        if evidence.len() > room {
+            evidence.replace_range(evidence.floor_char_boundary(room).., "...");
+        }
+        Self { evidence, action }
+    }
+}
+
+impl fmt::Display for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}; {}.", self.evidence, self.action)
+    }
+}

@@ -1,0 +1,331 @@
+use fastrand::Rng;
+use regex::Regex;
+
+use super::Message;
+use crate::decide::law::{
+    self, Finding, Harm, Hold, PlannedLimit, Proposal, RouteVitals, Shortfall, Sign, StuckPods,
+    StuckRemedy,
+};
+use crate::policy::{Limit, LimitKind, Runtime, Signal, UnixTime, Verdict};
+
+fn proposal(verdict: Verdict, finding: Finding, latency: f64) -> Proposal {
+    let mut proposal = Proposal {
+        verdict,
+        ..Proposal::default()
+    };
+    proposal.vitals.latency = Some(latency);
+    let facts = &mut proposal.explanation;
+    (facts.finding, facts.latency_objective, facts.enforcing) = (finding, Some(2.0), true);
+    facts.pools.cpu = Some(0.01);
+    proposal
+}
+
+fn in_flight(total: u32) -> Option<PlannedLimit> {
+    let written = Limit {
+        kind: LimitKind::Concurrency,
+        per_counter: total,
+    };
+    Some(PlannedLimit {
+        written,
+        total: total.into(),
+    })
+}
+
+fn told(proposal: &Proposal) -> String {
+    Message::for_runtime(proposal, Some(Runtime::Gunicorn)).to_string()
+}
+
+#[test]
+fn rejections_come_first_with_their_route_and_the_pods_are_counted_by_their_queues() {
+    let mut proposal = proposal(Verdict::Shedding, Finding::Within, 1.5);
+    (proposal.vitals.rejected, proposal.vitals.queue) = (Some(25.0), Some(353.0));
+    let facts = &mut proposal.explanation;
+    (facts.shedding, facts.demand) = (true, Some(40.0));
+    (facts.pools.running, facts.pools.widespread) = (5, true);
+    facts.pools.signs = [(Sign::Queue, 4), (Sign::Full, 1)].into();
+    proposal.limit = in_flight(38);
+    let route = |name: &str, rejected, limit| RouteVitals {
+        name: name.into(),
+        rejected: Some(rejected),
+        limit: Some(limit),
+        ..RouteVitals::default()
+    };
+    proposal.routes = vec![route("/item", 0.0, 30.0), route("/quote", 25.0, 8.0)];
+    assert_eq!(
+        told(&proposal),
+        "63% of requests are rejected (25 of 40 a second, on /quote), for the rest latency 1.5 s \
+         is within the 2 s objective, 353 requests are waiting for a worker, 4 of 5 pods have no \
+         free worker, CPU is at 1%; limiting requests in flight by route: /quote to 8 and /item to 30."
+    );
+}
+
+#[test]
+fn a_percentile_and_a_route_s_own_objective_are_named() {
+    let mut proposal = proposal(Verdict::Slow, Finding::Over(Harm::Latency), 3.3);
+    let opens = |proposal: &Proposal, words: &str| {
+        assert!(told(proposal).starts_with(words), "{}", told(proposal));
+    };
+    proposal.explanation.late_route = Some("/quote".into());
+    opens(
+        &proposal,
+        "The latency of /quote 3.3 s is over its 2 s objective",
+    );
+    proposal.explanation.percentile = Some((99.9, 0.08));
+    opens(
+        &proposal,
+        "8% of requests to /quote take longer than its 2 s objective (p99.9 allows 0.1%)",
+    );
+    proposal.verdict = Verdict::Healthy;
+    let facts = &mut proposal.explanation;
+    (facts.finding, facts.late_route, facts.percentile) =
+        (Finding::Within, None, Some((95.0, 0.01)));
+    opens(
+        &proposal,
+        "Latency at p95 is within the 2 s objective; no action.",
+    );
+}
+
+#[test]
+fn a_stuck_pod_is_named_with_what_happens_to_it() {
+    let mut proposal = proposal(Verdict::StuckPod, Finding::Within, 0.05);
+    for (remedy, action) in [
+        (StuckRemedy::Evict("a".into()), "asking to evict a"),
+        (StuckRemedy::NotAllowed, "the policy allows no eviction"),
+        (
+            StuckRemedy::AwaitReplacement,
+            "waiting for the last evicted pod's replacement",
+        ),
+        (
+            StuckRemedy::BudgetSpent { left: 90.0 },
+            "eviction.maxPerHour is used up for 2 min more",
+        ),
+    ] {
+        proposal.stuck = Some(StuckPods {
+            pods: vec!["a".into()],
+            remedy,
+        });
+        let wanted = format!("Pod a is stuck with no free worker; {action}");
+        assert!(told(&proposal).starts_with(&wanted), "{}", told(&proposal));
+    }
+}
+
+fn pick<T: Clone>(rng: &mut Rng, items: &[T]) -> T {
+    items[rng.usize(..items.len())].clone()
+}
+
+/// From a hundredth of `usual` to a hundred times it, often very near it, and at times missing.
+fn around(rng: &mut Rng, usual: f64) -> Option<f64> {
+    let spread = pick(rng, &[0.01, 0.3, 2.0]);
+    (rng.u8(..5) > 0).then(|| usual * 10_f64.powf(spread * (2.0 * rng.f64() - 1.0)))
+}
+
+fn names(rng: &mut Rng, prefix: &str, most: usize) -> Vec<String> {
+    let length = pick(rng, &[1, 20, 250]);
+    let name = |number| format!("{prefix}{number}{}", "x".repeat(length));
+    (0..rng.usize(1..=most)).map(name).collect()
+}
+
+/// The verdict fits the finding. The figures are free: each comes from a window of its own.
+fn random_proposal(rng: &mut Rng) -> Proposal {
+    use Verdict::*;
+    let harms = [
+        Harm::Latency,
+        Harm::LatencyCrossing,
+        Harm::QueueWait,
+        Harm::Stalled,
+        Harm::NoReadyPod,
+    ];
+    let over = Finding::Over(pick(rng, &harms));
+    let blind = pick(
+        rng,
+        &[Finding::NoData(Signal::Latency), Finding::ScaledToZero],
+    );
+    let fine = pick(rng, &[Finding::Within, Finding::Within, Finding::Idle]);
+    let starved = pick(rng, &[Starving, CpuBound, MemoryBound, DependencyBound]);
+    let (sheds, any) = (rng.bool(), pick(rng, &[over, fine, blind]));
+    let (verdict, finding, shedding) = pick(
+        rng,
+        &[
+            (Healthy, fine, false),
+            (Healthy, over, sheds),
+            (Slow, over, sheds),
+            (Shedding, fine, true),
+            (starved, fine, true),
+            (starved, over, sheds),
+            (StuckPod, any, sheds),
+            (Unknown, blind, sheds),
+        ],
+    );
+    let mut proposal = proposal(verdict, finding, 0.0);
+    let objective = pick(rng, &[0.25, 1.0, 1.25, 2.0, 12.5]);
+    let vitals = &mut proposal.vitals;
+    (vitals.latency, vitals.queue_wait) = (around(rng, objective), around(rng, objective));
+    (vitals.rejected, vitals.queue) = (around(rng, 10.0), around(rng, 20.0));
+    let facts = &mut proposal.explanation;
+    (facts.shedding, facts.demand) = (shedding, around(rng, 40.0));
+    facts.latency_objective = Some(objective);
+    facts.queue_objective = rng.bool().then_some(objective);
+    facts.percentile = rng
+        .bool()
+        .then(|| (pick(rng, &[50.0, 95.0, 99.99]), rng.f64().powi(3)));
+    facts.late_route = (finding == over && rng.bool()).then(|| names(rng, "/", 1).remove(0));
+    [
+        facts.enforcing,
+        facts.calm,
+        facts.has_limit,
+        facts.doubts_pods,
+        facts.has_autoscaler,
+        facts.has_extra_replicas,
+    ] = [(); 6].map(|()| rng.bool());
+    facts.current_replicas = rng.u32(1..9);
+    facts.bound = rng.bool().then_some(law::DependencyBound {
+        since: UnixTime::EPOCH,
+        served: 27.0,
+        tried_replicas: 5,
+        replicas: 3,
+    });
+    facts.hold = (!shedding && rng.bool()).then_some(Hold::MixedRevisions { left: 90.0 });
+    let pools = &mut facts.pools;
+    (pools.running, pools.widespread, pools.exhausted) = (9, rng.bool(), names(rng, "pod-", 4));
+    for sign in [
+        Sign::Queue,
+        Sign::Full,
+        Sign::ThreadsClimbing,
+        Sign::Silent,
+        Sign::Restarting,
+    ] {
+        pools
+            .signs
+            .extend(rng.bool().then(|| (sign, rng.u32(1..=9))));
+    }
+    proposal.replicas = rng.bool().then(|| rng.u32(1..9));
+    proposal.shortfall = rng.bool().then_some(Shortfall::AtMaximum {
+        needed: 13,
+        maximum: 9,
+    });
+    proposal.limit = in_flight(rng.u32(1..200)).filter(|_| rng.bool());
+    for name in names(rng, "/", 6).into_iter().skip(1) {
+        let (rejected, limit) = (around(rng, 5.0), around(rng, 8.0));
+        proposal.routes.push(RouteVitals {
+            name,
+            rejected,
+            limit,
+            ..RouteVitals::default()
+        });
+    }
+    let pods = names(rng, "pod-", 5);
+    let remedy = pick(
+        rng,
+        &[
+            StuckRemedy::Evict(pods[0].clone()),
+            StuckRemedy::NotAllowed,
+            StuckRemedy::AwaitReplacement,
+            StuckRemedy::BudgetSpent { left: 600.0 },
+        ],
+    );
+    proposal.stuck = (verdict == StuckPod).then_some(StuckPods { pods, remedy });
+    proposal
+}
+
+#[test]
+fn no_message_contradicts_its_verdict_its_figures_or_its_mode() {
+    let pattern = |text: &str| Regex::new(text).unwrap();
+    let alarm = pattern(
+        "over (the|its)|longer than|climbing|rejected|limiting|would limit|bottleneck|stuck",
+    );
+    let deed = pattern("(; |, )(scaling|setting|limiting|lifting|keeping|asking|waiting) ");
+    let rejections = pattern(r"^((under )?[\d.]+% of requests are rejected|Requests are rejected)");
+    let relation =
+        pattern(r"([\d.]+) (m?s) is (over|within|climbing \w+) \w+ ([\d.]+) (m?s) objective");
+    let share = pattern(r"([\d.]+)% of requests are rejected \(([\d.]+) of ([\d.]+) ");
+    let late = pattern(r"([\d.]+)% of requests (?:to \S+ )?take longer .* allows ([\d.]+)%");
+    let full = pattern(r", (\d+) of 9 pods ha\w+ (no free|a blocked)");
+    let garbled = pattern(r"NaN|\binf\b|^[^A-Z0-9]|, [,;]|  |; .*; ");
+    let number = |text: &str| text.parse::<f64>().unwrap();
+    let seconds = |value: &str, unit: &str| number(value) / if unit == "ms" { 1000.0 } else { 1.0 };
+    let runtimes = [
+        Runtime::DotNet,
+        Runtime::Tomcat,
+        Runtime::Gunicorn,
+        Runtime::PhpFpm,
+        Runtime::Node,
+    ];
+    let mut compared = [0; 4];
+    for seed in 0..5000 {
+        let rng = &mut Rng::with_seed(seed);
+        let (proposal, runtime) = (random_proposal(rng), pick(rng, &runtimes));
+        let (facts, verdict) = (&proposal.explanation, proposal.verdict);
+        let text = Message::for_runtime(&proposal, Some(runtime)).to_string();
+        let holds =
+            |is_so: bool, rule: &str| assert!(is_so, "{rule}: seed {seed}, {verdict}: {text}");
+
+        holds(!garbled.is_match(&text), "is one sentence");
+        holds(text.len() <= 1000, "fits in an event");
+        holds(
+            verdict != Verdict::Healthy || !alarm.is_match(&text),
+            "Healthy raises no alarm",
+        );
+        holds(
+            facts.enforcing || !deed.is_match(&text),
+            "claims no deed that is only proposed",
+        );
+        holds(
+            !facts.enforcing || !text.contains("would "),
+            "Enforce does not just propose",
+        );
+        holds(
+            runtime == Runtime::DotNet || !text.to_lowercase().contains("work items"),
+            "has no word of .NET's",
+        );
+        let is_rejecting =
+            facts.shedding && !matches!(verdict, Verdict::Healthy | Verdict::Unknown);
+        let opening = text.replacen("Under", "under", 1);
+        holds(
+            rejections.is_match(&opening) == is_rejecting,
+            "opens with rejections",
+        );
+        if verdict != Verdict::Healthy && !is_rejecting {
+            holds(
+                !text.contains("is within"),
+                "tells of harm, not of its absence",
+            );
+        }
+        if let Some(stuck) = &proposal.stuck {
+            holds(
+                (text.contains(&stuck.pods[0][..5]) || text.contains("...; "))
+                    && text.contains("evict"),
+                "names the pod and the remedy",
+            );
+        }
+        if let Some(found) = relation.captures(&text) {
+            let is_over = seconds(&found[1], &found[2]) > seconds(&found[4], &found[5]);
+            holds(
+                is_over == matches!(&found[3], "over" | "climbing past"),
+                "compares rightly",
+            );
+            compared[0] += 1;
+        }
+        if let Some(found) = share.captures(&text) {
+            holds(
+                number(&found[1]) <= 100.0 && number(&found[2]) <= number(&found[3]),
+                "rejects no more than comes",
+            );
+            compared[1] += 1;
+        }
+        if let Some(found) = late.captures(&text) {
+            holds(
+                number(&found[1]) > number(&found[2]),
+                "more are late than may be",
+            );
+            compared[2] += 1;
+        }
+        if let Some(found) = full.captures(&text) {
+            holds(
+                number(&found[1]) >= facts.pools.showing(Sign::Queue).into(),
+                "a pod with a queue is full",
+            );
+            compared[3] += 1;
+        }
+    }
+    assert!(compared.iter().all(|count| *count > 50), "{compared:?}");
+}

@@ -1,0 +1,29 @@
+//! What the operator says: status, events and its own metrics. All of it is data, which the
+//! controller sends.
+
+mod deeds;
+mod events;
+mod message;
+mod metric_families;
+mod metrics;
+mod notice;
+mod policy_labels;
+mod policy_series;
+mod problems;
+mod routes;
+mod shortfall;
+mod status;
+#[cfg(test)]
+mod tests;
+mod vitals;
+mod write_due;
+
+pub use deeds::describe;
+pub use events::notices;
+pub use message::{Message, slot_names};
+pub use metrics::{Metrics, ProcessState};
+pub use notice::{Audience, Notice, Severity};
+pub use policy_series::PolicySeries;
+pub use problems::problem;
+pub use status::{StatusDraft, clipped};
+pub use write_due::is_due;

@@ -1,0 +1,119 @@
+//! The figures that a policy's last pass has left for the next scrape.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use kube::ResourceExt;
+
+use super::policy_labels::PolicyLabels;
+use crate::{
+    decide::{
+        Action,
+        law::{Proposal, Vitals},
+    },
+    policy::{
+        ConditionType::{Ready, ScalingLimited},
+        LimitKind, Mode, PolicyStatus, Reason, Seconds, StarvationPolicy, UnixTime, Verdict,
+    },
+};
+
+pub const ACTIONS: [&str; 4] = ["scale", "floor", "limit", "evict"];
+/// A scrape sees one pass in many, and an alert must not hang on one second's chance.
+const SMOOTHING: Seconds = 10.0;
+
+#[derive(Default)]
+pub struct PolicySeries {
+    chosen: Arc<PolicyLabels>,
+    shown_at: UnixTime,
+    pub(super) labels: Vec<(String, String)>,
+    pub(super) mode: Option<Mode>,
+    pub(super) verdict: Option<Verdict>,
+    pub(super) verdict_duration: Seconds,
+    pub(super) ready: Option<(String, bool)>,
+    pub(super) vitals: Option<Vitals>,
+    pub(super) traffic: Option<RecentTraffic>,
+    pub(super) is_episode_open: bool,
+    pub(super) stuck_pods: u32,
+    pub(super) capacity: Option<f64>,
+    pub(super) replicas: Option<u32>,
+    pub(super) desired_replicas: Option<u32>,
+    pub(super) max_replicas: Option<u32>,
+    pub(super) scaling_limited: bool,
+    pub(super) limit: Option<(LimitKind, f64)>,
+    /// In the order of `ACTIONS`. They start at 0, so that `increase` sees the first.
+    pub(super) actions: [u32; 4],
+    pub(super) errors: BTreeMap<Reason, u32>,
+}
+
+/// Requests a second.
+#[derive(Clone, Copy)]
+pub struct RecentTraffic {
+    offered: f64,
+    rejected: f64,
+}
+
+impl RecentTraffic {
+    fn after(old: Option<Self>, elapsed: Seconds, proposal: &Proposal) -> Option<Self> {
+        let (offered, rejected) = proposal.explanation.demand.zip(proposal.vitals.rejected)?;
+        let old = old.unwrap_or(Self { offered, rejected });
+        let weight = 1.0 - (-elapsed / SMOOTHING).exp();
+        (offered + rejected).is_finite().then_some(Self {
+            offered: old.offered + weight * (offered - old.offered),
+            rejected: old.rejected + weight * (rejected - old.rejected),
+        })
+    }
+
+    pub fn rejected_share(self) -> Option<f64> {
+        // Once traffic stops, both fade together and their ratio would stay.
+        (self.offered > 0.01).then(|| (self.rejected / self.offered).min(1.0))
+    }
+}
+
+impl PolicySeries {
+    pub(super) fn new(chosen: Arc<PolicyLabels>) -> Self {
+        Self {
+            chosen,
+            ..Self::default()
+        }
+    }
+
+    pub fn show(
+        &mut self,
+        policy: &StarvationPolicy,
+        status: &PolicyStatus,
+        proposal: Option<&Proposal>,
+        now: UnixTime,
+    ) {
+        let elapsed = (now - std::mem::replace(&mut self.shown_at, now)).max(0.0);
+        self.verdict_duration = match self.verdict.replace(status.verdict) {
+            Some(before) if before == status.verdict => self.verdict_duration + elapsed,
+            _ => 0.0,
+        };
+        self.labels = self.chosen.pick(policy.labels());
+        self.mode = status.mode;
+        let ready = status.condition(Ready);
+        self.ready = ready.map(|ready| (ready.reason.clone(), status.is_true(Ready)));
+        self.vitals = proposal.map(|it| it.vitals);
+        self.traffic = proposal.and_then(|it| RecentTraffic::after(self.traffic, elapsed, it));
+        self.is_episode_open = status.has_open_episode();
+        let stuck = proposal.and_then(|it| it.stuck.as_ref());
+        self.stuck_pods = stuck.map_or(0, |it| it.pods.len() as u32);
+        self.capacity = status.capacity.as_ref().map(|capacity| capacity.per_pod);
+        (self.replicas, self.desired_replicas) = (status.replicas, status.desired_replicas);
+        self.max_replicas = policy.spec.scaling.as_ref().map(|it| it.max_replicas);
+        self.scaling_limited = status.is_true(ScalingLimited);
+        self.limit = status.limit.as_ref().map(|limit| (limit.kind, limit.total));
+    }
+
+    pub fn count_action(&mut self, action: &Action) {
+        self.actions[match action {
+            Action::CountSet(count, _) => count.autoscaler.is_some().into(),
+            Action::LimitWritten | Action::Recreated { .. } | Action::LimitTakenBack(_) => 2,
+            Action::Evicted(_) => 3_usize,
+            Action::EvictionRefused { .. } => return,
+        }] += 1;
+    }
+
+    pub fn count_error(&mut self, reason: Reason) {
+        *self.errors.entry(reason).or_default() += 1;
+    }
+}

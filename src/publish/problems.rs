@@ -1,0 +1,72 @@
+//! Why a policy is not ready, in words.
+
+use super::deeds::count_name;
+use crate::{
+    decide::{Assessment, IneffectiveLimit, Observation, Plan, ReplicaCount, ServiceState},
+    policy::{Override, Overrides, Problem, Reason, Signal, UnixTime},
+};
+
+/// The weightiest, if there are several.
+pub fn problem(seen: &Observation, plan: &Plan) -> Option<Problem> {
+    let (proposal, service) = match (&plan.assessment, &seen.service) {
+        (Assessment::Made(proposal), Ok(service)) => (proposal, service),
+        (Assessment::Impossible(problem), _) => return Some(problem.clone()),
+        _ => return None,
+    };
+    let at_the_ingress = || match service.ingress.as_ref()? {
+        Ok(ingress) => ingress.problem.clone(),
+        Err(problem) => Some(problem.clone()),
+    };
+    contested(&plan.records.overrides, &service.count, seen.now)
+        .or_else(|| service.metrics.problem.clone())
+        .or_else(at_the_ingress)
+        .or_else(|| plan.ineffective.map(ineffective))
+        .or_else(|| proposal.blind_to.map(|signal| blind(signal, service)))
+}
+
+fn contested(overrides: &Overrides, count: &ReplicaCount, now: UnixTime) -> Option<Problem> {
+    let is_contested = |last: &&Override| last.is_in_force(now) && last.reverts > 0;
+    let (last, subject, remedy) = if let Some(last) =
+        overrides.replicas.as_ref().filter(is_contested)
+    {
+        let (object, field) = count_name(count);
+        let remedy = format!(
+            "remove {field} from the manifest, and set scaling.minReplicas in this policy instead"
+        );
+        (last, format!("spec.{field} of {object}"), remedy)
+    } else {
+        let remedy = "name a Service or an Ingress whose manifest does not set the middlewares annotation, or stop the tool from correcting drift between syncs";
+        (
+            overrides.limit.as_ref().filter(is_contested)?,
+            "the limit".into(),
+            remedy.into(),
+        )
+    };
+    let message = format!(
+        "field manager {} has put {subject} back {} times, so unstarve leaves it alone until {} or an edit of this policy: {remedy}",
+        last.manager, last.reverts, last.hands_off_until.0
+    );
+    Some(Problem::new(Reason::Contested, message))
+}
+
+fn ineffective(
+    IneffectiveLimit {
+        limit,
+        passing,
+        advice,
+    }: IneffectiveLimit,
+) -> Problem {
+    let message = format!(
+        "the limit of {limit} has no effect, for {passing:.0} pass and almost none are rejected: {advice}"
+    );
+    Problem::new(Reason::LimitIneffective, message)
+}
+
+/// Names the signal for lack of which there is no verdict.
+fn blind(signal: Signal, service: &ServiceState) -> Problem {
+    let gap = service.metrics.gaps.get(&signal);
+    let cause = gap.map_or("its samples are missing, too old or not numbers", |gap| gap);
+    let message =
+        format!("there is no usable reading of {signal}: {cause}; unstarve check shows its query");
+    Problem::new(Reason::NoData, message)
+}

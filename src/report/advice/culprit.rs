@@ -1,0 +1,104 @@
+//! Advice on the one pod, route or call that an episode was put down to.
+
+use std::collections::BTreeMap;
+
+use super::facts::{Advice, Eviction, Facts, Topic};
+use super::hints;
+use crate::policy::Verdict;
+use crate::report::{story, words::listed};
+
+pub fn stuck_pod(facts: &Facts) -> Option<Advice> {
+    let is_now = facts.verdict == Verdict::StuckPod;
+    // Its replacement may open an episode of its own, so it need not be the last one.
+    let mut episodes = facts.episodes.iter();
+    let episode = episodes.rfind(|it| it.verdict == Verdict::StuckPod || !it.stuck_pods.is_empty());
+    if !is_now && episode.is_none() {
+        return None;
+    }
+    let pods = episode.map_or(&[][..], |it| &it.stuck_pods);
+    let who = match pods {
+        [] => "A pod".into(),
+        [only] => format!("The pod {only}"),
+        several => format!("The pods {}", listed(several)),
+    };
+    let state = match (is_now, pods.len() > 1) {
+        (true, false) => "is stuck",
+        (true, true) => "are stuck",
+        (false, false) => "was stuck earlier",
+        (false, true) => "were stuck earlier",
+    };
+    let why = "Less traffic does not free such a pod's threads, so a limit or more replicas cannot cure it.";
+    let automate = "With `eviction: {}` in the policy and `eviction.enabled` in the chart, unstarve evicts such a pod.";
+    let by_hand = format!(
+        "`kubectl delete pod {}{}`",
+        facts
+            .namespace
+            .map_or(String::new(), |it| format!("-n {it} ")),
+        pods.last().map_or("NAME", String::as_str)
+    );
+    let dump = match facts.blocked_in() {
+        Some(_) => String::new(),
+        None => format!("First see where it hangs: {}. ", hints::dump(facts.runtime)),
+    };
+    let action = match (is_now, facts.eviction) {
+        (true, Eviction::Off) => format!("{dump}To replace it: {by_hand}. {automate}"),
+        (true, Eviction::Idle) => format!(
+            "{dump}To replace it: {by_hand}. The policy evicts only while it is enforced, and not suspended."
+        ),
+        (true, Eviction::Refused(refusal)) => format!(
+            "{}. A PodDisruptionBudget that refuses (`kubectl get pdb`) needs another ready pod, or a \
+             looser budget. {dump}To replace it regardless: {by_hand}.",
+            refusal.replace('`', "'").trim_end_matches('.'),
+        ),
+        (true, Eviction::On) => format!(
+            "unstarve evicts stuck pods one at a time, up to `eviction.maxPerHour`. {dump}To replace it sooner: {by_hand}."
+        ),
+        (false, eviction) => format!(
+            "Look for a call with no timeout, or for a deadlock. {}{}",
+            facts.how_to_see_stacks(),
+            if eviction == Eviction::Off {
+                automate
+            } else {
+                ""
+            }
+        ),
+    };
+    Some(Advice {
+        topic: Topic::StuckPod,
+        finding: format!("{who} {state}. {}", facts.words().spell(why)),
+        action: action.trim_end().into(),
+        figures: BTreeMap::new(),
+    })
+}
+
+pub fn blocked_in(facts: &Facts) -> Option<Advice> {
+    let frame = facts
+        .blocked_in()
+        .filter(|_| !facts.lacks_cpu_or_memory())?;
+    Some(Advice {
+        topic: Topic::BlockedIn,
+        finding: format!("{}.", story::blocked(frame, Some(facts.words()))),
+        action: format!("That is the call to fix. {}", hints::cure(facts.runtime)),
+        figures: BTreeMap::from([("threads", frame.count.into())]),
+    })
+}
+
+pub fn route(facts: &Facts) -> Option<Advice> {
+    let episode = facts
+        .episodes
+        .last()
+        .filter(|_| facts.is_about_the_pool())?;
+    let (route, pool) = (episode.routes.first()?, episode.threads?);
+    (route.threads > pool / 2.0).then(|| Advice {
+        topic: Topic::Route,
+        finding: format!(
+            "The route {} held {}, which left few for the others.",
+            route.name,
+            story::held(route, Some(pool), facts.words())
+        ),
+        action: "Put a timeout on what it calls, or serve it from a Deployment of its own. In \
+                 `ingress.routes`, `priority: Low` has it rejected first."
+            .into(),
+        figures: BTreeMap::from([("held", route.threads), ("threads", pool)]),
+    })
+}

@@ -1,0 +1,108 @@
+//! What advice rests on, and what a piece of it holds.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::decide::law::{Capacity, Episode};
+use crate::policy::{BlockedFrame, Runtime, Verdict};
+use crate::report::{Point, Words};
+
+#[derive(Clone, Copy, Default)]
+pub struct Facts<'a> {
+    pub runtime: Option<Runtime>,
+    /// The latest verdict.
+    pub verdict: Verdict,
+    pub capacity: Option<Capacity>,
+    /// The replicas that the workload has outside an episode.
+    pub replicas: Option<u32>,
+    /// The policy already says `when: Always`.
+    pub limit_stands: bool,
+    pub episodes: &'a [Episode],
+    pub points: &'a [Point],
+    /// Stands in for `points` where there are none.
+    pub latest: Option<Point>,
+    /// For commands that can be pasted.
+    pub namespace: Option<&'a str>,
+    pub eviction: Eviction<'a>,
+    /// The policy has `stacks`.
+    pub takes_stacks: bool,
+}
+
+/// What the policy does about a stuck pod.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Eviction<'a> {
+    #[default]
+    Off,
+    /// The policy has it, and is not enforced.
+    Idle,
+    On,
+    /// With the last attempt's message.
+    Refused(&'a str),
+}
+
+#[derive(Debug, Serialize)]
+pub struct Advice {
+    pub topic: Topic,
+    pub finding: String,
+    /// Backticks mark code.
+    pub action: String,
+    /// The numbers behind the finding.
+    pub figures: BTreeMap<&'static str, f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Topic {
+    StuckPod,
+    BlockedIn,
+    Route,
+    Dependency,
+    Cpu,
+    Memory,
+    Slow,
+    BreakingPoint,
+    BlockingCost,
+    ThreadsHeld,
+    OutboundCalls,
+    Trend,
+}
+
+impl Facts<'_> {
+    /// What is wrong now, or else what was wrong last.
+    pub(super) fn cause(&self) -> Option<Verdict> {
+        match self.verdict {
+            Verdict::Healthy | Verdict::Shedding | Verdict::Unknown => {
+                self.episodes.last().map(|episode| episode.verdict)
+            }
+            verdict => Some(verdict),
+        }
+    }
+
+    pub(super) fn lacks_cpu_or_memory(&self) -> bool {
+        matches!(self.cause(), Some(Verdict::CpuBound | Verdict::MemoryBound))
+    }
+
+    /// Whether it would not contradict the verdict to blame requests that hold the pool.
+    pub(super) fn is_about_the_pool(&self) -> bool {
+        !self.lacks_cpu_or_memory() && self.cause() != Some(Verdict::StuckPod)
+    }
+
+    pub(super) fn words(&self) -> Words {
+        Words::of(self.runtime)
+    }
+
+    /// The commonest frame of the last episode.
+    pub(super) fn blocked_in(&self) -> Option<&BlockedFrame> {
+        self.episodes.last()?.blocked_in.first()
+    }
+
+    /// A sentence and a space, or nothing.
+    pub(super) fn how_to_see_stacks(&self) -> &'static str {
+        match self.runtime {
+            Some(Runtime::DotNet | Runtime::Tomcat | Runtime::Jetty) if !self.takes_stacks => {
+                "With `stacks` in the policy, unstarve names the call as the next episode opens. "
+            }
+            _ => "",
+        }
+    }
+}

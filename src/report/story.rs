@@ -1,0 +1,105 @@
+//! What an episode came from, in one sentence: the traffic, the routes, the pods and the code.
+
+use super::units::{latency, number, rate};
+use super::words::{Words, listed};
+use crate::decide::law::Episode;
+use crate::policy::{BlockedFrame, Cause, EpisodeRoute};
+
+/// A figure within this factor of the usual one has not changed.
+const NOTABLE: f64 = 1.3;
+const MOST_ROUTES: usize = 3;
+const MOST_FRAMES: usize = 2;
+
+/// `None` if nothing of that is known.
+pub fn tell(episode: &Episode, words: Words) -> Option<String> {
+    let mut clauses = Vec::from_iter(cause(episode).map(String::from));
+    let routes = episode.routes.iter().take(MOST_ROUTES);
+    clauses.extend(routes.map(|route| part(route, episode.threads, words)));
+    clauses.extend(match episode.stuck_pods.len() {
+        0 => None,
+        1 => Some(format!("the pod {} was stuck", episode.stuck_pods[0])),
+        _ => Some(format!(
+            "the pods {} were stuck",
+            listed(&episode.stuck_pods)
+        )),
+    });
+    for (index, frame) in episode.blocked_in.iter().take(MOST_FRAMES).enumerate() {
+        let is_understood = index > 0 || !episode.routes.is_empty();
+        clauses.push(blocked(frame, (!is_understood).then_some(words)));
+    }
+    // A route's name keeps its case.
+    let is_ours = cause(episode).is_some() || episode.routes.is_empty();
+    let mut sentence = clauses.join("; ");
+    if let Some(first) = sentence.get_mut(..1).filter(|_| is_ours) {
+        first.make_ascii_uppercase();
+    }
+    (!clauses.is_empty()).then(|| sentence + ".")
+}
+
+fn differs(usual: f64, then: f64) -> bool {
+    usual.max(then) > NOTABLE * usual.min(then)
+}
+
+fn cause(episode: &Episode) -> Option<&'static str> {
+    let is_flat = |it: &EpisodeRoute| it.usual_rate.is_some_and(|usual| !differs(usual, it.rate));
+    Some(match episode.cause? {
+        Cause::MoreTraffic => "traffic rose",
+        // The sentence names them.
+        Cause::FewerPods if !episode.stuck_pods.is_empty() => return None,
+        Cause::FewerPods => "fewer pods than usual were running",
+        Cause::SlowerRequests
+            if !episode.routes.is_empty() && episode.routes.iter().all(is_flat) =>
+        {
+            "traffic was flat"
+        }
+        Cause::SlowerRequests => "requests got slower",
+    })
+}
+
+fn part(route: &EpisodeRoute, pool: Option<f64>, words: Words) -> String {
+    let change = |usual: Option<f64>, then, format: fn(f64) -> String| {
+        let usual = usual.filter(|usual| differs(*usual, then))?;
+        Some(format!("from {} to {}", format(usual), format(then)))
+    };
+    let changes = [
+        change(route.usual_hold, route.hold, latency),
+        change(route.usual_rate, route.rate, rate),
+    ];
+    let went = match Vec::from_iter(changes.into_iter().flatten()).join(", and ") {
+        none if none.is_empty() => none,
+        changes => format!("went {changes} and "),
+    };
+    format!("{} {went}held {}", route.name, held(route, pool, words))
+}
+
+/// As in `11 of 12 threads`.
+pub fn held(route: &EpisodeRoute, pool: Option<f64>, words: Words) -> String {
+    let whole = |count: f64| number(if count < 1.0 { count } else { count.round() });
+    match pool {
+        Some(pool) => format!(
+            "{} of {} {}",
+            whole(route.threads.min(pool)),
+            whole(pool),
+            words.threads
+        ),
+        None => format!("{} {}", whole(route.threads), words.threads),
+    }
+}
+
+/// Without `words`, what is counted goes unsaid.
+pub fn blocked(frame: &BlockedFrame, words: Option<Words>) -> String {
+    let (noun, verb) = match frame.count {
+        1 => (words.map(|it| it.thread), "was"),
+        _ => (words.map(|it| it.threads), "were"),
+    };
+    let noun = noun.map_or(String::new(), |it| format!(" {it}"));
+    let under: String = frame
+        .under
+        .iter()
+        .map(|it| format!(", under {it}"))
+        .collect();
+    format!(
+        "{}{noun} {verb} blocked in {}{under}",
+        frame.count, frame.frame
+    )
+}

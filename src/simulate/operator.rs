@@ -1,0 +1,250 @@
+//! The operator's pass over a simulated cluster: observe, the real `decide`, act.
+
+use std::sync::Arc;
+
+use super::monitor::Monitor;
+use super::scenario::{Path, START, has_just_passed};
+use super::world::World;
+use crate::decide::law::{Proposal, Record};
+use crate::decide::{
+    Assessment, Autoscaler, AutoscalerBounds, CountWrite, DesiredLimit, Fleet, IngressState,
+    LimiterState, Memory, Observation, Pod, PolicyState, Records, ReplicaCount, RouteState,
+    ServiceState, SetBy, Settings, decide,
+};
+use crate::policy::{
+    AutoscalerKind, AutoscalerRef, Mode, PodState, Seconds, UnixTime, marks::Raised,
+};
+
+/// The longest pause between passes, when there is no episode and no news.
+const CALM_PAUSE: Seconds = 5.0;
+/// A successor waits for the dead leader's lease to run out.
+const LEASE_DURATION: Seconds = 15.0;
+/// Traefik's `providersThrottleDuration`.
+const WRITE_GAP: Seconds = 2.0;
+
+/// What the operator has left on a workload or an autoscaler.
+#[derive(Default)]
+struct Marks {
+    label: Option<Raised>,
+    /// While the count is still this, the operator is its manager.
+    written: Option<u32>,
+}
+
+pub struct Operator<'a> {
+    settings: &'a Settings,
+    monitor: Monitor,
+    memory: Memory,
+    records: Records,
+    workload: Marks,
+    autoscaler: Marks,
+    last_pass: UnixTime,
+    /// Each pod's state at the last pass. A change wakes the operator.
+    pod_states: Vec<PodState>,
+    absent_until: UnixTime,
+    pub proposal: Arc<Proposal>,
+    pub is_scaling_limited: bool,
+}
+
+impl<'a> Operator<'a> {
+    pub fn new(settings: &'a Settings, world: &World) -> Self {
+        Self {
+            settings,
+            monitor: Monitor::new(world.scenario),
+            memory: Memory::default(),
+            records: Records::default(),
+            workload: Marks::default(),
+            autoscaler: Marks::default(),
+            last_pass: START,
+            pod_states: Vec::new(),
+            absent_until: START,
+            proposal: Arc::default(),
+            is_scaling_limited: false,
+        }
+    }
+
+    pub fn into_record(self) -> Record {
+        self.memory.law.record
+    }
+
+    /// Makes a pass if the real operator would: on news, and each second of an episode.
+    pub fn end_second(&mut self, world: &mut World) {
+        let (has_news, now) = (self.monitor.end_second(world), world.now);
+        if has_just_passed(&world.scenario.failovers, now) {
+            let stored = serde_json::to_value(&self.memory.law.record).expect("a record is JSON");
+            self.memory = Memory::resume(Record::read(&stored), Some(self.last_pass));
+            self.absent_until = now + LEASE_DURATION;
+        }
+        let states = || world.deployment.pods.iter().map(|pod| pod.state);
+        let is_due = has_news
+            || self.proposal.verdict.is_starved()
+            || now - self.last_pass >= CALM_PAUSE
+            || !states().eq(self.pod_states.iter().copied());
+        if is_due && now >= self.absent_until {
+            (self.last_pass, self.pod_states) = (now, states().collect());
+            self.reconcile(world);
+        }
+    }
+
+    fn reconcile(&mut self, world: &mut World) {
+        let seen = self.observe(world);
+        let plan = decide(self.settings, &seen, &mut self.memory);
+        self.records = plan.records;
+        match plan.limit {
+            Some(DesiredLimit::InForce(limit)) => world.written_limit = Some(limit),
+            Some(DesiredLimit::Standby | DesiredLimit::Released) => world.written_limit = None,
+            None => {}
+        }
+        if plan.limit.is_some() {
+            world.written_numbers = plan.route_limits;
+        }
+        if let Some(pod) = &plan.eviction {
+            world.deployment.evict(pod, world.now);
+        }
+        plan.counts
+            .iter()
+            .for_each(|write| self.write(write, world));
+        if let Assessment::Made(proposal) = plan.assessment {
+            self.proposal = proposal.into();
+        }
+        let is_refused = (seen.service).is_ok_and(|service| service.supply.obstacle().is_some());
+        self.is_scaling_limited = self.proposal.shortfall.is_some()
+            || self.records.ceiling.is_some()
+            || (is_refused && self.records.replicas.is_some());
+    }
+
+    fn write(&mut self, write: &CountWrite, world: &mut World) {
+        let (marks, count) = match world
+            .hpa
+            .as_mut()
+            .filter(|_| write.count.autoscaler.is_some())
+        {
+            Some(hpa) => (&mut self.autoscaler, &mut hpa.minimum),
+            None => (&mut self.workload, &mut world.deployment.wanted),
+        };
+        marks.label = write.label;
+        if *count != write.value {
+            (*count, marks.written) = (write.value, Some(write.value));
+        }
+    }
+
+    fn observe(&self, world: &World) -> Observation {
+        let deployment = &world.deployment;
+        // Only a policy that scales looks for an autoscaler.
+        let hpa = (world.hpa.as_ref()).filter(|_| self.settings.scaling.is_some());
+        let workload = ReplicaCount {
+            is_autoscaled: hpa.is_some(),
+            ..self.workload.count(deployment.wanted)
+        };
+        let minimum = hpa.map(|hpa| ReplicaCount {
+            autoscaler: Some(AutoscalerBounds {
+                reference: AutoscalerRef {
+                    kind: AutoscalerKind::HorizontalPodAutoscaler,
+                    name: world.scenario.name.clone(),
+                },
+                field: "minReplicas",
+                stated_minimum: Some(hpa.minimum),
+                default_minimum: 1,
+                maximum: hpa.maximum,
+                pause: None,
+            }),
+            ..self.autoscaler.count(hpa.minimum)
+        });
+        let counts: Vec<_> = minimum.into_iter().chain([workload]).collect();
+        let pods = deployment.pods.iter().map(|pod| Pod {
+            name: pod.name.clone(),
+            state: match pod.state {
+                PodState::Gone | PodState::Starting if pod.has_been_ready && !pod.is_deleted => {
+                    PodState::Restarting
+                }
+                state => state,
+            },
+            since: pod.since,
+        });
+        let fleet = Fleet {
+            wanted: deployment.wanted,
+            resting: counts[0].value,
+            autoscaler: hpa.map(|hpa| Autoscaler {
+                minimum: hpa.minimum,
+                maximum: hpa.maximum,
+            }),
+            rolling_out: deployment.has_mixed_revisions(),
+            pods: pods.collect(),
+            start_up: Some(world.scenario.start_up),
+            probe_timeout: [
+                world.scenario.readiness_probe,
+                world.scenario.liveness_probe,
+            ]
+            .into_iter()
+            .filter_map(|probe| Some(f64::from(probe?.timeout_seconds)))
+            .reduce(f64::min),
+        };
+        let (readings, metrics) = self.monitor.read(world);
+        Observation {
+            now: world.now,
+            policy: PolicyState {
+                mode: Mode::Enforce,
+                ..PolicyState::default()
+            },
+            records: self.records.clone(),
+            service: Ok(ServiceState {
+                readings: Some(readings),
+                metrics,
+                fleet,
+                count: counts[0].clone(),
+                autoscaled: counts.get(1).cloned(),
+                supply: deployment.supply(),
+                ingress: world
+                    .scenario
+                    .has_ingress()
+                    .then(|| Ok(ingress(world, self.settings))),
+            }),
+            raised: Ok(counts),
+        }
+    }
+}
+
+impl Marks {
+    fn count(&self, value: u32) -> ReplicaCount {
+        ReplicaCount {
+            value,
+            label: self.label,
+            set_by: match self.written == Some(value) {
+                true => SetBy::Operator,
+                false => SetBy::Unknown,
+            },
+            ..ReplicaCount::default()
+        }
+    }
+}
+
+fn ingress(world: &World, settings: &Settings) -> IngressState {
+    let scenario = world.scenario;
+    let route = |path: &Path| {
+        let stated = (settings.routes.iter()).find(|it| it.path.as_ref() == Some(&path.path));
+        let group = if scenario.number_by_path {
+            &path.path
+        } else {
+            &scenario.name
+        };
+        RouteState {
+            name: path.path.clone(),
+            group: scenario.limit_by_path.then(|| group.clone()),
+            counters: 1,
+            priority: stated.map(|it| it.priority).unwrap_or_default(),
+            latency_objective: (stated.and_then(|it| it.latency_objective))
+                .map(|it| std::time::Duration::from(it).as_secs_f64()),
+        }
+    };
+    let are_told_apart = scenario.router_metrics && world.paths.len() > 1;
+    IngressState {
+        routes: (world.paths.iter().filter(|_| are_told_apart).map(route)).collect(),
+        route_limits: world.written_numbers.clone(),
+        limiter: LimiterState {
+            in_force: world.written_limit,
+            counters_per_proxy: world.scenario.known_counters(),
+            write_gap: WRITE_GAP,
+            ..LimiterState::default()
+        },
+        ..IngressState::default()
+    }
+}

@@ -1,0 +1,149 @@
+//! A queue in front of a pool of threads, which works on whether or not anyone still waits.
+
+use std::collections::VecDeque;
+
+use super::proxy::RequestId;
+use super::scenario::{START, Scenario};
+use crate::policy::{Seconds, UnixTime};
+
+/// .NET retires a thread that has been idle for this many seconds.
+const THREAD_IDLE_LIMIT: usize = 20;
+/// .NET adds a thread when work waits and none has been taken up for this long.
+const STARVATION_DELAY: Seconds = 0.5;
+/// Behind a short queue that keeps moving, as under a tight cap, only its hill climbing adds threads.
+/// This share of the full rate is fitted to the benchmark.
+const UNSTARVED_GROWTH: f64 = 0.5;
+
+/// Requests as a pod knows them.
+#[derive(Clone, Copy, Debug)]
+pub struct Work {
+    pub id: RequestId,
+    pub count: u32,
+    pub path: u8,
+    pub cost: f32,
+}
+
+/// First in, first out.
+#[derive(Default)]
+pub struct Queue {
+    work: VecDeque<Work>,
+    added: u64,
+    taken: u64,
+}
+
+impl Queue {
+    pub fn length(&self) -> u64 {
+        self.added - self.taken
+    }
+
+    pub fn count_of(&self, path: u8) -> u32 {
+        let work = self.work.iter().filter(|work| work.path == path);
+        work.map(|work| work.count).sum()
+    }
+
+    pub fn add(&mut self, work: Work) {
+        self.added += u64::from(work.count);
+        self.work.push_back(work);
+    }
+
+    /// The oldest work, or as much of it as there is `room` for.
+    pub fn take(&mut self, room: u32) -> Option<Work> {
+        let oldest = self.work.front_mut().filter(|_| room > 0)?;
+        let count = oldest.count.min(room);
+        let taken = Work { count, ..*oldest };
+        oldest.count -= count;
+        self.taken += u64::from(count);
+        self.work.pop_front_if(|work| work.count == 0);
+        Some(taken)
+    }
+}
+
+/// The place in a pool's queue of a probe or a scrape, which needs a thread for an instant.
+#[derive(Clone, Copy, Debug)]
+pub struct Place(Option<u64>);
+
+pub struct Pool {
+    pub queue: Queue,
+    /// The most threads that it would use now.
+    pub slots: u32,
+    pub busy: u32,
+    pub completed: f64,
+    /// The most threads that were busy in each recent second, the present one last.
+    peaks: VecDeque<u32>,
+    /// Progress towards an elastic pool's next thread.
+    growth: f64,
+    taken_up_at: UnixTime,
+    /// Since work was last taken up, while some waits.
+    pub stalled_for: Seconds,
+    /// What it takes up of the main path never ends.
+    pub is_deadlocked: bool,
+}
+
+impl Pool {
+    pub fn new(scenario: &Scenario) -> Self {
+        Self {
+            queue: Queue::default(),
+            slots: scenario.threads,
+            busy: 0,
+            completed: 0.0,
+            peaks: [0].into(),
+            growth: 0.0,
+            taken_up_at: START,
+            stalled_for: 0.0,
+            is_deadlocked: false,
+        }
+    }
+
+    pub fn room(&self) -> u32 {
+        self.slots - self.busy
+    }
+
+    /// Threads are made when they are needed. One more answers the scrape that counts them.
+    pub fn threads(&self) -> u32 {
+        (self.peaks.iter().max().map_or(0, |peak| *peak) + 1).min(self.slots)
+    }
+
+    /// Gives threads to the oldest work that there is room for.
+    pub fn take_up(&mut self, now: UnixTime) -> Option<Work> {
+        let work = self.queue.take(self.room())?;
+        (self.busy, self.stalled_for) = (self.busy + work.count, 0.0);
+        self.taken_up_at = now;
+        if let Some(peak) = self.peaks.back_mut() {
+            *peak = self.busy.max(*peak);
+        }
+        Some(work)
+    }
+
+    pub fn finish(&mut self, count: u32) {
+        self.busy -= count;
+        self.completed += f64::from(count);
+    }
+
+    pub fn join_queue(&self) -> Place {
+        Place((self.room() == 0).then_some(self.queue.added))
+    }
+
+    pub fn has_reached(&self, place: Place) -> bool {
+        (place.0).is_none_or(|ahead| self.queue.taken > ahead || self.room() > 0)
+    }
+
+    /// Adds threads to an elastic pool while work waits, and retires idle ones.
+    pub fn end_second(&mut self, now: UnixTime, scenario: &Scenario) {
+        self.is_deadlocked =
+            self.is_deadlocked || (scenario.deadlocks && self.queue.count_of(0) >= self.slots);
+        if self.queue.length() > 0 {
+            self.stalled_for += 1.0;
+            let is_starved = now - self.taken_up_at >= STARVATION_DELAY
+                || self.queue.length() >= self.slots.into();
+            self.growth += scenario.thread_growth * if is_starved { 1.0 } else { UNSTARVED_GROWTH };
+            self.slots += self.growth as u32;
+            self.growth = self.growth.fract();
+        } else if self.slots > scenario.threads {
+            self.slots = self.threads().max(scenario.threads);
+        }
+        if self.peaks.len() == THREAD_IDLE_LIMIT {
+            self.peaks.pop_front();
+        }
+        self.peaks.push_back(self.busy);
+    }
+}

@@ -1,0 +1,283 @@
+//! The numbers of a simulated incident.
+
+mod schedule;
+mod validation;
+
+pub use schedule::{Period, START, Schedule, has_just_passed};
+
+use serde::{Deserialize, Serialize};
+
+use crate::decide::{LimitSettings, ScalingSettings, Settings};
+use crate::policy::{LimitBy, LimitWhen, Seconds, UnixTime};
+
+/// How many times as long as the others the requests of `slow_share` take.
+pub const SLOW_CALL_FACTOR: f64 = 4.0;
+/// The path that a scenario's own `load` and `call` are of. It is the first of its `paths`.
+const MAIN_PATH: &str = "/";
+
+/// A service, the load on it, and the cluster around it. Times are in seconds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Scenario {
+    pub name: String,
+    pub about: String,
+    pub duration: Seconds,
+    pub seed: u64,
+    /// Requests a second.
+    pub load: Schedule,
+    /// How long a request holds a thread.
+    pub call: Schedule,
+    /// The share of requests that take four times as long.
+    pub slow_share: f64,
+    /// The standard deviation of a call's length, as a share of its mean.
+    pub call_spread: f64,
+    /// They share the pods' threads with the main path, but not its dependency.
+    pub other_paths: Vec<Path>,
+
+    /// Threads in each pod. An elastic pool starts with this many.
+    pub threads: u32,
+    /// Threads that a pool adds each second while it is starved. 0 is a bounded pool.
+    pub thread_growth: f64,
+    /// Calls that the dependency takes at once, from all pods together.
+    pub dependency_connections: Option<u32>,
+    /// The share of its CPU limit that a pod uses with every thread busy.
+    pub cpu_when_full: f64,
+    /// The share of its CPU limit that a pod can get from its node.
+    pub node_cpu: Schedule,
+    /// In this period the first pod's calls do not return, unless it is restarted.
+    pub stuck_pod: Option<Period>,
+    /// A pod stops for good once as many of the main path's requests wait as it has threads.
+    pub deadlocks: bool,
+    /// Whether the default policy has `eviction`.
+    pub eviction: bool,
+
+    pub replicas: u32,
+    /// The default policy's `maxReplicas`, and the HPA's.
+    pub max_replicas: u32,
+    /// From asking for a pod to its being ready.
+    pub start_up: Seconds,
+    /// Without one, readiness is probed by TCP.
+    pub readiness_probe: Option<HttpProbe>,
+    pub liveness_probe: Option<HttpProbe>,
+    /// When new revisions are rolled out.
+    pub rollouts: Vec<Seconds>,
+    /// The most pods that the namespace may have.
+    pub pod_quota: Option<u32>,
+    pub hpa: Option<Hpa>,
+
+    /// The default policy's `latencyObjective`. A request answered within it is good.
+    pub objective: Seconds,
+    pub caller_timeout: Seconds,
+    /// How many more times every caller tries after a failure.
+    pub retries: u32,
+    /// The share of failures that callers send again when they have no `retries` left.
+    pub retry_share: f64,
+    pub retry_after: Seconds,
+
+    pub work_from: WorkSource,
+    pub proxies: u32,
+    /// Separate limit counters in each proxy that the operator is not told of.
+    pub routes: u32,
+    /// Each path has a limit counter, as when the limit is on an Ingress and not on its Service.
+    pub limit_by_path: bool,
+    /// With `limitByPath`, each also has a number of its own, as the routes of an IngressRoute do.
+    pub number_by_path: bool,
+
+    /// The operator reads proxies and pods itself, each second, in place of `scrapeInterval`.
+    pub direct_reading: bool,
+    pub scrape_interval: Seconds,
+    /// Whether pods export their pool's metrics.
+    pub pool_metrics: bool,
+    /// Whether those include the share of the pool in use, as Puma's do and .NET's do not.
+    pub busy_metric: bool,
+    /// Whether the proxy counts rejections, and tells paths apart.
+    pub router_metrics: bool,
+    /// The share of scrapes whose samples never arrive.
+    pub lost_scrapes: f64,
+    /// When every query fails.
+    pub metrics_outages: Vec<Period>,
+    /// When the operator dies, and leaves its successor only what it has stored.
+    pub failovers: Vec<Seconds>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Path {
+    pub path: String,
+    pub load: Schedule,
+    pub call: Schedule,
+}
+
+/// A probe that needs a thread of the pool. The names and defaults are Kubernetes' own.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct HttpProbe {
+    pub period_seconds: u32,
+    pub timeout_seconds: u32,
+    pub failure_threshold: u32,
+}
+
+/// A HorizontalPodAutoscaler, between the scenario's `replicas` and `maxReplicas`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Hpa {
+    pub metric: HpaMetric,
+    /// For each pod.
+    pub target: f64,
+    #[serde(default = "five_minutes")]
+    pub scale_in_after: Seconds,
+}
+
+fn five_minutes() -> Seconds {
+    300.0
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum HpaMetric {
+    /// The share of the CPU limit in use.
+    Cpu,
+    /// Requests a second at the ingress.
+    Requests,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum WorkSource {
+    Ingress,
+    /// A broker deals jobs to the pods at once, and they wait in each pod's pool.
+    Push,
+    /// Jobs wait at a broker, which reports their number, until a pod has a thread free.
+    Pull,
+}
+
+impl Default for HttpProbe {
+    fn default() -> Self {
+        Self {
+            period_seconds: 10,
+            timeout_seconds: 1,
+            failure_threshold: 3,
+        }
+    }
+}
+
+impl Default for Scenario {
+    fn default() -> Self {
+        Self {
+            name: "custom".into(),
+            about: String::new(),
+            duration: 300.0,
+            seed: 1,
+            load: Schedule(vec![
+                (60.0, 24.0),
+                (60.0, 120.0),
+                (210.0, 120.0),
+                (210.0, 24.0),
+            ]),
+            call: Schedule::constant(0.4),
+            slow_share: 0.0,
+            call_spread: 0.0,
+            other_paths: Vec::new(),
+            threads: 8,
+            thread_growth: 0.0,
+            dependency_connections: None,
+            cpu_when_full: 0.05,
+            node_cpu: Schedule::constant(1.0),
+            stuck_pod: None,
+            deadlocks: false,
+            eviction: false,
+            replicas: 2,
+            max_replicas: 12,
+            start_up: 22.0,
+            readiness_probe: None,
+            liveness_probe: None,
+            rollouts: Vec::new(),
+            pod_quota: None,
+            hpa: None,
+            objective: 2.0,
+            caller_timeout: 5.0,
+            retries: 0,
+            retry_share: 0.0,
+            retry_after: 1.0,
+            work_from: WorkSource::Ingress,
+            proxies: 1,
+            routes: 1,
+            limit_by_path: false,
+            number_by_path: false,
+            direct_reading: false,
+            scrape_interval: 5.0,
+            pool_metrics: true,
+            busy_metric: false,
+            router_metrics: true,
+            lost_scrapes: 0.0,
+            metrics_outages: Vec::new(),
+            failovers: Vec::new(),
+        }
+    }
+}
+
+impl Scenario {
+    pub fn built_in() -> Vec<Self> {
+        serde_yaml::from_str(include_str!("built_in.yaml"))
+            .expect("a test reads the built-in scenarios")
+    }
+
+    /// The main path, and then the others.
+    pub fn paths(&self) -> Vec<Path> {
+        let main = Path {
+            path: MAIN_PATH.into(),
+            load: self.load.clone(),
+            call: self.call.clone(),
+        };
+        [vec![main], self.other_paths.clone()].concat()
+    }
+
+    /// Between two readings of a proxy or a pod.
+    pub fn interval(&self) -> Seconds {
+        if self.direct_reading {
+            1.0
+        } else {
+            self.scrape_interval
+        }
+    }
+
+    pub fn has_ingress(&self) -> bool {
+        self.work_from == WorkSource::Ingress
+    }
+
+    /// The limit counters in each proxy that the operator knows of.
+    pub fn known_counters(&self) -> u32 {
+        1 + u32::from(self.limit_by_path) * self.other_paths.len() as u32
+    }
+
+    /// All limit counters of all proxies.
+    pub fn counters(&self) -> u32 {
+        self.proxies * self.routes * self.known_counters()
+    }
+
+    pub fn has_metrics_outage(&self, moment: UnixTime) -> bool {
+        (self.metrics_outages.iter()).any(|outage| outage.contains(moment))
+    }
+
+    /// The policy that is used when the user gives none. A worker may spend half of its objective
+    /// waiting.
+    pub fn default_settings(&self) -> Settings {
+        Settings {
+            latency_objective: self.has_ingress().then_some(self.objective),
+            latency_share: None,
+            routes: Vec::new(),
+            evictions_per_hour: self.eviction.then_some(3),
+            queue_objective: (!self.has_ingress()).then_some(self.objective / 2.0),
+            scaling: Some(ScalingSettings {
+                min_replicas: None,
+                max_replicas: self.max_replicas,
+                scale_in_after: 60.0,
+                utilization: 0.8,
+            }),
+            limiting: self.has_ingress().then_some(LimitSettings {
+                when: LimitWhen::Starving,
+                by: LimitBy::Auto,
+                min_rate: 1.0,
+                max_rate: None,
+            }),
+        }
+    }
+}
