@@ -1,6 +1,5 @@
 # BUILDER_IMAGE needs Rust, a C compiler and a CA bundle.
 ARG BUILDER_IMAGE=rust:1.95-slim-bookworm
-ARG RUNTIME_IMAGE=scratch
 
 FROM ${BUILDER_IMAGE} AS build
 ARG PROFILE=release
@@ -15,7 +14,8 @@ RUN if [ "${PROFILE}" = dev ]; then folder=debug; else folder=${PROFILE}; fi \
       install -D "${file}" "/image${file}" || exit; \
     done
 
-FROM ${RUNTIME_IMAGE}
+# Empty, because the libraries above would overwrite those of any other base.
+FROM scratch
 LABEL org.opencontainers.image.title=unstarve \
       org.opencontainers.image.description="Rescues Kubernetes services from thread-pool starvation" \
       org.opencontainers.image.licenses=Apache-2.0

@@ -5,6 +5,7 @@ metadata:
   name: orders
 spec:
   targetRef: {apiVersion: argoproj.io/v1alpha1, kind: Rollout, name: orders}
+  mode: Observe
   latencyObjective: 2s
   runtime: DotNet
   ingress:

@@ -6,6 +6,7 @@ metadata:
   name: pricing
 spec:
   targetRef: {kind: Deployment, name: pricing}
+  mode: Observe
   latencyObjective: 1s
   scaling: {maxReplicas: 12}
   metrics:

@@ -5,6 +5,7 @@ metadata:
   name: legacy
 spec:
   targetRef: {kind: Deployment, name: legacy}
+  mode: Observe
   latencyObjective: 2s
   ingress:
     provider: Traefik

@@ -5,6 +5,7 @@ metadata:
   name: orders
 spec:
   targetRef: {kind: Deployment, name: orders}
+  mode: Observe
   latencyObjective: 2s
   runtime: DotNet
   ingress:

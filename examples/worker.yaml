@@ -5,6 +5,7 @@ metadata:
   name: invoices
 spec:
   targetRef: {kind: StatefulSet, name: invoices}
+  mode: Observe
   queueObjective: 500ms
   runtime: DotNet
   scaling:

@@ -1,6 +1,25 @@
-# Only a source's url is required. docs/helm.md explains each value.
+# Only the image is required. docs/set-up.md has more on these values.
 
-# The Prometheus servers that policies may name. A policy that names none gets `default`.
+# false makes every policy behave as in Observe, and gives back whatever is held.
+enforce: true
+
+# The most pods that all policies together may add. The worst hit are served first. null means no bound.
+maxAddedReplicas: null
+
+eviction:
+  # Grants the right to evict pods. Only a policy with `eviction` uses it, and only on a stuck pod.
+  enabled: false
+
+# Labels of a policy that pass to its metrics, and so to its alerts, such as [team].
+metricLabels: []
+
+# The operator reads the metrics pages of the proxies and of the targets' pods itself.
+direct:
+  enabled: true
+  # Between two reads of a proxy, from 250ms to 60s. One that is slow to answer is read less often.
+  interval: 1s
+
+# Optional: the Prometheus servers that policies may name. A policy that names none gets `default`.
 sources: {}
 #  default:
 #    url: http://prometheus-operated.monitoring:9090
@@ -21,12 +40,17 @@ sources: {}
 #    allowedNamespaces: []
 #    allowCustomQueries: true
 
-# The operator gets the rights of the providers that are enabled, and of no others.
+# The operator gets the rights of the providers that are enabled, and reads the proxies of no others.
+# Each takes `pods` and `metricsUrls`. With `namespaces`, the pods can be read only once `pods.namespace` is set.
 providers:
   traefik:
     enabled: true
-    # Set both if Traefik is older than 3.7 or uses safe naming. Otherwise the operator finds them out
-    # in the first incident, and each wrong guess costs a few scrapes of 404s.
+    # By default, the pods with this label in the namespaces traefik and kube-system. The port is a name or a number.
+    # pods: {namespace: traefik, selector: app.kubernetes.io/name=traefik, port: metrics}
+    # In place of the pods' pages, for proxies outside the cluster.
+    # metricsUrls: [http://192.0.2.7:9100/metrics]
+    # Set these only if the pods do not show Traefik's version and arguments,
+    # as with a configuration file or an image named by digest.
     # safeNaming: false
     # serviceMiddlewares: true
   envoyGateway:
@@ -42,7 +66,7 @@ namespaces: []
 
 image:
   repository: unstarve
-  # Empty means the chart's appVersion.
+  # Empty means the chart's appVersion. Put it in quotes: YAML reads 1.0 as 1, and 0123 as 83.
   tag: ""
   # Takes the place of the tag.
   digest: ""
@@ -60,6 +84,13 @@ rbac:
   #  - {apiGroup: argoproj.io, resource: rollouts}
   # With `namespaces` and Envoy Gateway: where the Gateways are, whose policies are then read.
   gatewayNamespaces: []
+
+# A ValidatingAdmissionPolicy that narrows the operator's patch rights to the fields that it needs.
+# Only with it may the operator patch workloads, which keeps it from owning their `replicas`.
+admissionPolicy:
+  # auto, true or false. auto installs it if the cluster has the API (1.30 and later), the release has a
+  # ClusterRole or the CRD, and the chart creates both the service account and its rights.
+  enabled: auto
 
 serviceAccount:
   create: true
@@ -86,7 +117,13 @@ networkPolicy:
   enabled: false
   # Who may read the metrics. Empty means anyone.
   ingressFrom: []
-  # Replaces the default rule, which allows the ports of DNS, the API server and the sources.
+  # The targets' pods whose metrics and stacks may be read. Without direct reading, none until one of these is set.
+  targets:
+    # NetworkPolicy peers. Empty means every pod in the namespaces that the operator serves.
+    to: []
+    # Names or numbers, those of the policies' `stacks` too. Empty means every TCP port.
+    ports: []
+  # Replaces all default rules: for DNS, the API server, the sources, the proxies and the targets.
   egress: []
 
 log:
@@ -105,7 +142,7 @@ metrics:
   prometheusRule:
     enabled: false
     labels: {}
-    # The address at which your people read docs/monitoring.md. Each alert links to its section.
+    # The address at which your people read docs/on-call.md. Each alert links to its section.
     runbookUrl: ""
   dashboard:
     enabled: false
@@ -118,6 +155,12 @@ metrics:
 releaseOnUninstall:
   enabled: true
   timeoutSeconds: 240
+
+# Every 3 minutes a Job lifts the emergency limits if no operator has renewed the Lease for 3 minutes.
+watchdog:
+  enabled: true
+  # Empty means requests of 10m and 32Mi, and the operator's limits.
+  resources: {}
 
 podSecurityContext:
   runAsNonRoot: true

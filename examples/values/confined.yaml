@@ -1,6 +1,9 @@
 # One team's operator: Roles only, its own tenant in Mimir, and a CRD that the admin has installed.
 namespaces: [shop, shop-staging]
 crds: {install: false}
+providers:
+  traefik:
+    pods: {namespace: traefik}
 rbac:
   extraTargets:
     - {apiGroup: argoproj.io, resource: rollouts}

@@ -19,23 +19,27 @@ spec:
     - jsonPath: .status.verdict
       name: Verdict
       type: string
-    - jsonPath: .status.desiredReplicas
+    - jsonPath: .status.replicas
       name: Replicas
       type: integer
     - jsonPath: .status.limit.summary
       name: Limit
       type: string
-    - jsonPath: .metadata.creationTimestamp
-      name: Age
-      type: date
-    - jsonPath: .spec.mode
+    - jsonPath: .status.mode
       name: Mode
-      priority: 1
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
-      priority: 1
       type: string
+    - jsonPath: .status.proposed
+      name: Proposed
+      type: string
+    - jsonPath: .status.updatedAt
+      name: Updated
+      type: date
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
     - jsonPath: .status.message
       name: Message
       priority: 1
@@ -48,6 +52,17 @@ spec:
           spec:
             description: The workload to watch, what counts as too slow, and which remedies may be applied. Everything that it names is in the policy's own namespace.
             properties:
+              eviction:
+                description: Allows evicting a pod that is stuck; `{}` is enough. Without it, no pod is ever evicted. The chart must have `eviction.enabled`.
+                nullable: true
+                properties:
+                  maxPerHour:
+                    default: 3
+                    description: The most pods to evict in any hour.
+                    maximum: 60
+                    minimum: 1
+                    type: integer
+                type: object
               ingress:
                 description: Where traffic is measured, and limited.
                 nullable: true
@@ -60,17 +75,57 @@ spec:
                     - Istio
                     - IngressNginx
                     type: string
+                  routes:
+                    description: Objectives and priorities of single routes. Routes are measured and limited apart without it.
+                    items:
+                      description: A path or a rule that the objects of `targetRefs` already have.
+                      properties:
+                        latencyObjective:
+                          description: This route's own objective. Its requests are then left out of the policy's.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration from 1ms to 168h with a unit of ms, s, m or h, such as 500ms or 1m30s
+                            rule: 'self.matches(''^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(ms|s))?$'') ? duration(self) >= duration(''1ms'') && duration(self) <= duration(''168h'') : false'
+                        name:
+                          description: The name of a rule of an HTTPRoute or a GRPCRoute.
+                          maxLength: 253
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        path:
+                          description: A path, as the route's object spells it. A GRPCRoute's is `/SERVICE/METHOD` or `/SERVICE`.
+                          maxLength: 1024
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        priority:
+                          default: Normal
+                          description: '`Low` is rejected first, and `High` last.'
+                          enum:
+                          - Low
+                          - Normal
+                          - High
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set either path, or the name of a rule
+                        rule: has(self.path) != has(self.name)
+                    maxItems: 32
+                    type: array
                   targetRefs:
                     description: The objects through which the proxy sends traffic to the workload.
                     items:
                       properties:
                         kind:
-                          description: Traefik takes any of these, but not `Service` and `Ingress` together. EnvoyGateway takes `HTTPRoute`, Istio one `Service`, and IngressNginx `Ingress`.
+                          description: Traefik takes any of these, but not `Service` and `Ingress` together. EnvoyGateway takes `HTTPRoute` and `GRPCRoute`, Istio one `Service`, and IngressNginx `Ingress`.
                           enum:
                           - Service
                           - Ingress
                           - IngressRoute
                           - HTTPRoute
+                          - GRPCRoute
                           type: string
                         name:
                           description: The object's name.
@@ -96,14 +151,17 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .targetRefs
-                  message: EnvoyGateway attaches only to the kind HTTPRoute
-                  rule: self.provider != 'EnvoyGateway' || self.targetRefs.all(r, r.kind == 'HTTPRoute')
+                  message: EnvoyGateway attaches only to the kind HTTPRoute or GRPCRoute
+                  rule: self.provider != 'EnvoyGateway' || self.targetRefs.all(r, r.kind in ['HTTPRoute', 'GRPCRoute'])
                 - fieldPath: .targetRefs
                   message: Istio attaches only to the kind Service
-                  rule: self.provider != 'Istio' || self.targetRefs.all(r, r.kind == 'Service')
+                  rule: self.provider != 'Istio' || self.targetRefs.all(r, r.kind in ['Service'])
                 - fieldPath: .targetRefs
                   message: IngressNginx attaches only to the kind Ingress
-                  rule: self.provider != 'IngressNginx' || self.targetRefs.all(r, r.kind == 'Ingress')
+                  rule: self.provider != 'IngressNginx' || self.targetRefs.all(r, r.kind in ['Ingress'])
+                - fieldPath: .routes
+                  message: 'a path or a name is listed twice: give each route one entry'
+                  rule: '!has(self.routes) || self.routes.all(a, has(a.path) == has(a.name) || self.routes.exists_one(b, has(a.path) ? has(b.path) && a.path == b.path : has(b.name) && a.name == b.name))'
                 - fieldPath: .targetRefs
                   message: 'Istio limits the pods behind one Service: name exactly one'
                   rule: self.provider != 'Istio' || size(self.targetRefs) == 1
@@ -118,17 +176,31 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration from 1ms to 168h with a unit of ms, s, m or h, such as 500ms or 1m30s
                   rule: 'self.matches(''^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(ms|s))?$'') ? duration(self) >= duration(''1ms'') && duration(self) <= duration(''168h'') : false'
+              latencyPercentile:
+                description: The share of requests, in percent, that must meet the latency objective, such as 95. Without it the mean is judged.
+                format: double
+                maximum: 99.99
+                minimum: 50
+                nullable: true
+                type: number
               metrics:
                 description: Where the signals come from, if not from the presets and the default source.
                 properties:
                   container:
-                    description: The container whose CPU and memory count. By default, kubectl's default container.
+                    description: The container whose CPU and memory count. By default, the one that the pod names as kubectl's default, or else the busiest that is not a mesh's proxy.
                     maxLength: 63
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: 'must be a container''s name: lower-case letters, digits and -'
                       rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                  port:
+                    description: The port of the pods' metrics page, by name or number. The pods must declare it. By default, that of their prometheus.io/port annotation, else the one named metrics, else the only one.
+                    maxLength: 15
+                    maximum: 65535
+                    minimum: 1
+                    nullable: true
+                    x-kubernetes-int-or-string: true
                   queries:
                     additionalProperties:
                       maxLength: 4096
@@ -138,9 +210,9 @@ spec:
                     maxProperties: 32
                     type: object
                     x-kubernetes-validations:
-                    - message: 'a key is not a signal: use one of latency, queueWait, offered, admitted, rejected, served, proxies, unrouted, queue, busy, threads, containerThreads, completed, inFlight, cpu, memory, up, outboundCalls'
-                      messageExpression: 'self.filter(name, !(name in [''latency'', ''queueWait'', ''offered'', ''admitted'', ''rejected'', ''served'', ''proxies'', ''unrouted'', ''queue'', ''busy'', ''threads'', ''containerThreads'', ''completed'', ''inFlight'', ''cpu'', ''memory'', ''up'', ''outboundCalls'']))[0] + '' is not a signal: use one of latency, queueWait, offered, admitted, rejected, served, proxies, unrouted, queue, busy, threads, containerThreads, completed, inFlight, cpu, memory, up, outboundCalls'''
-                      rule: self.all(name, name in ['latency', 'queueWait', 'offered', 'admitted', 'rejected', 'served', 'proxies', 'unrouted', 'queue', 'busy', 'threads', 'containerThreads', 'completed', 'inFlight', 'cpu', 'memory', 'up', 'outboundCalls'])
+                    - message: 'a key is not a signal: use one of latency, queueWait, offered, admitted, rejected, served, proxies, unrouted, queue, busy, threads, containerThreads, completed, inFlight, cpu, cpuWait, memory, up, outboundCalls'
+                      messageExpression: 'self.filter(name, !(name in [''latency'', ''queueWait'', ''offered'', ''admitted'', ''rejected'', ''served'', ''proxies'', ''unrouted'', ''queue'', ''busy'', ''threads'', ''containerThreads'', ''completed'', ''inFlight'', ''cpu'', ''cpuWait'', ''memory'', ''up'', ''outboundCalls'']))[0] + '' is not a signal: use one of latency, queueWait, offered, admitted, rejected, served, proxies, unrouted, queue, busy, threads, containerThreads, completed, inFlight, cpu, cpuWait, memory, up, outboundCalls'''
+                      rule: self.all(name, name in ['latency', 'queueWait', 'offered', 'admitted', 'rejected', 'served', 'proxies', 'unrouted', 'queue', 'busy', 'threads', 'containerThreads', 'completed', 'inFlight', 'cpu', 'cpuWait', 'memory', 'up', 'outboundCalls'])
                   source:
                     description: A Prometheus that the cluster's admin has named. By default, the one named `default`.
                     maxLength: 63
@@ -259,6 +331,19 @@ spec:
                 - fieldPath: .minReplicas
                   message: minReplicas must not be more than maxReplicas
                   rule: '!has(self.minReplicas) || self.minReplicas <= self.maxReplicas'
+              stacks:
+                description: Takes thread stacks from one or two pods as an episode opens, and keeps the commonest frames in the episode's `blockedIn`.
+                nullable: true
+                properties:
+                  port:
+                    description: Where the runtime's own tool answers, by name or number. The pods must declare it.
+                    maxLength: 15
+                    maximum: 65535
+                    minimum: 1
+                    x-kubernetes-int-or-string: true
+                required:
+                - port
+                type: object
               suspend:
                 default: false
                 description: Freezes the replicas and the limit as they are.
@@ -308,6 +393,12 @@ spec:
             - fieldPath: .queueObjective
               message: 'nothing measures the queue: set runtime, or give metrics.queries either queueWait or both queue and completed'
               rule: '!has(self.queueObjective) || has(self.runtime) || has(self.metrics) && has(self.metrics.queries) && ''queueWait'' in self.metrics.queries || has(self.metrics) && has(self.metrics.queries) && ''queue'' in self.metrics.queries && has(self.metrics) && has(self.metrics.queries) && ''completed'' in self.metrics.queries'
+            - fieldPath: .latencyPercentile
+              message: 'a percentile is read from the ingress''s histogram: set latencyObjective and ingress, or remove latencyPercentile'
+              rule: '!has(self.latencyPercentile) || has(self.latencyObjective) && has(self.ingress)'
+            - fieldPath: .stacks
+              message: 'stacks are taken from the runtimes DotNet, Tomcat and Jetty: set runtime, or remove stacks'
+              rule: '!has(self.stacks) || has(self.runtime) && self.runtime in [''DotNet'', ''Tomcat'', ''Jetty'']'
             - fieldPath: .rateLimit
               message: 'there is nowhere to limit traffic: set ingress, or remove rateLimit'
               rule: '!has(self.rateLimit) || has(self.ingress)'
@@ -324,6 +415,28 @@ spec:
             description: What the operator last saw and did. Only it writes here.
             nullable: true
             properties:
+              actions:
+                description: The last few things that unstarve did, oldest first.
+                items:
+                  description: Something that unstarve did.
+                  properties:
+                    at:
+                      description: When.
+                      format: date-time
+                      type: string
+                    message:
+                      description: What was done, with the route or the pod.
+                      type: string
+                    reason:
+                      description: The reason of its event.
+                      type: string
+                  required:
+                  - at
+                  - message
+                  - reason
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               capacity:
                 description: What one pod has been seen to serve.
                 nullable: true
@@ -339,6 +452,7 @@ spec:
                 - measured
                 - perPod
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               conditions:
                 description: Ready, Starved, ScalingLimited and RateLimited.
                 items:
@@ -371,6 +485,7 @@ spec:
                   - status
                   - type
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -385,6 +500,32 @@ spec:
                 items:
                   description: One stretch of overload.
                   properties:
+                    blockedIn:
+                      description: The commonest frames of the threads that waited. Needs `stacks`.
+                      items:
+                        description: A place in the application's code where threads were found waiting.
+                        properties:
+                          count:
+                            description: How many threads were there.
+                            minimum: 0
+                            type: integer
+                          frame:
+                            description: The innermost method that is the application's own.
+                            type: string
+                          under:
+                            description: The call of the runtime or of a library that it waits in.
+                            nullable: true
+                            type: string
+                        required:
+                        - count
+                        - frame
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    cause:
+                      description: 'What set it off: MoreTraffic, SlowerRequests or FewerPods.'
+                      nullable: true
+                      type: string
                     end:
                       description: When the service coped again without a limit. Absent while it lasts.
                       format: date-time
@@ -394,27 +535,71 @@ spec:
                       description: The most replicas that it took.
                       minimum: 0
                       type: integer
+                    routes:
+                      description: The routes that held the threads, the most first.
+                      items:
+                        description: A route's part in an episode.
+                        properties:
+                          hold:
+                            description: The same in the episode.
+                            format: double
+                            type: number
+                          name:
+                            description: Its path, or its rule's name.
+                            type: string
+                          rate:
+                            description: Requests a second in the episode, rejected ones included.
+                            format: double
+                            type: number
+                          threads:
+                            description: The threads that it held.
+                            format: double
+                            type: number
+                          usualHold:
+                            description: The seconds for which a request held one in calm times.
+                            format: double
+                            nullable: true
+                            type: number
+                          usualRate:
+                            description: Requests a second in calm times.
+                            format: double
+                            nullable: true
+                            type: number
+                        required:
+                        - hold
+                        - name
+                        - rate
+                        - threads
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    stacks:
+                      description: Which pods the stacks came from, or why there are none.
+                      nullable: true
+                      type: string
                     start:
                       description: When it was detected.
                       format: date-time
                       type: string
+                    stuckPods:
+                      description: The pods that were stuck.
+                      items:
+                        type: string
+                      type: array
+                    threads:
+                      description: The threads of all ready pods when the routes were measured.
+                      format: double
+                      nullable: true
+                      type: number
                     verdict:
+                      default: Unknown
                       description: The cause that it was put down to.
-                      enum:
-                      - Healthy
-                      - Starving
-                      - CpuBound
-                      - MemoryBound
-                      - Slow
-                      - Shedding
-                      - DependencyBound
-                      - Unknown
                       type: string
                   required:
                   - peakReplicas
                   - start
-                  - verdict
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               limit:
                 description: The limit in force at the ingress.
@@ -422,9 +607,6 @@ spec:
                 properties:
                   kind:
                     description: Concurrency counts requests in flight, Rate requests a second.
-                    enum:
-                    - Concurrency
-                    - Rate
                     type: string
                   perCounter:
                     description: The number written to the proxy, which each of its counters allows.
@@ -443,10 +625,20 @@ spec:
                 - summary
                 - total
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               message:
                 default: ''
                 description: The evidence and the action, in one sentence.
                 type: string
+              mode:
+                description: 'The mode in effect: Observe if the operator runs with `enforce: false`, whatever the spec says.'
+                nullable: true
+                type: string
+              notes:
+                description: What the set-up cannot do as the policy asks, and what would change that.
+                items:
+                  type: string
+                type: array
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64
@@ -475,6 +667,7 @@ spec:
                     - manager
                     - reverts
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   replicas:
                     description: Of the replica count, or of the autoscaler's minimum.
                     nullable: true
@@ -495,16 +688,19 @@ spec:
                     - manager
                     - reverts
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
+              proposed:
+                description: In Observe mode, what Enforce would change, in a few words.
+                nullable: true
+                type: string
               proposedLimit:
                 description: In Observe mode, the limit that Enforce would set.
                 nullable: true
                 properties:
                   kind:
                     description: Concurrency counts requests in flight, Rate requests a second.
-                    enum:
-                    - Concurrency
-                    - Rate
                     type: string
                   perCounter:
                     description: The number written to the proxy, which each of its counters allows.
@@ -523,10 +719,88 @@ spec:
                 - summary
                 - total
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               record:
                 description: What the control law needs to carry on after a restart. Its layout is internal.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              replicaCeiling:
+                description: Set while no more replicas are asked for, because the last that were could not run.
+                nullable: true
+                properties:
+                  afterRollout:
+                    description: The ceiling to return to, if it was lowered further to make room for a rollout.
+                    minimum: 0
+                    nullable: true
+                    type: integer
+                  cause:
+                    description: What held the pods back, in the cluster's own words. Absent if it gave none.
+                    nullable: true
+                    type: string
+                  quotas:
+                    description: A digest of the namespace's quotas. When they change, more are asked for again.
+                    nullable: true
+                    type: string
+                  replicas:
+                    description: No more than this are asked for.
+                    minimum: 0
+                    type: integer
+                  revision:
+                    description: The pods' revision, if a new one may remove the cause.
+                    nullable: true
+                    type: string
+                  until:
+                    description: When more are asked for again in any case.
+                    format: date-time
+                    type: string
+                required:
+                - replicas
+                - until
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              replicas:
+                description: The replicas that the target is set to.
+                minimum: 0
+                nullable: true
+                type: integer
+              routes:
+                description: The traffic and the limit of each route, the busiest first, where the proxy tells them apart.
+                items:
+                  description: One path or rule.
+                  properties:
+                    latency:
+                      description: The mean of admitted requests, in seconds.
+                      format: double
+                      nullable: true
+                      type: number
+                    limit:
+                      description: What the proxies together allow it, in the unit of the limit.
+                      format: double
+                      nullable: true
+                      type: number
+                    name:
+                      description: Its path, or its rule's name.
+                      type: string
+                    offered:
+                      description: Requests a second, rejected ones included.
+                      format: double
+                      nullable: true
+                      type: number
+                    perCounter:
+                      description: The number written to the proxy for it, which each of its counters allows.
+                      minimum: 0
+                      nullable: true
+                      type: integer
+                    rejected:
+                      description: Requests a second.
+                      format: double
+                      nullable: true
+                      type: number
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               runtime:
                 description: Which of the runtime's metrics were found.
                 nullable: true
@@ -540,6 +814,33 @@ spec:
                     nullable: true
                     type: string
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
+              sources:
+                description: Where each signal comes from, and what would supply those that are missing. Of two sources with one signal, the fresher is used.
+                items:
+                  description: One place that signals are read from.
+                  properties:
+                    interval:
+                      description: The time between two readings.
+                      nullable: true
+                      type: string
+                    message:
+                      description: Why it supplies less than it could, or less often, and what to do about it.
+                      nullable: true
+                      type: string
+                    signals:
+                      description: The signals that it supplies.
+                      items:
+                        type: string
+                      type: array
+                    source:
+                      description: Proxies, Pods, MetricsApi or Prometheus. None lists the signals that no source has.
+                      type: string
+                  required:
+                  - source
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               undo:
                 description: What unstarve has changed, written before each change so that any process can take it back.
                 properties:
@@ -557,9 +858,6 @@ spec:
                         properties:
                           kind:
                             description: HorizontalPodAutoscaler or ScaledObject.
-                            enum:
-                            - HorizontalPodAutoscaler
-                            - ScaledObject
                             type: string
                           name:
                             description: Its name.
@@ -568,6 +866,7 @@ spec:
                         - kind
                         - name
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       original:
                         description: The count to return to. Absent if the autoscaler's minimum was not set.
                         minimum: 0
@@ -598,6 +897,7 @@ spec:
                         - kind
                         - name
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       written:
                         description: The count that unstarve wrote last.
                         minimum: 0
@@ -606,7 +906,9 @@ spec:
                     - target
                     - written
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               updatedAt:
                 description: When the status was written. While nothing happens its figures are refreshed only every few minutes; the operator's metrics are always current.
                 format: date-time
@@ -614,16 +916,7 @@ spec:
                 type: string
               verdict:
                 default: Unknown
-                description: 'What the evidence says: Healthy, Starving, CpuBound, MemoryBound, Slow, Shedding, DependencyBound or Unknown.'
-                enum:
-                - Healthy
-                - Starving
-                - CpuBound
-                - MemoryBound
-                - Slow
-                - Shedding
-                - DependencyBound
-                - Unknown
+                description: 'What the evidence says: Healthy, Starving, CpuBound, MemoryBound, Slow, Shedding, DependencyBound, StuckPod or Unknown.'
                 type: string
               vitals:
                 additionalProperties:
@@ -632,6 +925,7 @@ spec:
                 description: The figures behind the verdict, by name, in seconds, requests a second, counts and shares of 1. What was not measured is left out.
                 type: object
             type: object
+            x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         title: StarvationPolicy

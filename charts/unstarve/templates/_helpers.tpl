@@ -15,7 +15,7 @@ app.kubernetes.io/name: {{ include "unstarve.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
-{{/* The labels of the operator's pods, and not of the uninstall Job's. */}}
+{{/* The labels of the operator's pods, and not of the Jobs'. */}}
 {{- define "unstarve.selectorLabels" -}}
 {{ include "unstarve.releaseLabels" . }}
 app.kubernetes.io/component: operator
@@ -30,7 +30,7 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 
 {{/* The metadata of an object that is named after the release and lives in its namespace. */}}
 {{- define "unstarve.metadata" -}}
-name: {{ include "unstarve.fullname" . }}
+name: {{ include "unstarve.fullname" . | quote }}
 namespace: {{ .Release.Namespace | quote }}
 labels:
   {{- include "unstarve.labels" . | nindent 2 }}
@@ -52,14 +52,11 @@ labels:
 {{- end }}
 {{- end }}
 
-{{/* What the operator's pods and the uninstall Job's have in common. */}}
+{{/* What the operator's pods and the Jobs' have in common. */}}
 {{- define "unstarve.podSpec" -}}
-serviceAccountName: {{ include "unstarve.serviceAccountName" . }}
+serviceAccountName: {{ include "unstarve.serviceAccountName" . | quote }}
 enableServiceLinks: false
 securityContext: {{ toJson .Values.podSecurityContext }}
-{{- with include "unstarve.priorityClassName" . }}
-priorityClassName: {{ . }}
-{{- end }}
 {{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" }}
 {{- with $value }}
 {{ $field }}: {{ toJson . }}
@@ -67,17 +64,44 @@ priorityClassName: {{ . }}
 {{- end }}
 {{- end }}
 
-{{/* What the operator's container and the uninstall Job's have in common. */}}
+{{/* The metadata of a Job's pods. Takes root and component. A mesh's sidecar would keep them from ever finishing. */}}
+{{- define "unstarve.jobPodMetadata" -}}
+{{- $labels := dict "app.kubernetes.io/component" .component "sidecar.istio.io/inject" "false" -}}
+labels:
+  {{- merge $labels (include "unstarve.releaseLabels" .root | fromYaml) .root.Values.podLabels | toYaml | nindent 2 }}
+annotations:
+  linkerd.io/inject: disabled
+{{- end }}
+
+{{/* The arguments that give `unstarve release` the operator's namespaces. */}}
+{{- define "unstarve.namespaceFlags" -}}
+{{- $flags := list }}
+{{- range .Values.namespaces }}{{ $flags = append $flags (printf "--namespace=%s" .) }}{{ end }}
+{{- $flags | default (list "--all-namespaces") | toYaml }}
+{{- end }}
+
+{{/* Helm reads a number in a values file as a float, which prints with an exponent and is exact only below 2^53. */}}
+{{- define "unstarve.tag" -}}
+{{- $tag := .Values.image.tag }}
+{{- if or (kindIs "invalid" $tag) (kindIs "string" $tag) }}
+{{- $tag | default .Chart.AppVersion }}
+{{- else if and (kindIs "float64" $tag) (ge (float64 $tag) 9007199254740992.0) }}
+{{- fail "image.tag was read as a number too large to keep its digits: put it in quotes" }}
+{{- else }}
+{{- int64 $tag }}
+{{- end }}
+{{- end }}
+
+{{/* What the operator's container and the Jobs' have in common. */}}
 {{- define "unstarve.container" -}}
 {{- $image := .Values.image -}}
 {{- if $image.digest -}}
 image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
 {{- else -}}
-image: {{ printf "%s:%v" $image.repository ($image.tag | default .Chart.AppVersion) | quote }}
+image: {{ printf "%s:%s" $image.repository (include "unstarve.tag" .) | quote }}
 {{- end }}
 imagePullPolicy: {{ $image.pullPolicy }}
 securityContext: {{ toJson .Values.securityContext }}
-resources: {{ toJson .Values.resources }}
 terminationMessagePolicy: FallbackToLogsOnError
 env:
   - name: POD_NAME
@@ -97,7 +121,7 @@ env:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
 metadata:
-  name: {{ .name }}
+  name: {{ quote .name }}
   {{- with .namespace }}
   namespace: {{ quote . }}
   {{- end }}
@@ -106,9 +130,9 @@ metadata:
   {{- end }}
   labels:
     {{- include "unstarve.labels" .root | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote .name }}}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "unstarve.serviceAccountName" .root }}
+    name: {{ include "unstarve.serviceAccountName" .root | quote }}
     namespace: {{ .root.Release.Namespace | quote }}
 {{- end }}

@@ -1,6 +1,12 @@
+{{/* The kinds that the operator may scale, as a JSON list of {apiGroup, resource}. */}}
+{{- define "unstarve.workloadKinds" -}}
+{{- $builtIn := list (dict "apiGroup" "apps" "resource" "deployments") (dict "apiGroup" "apps" "resource" "statefulsets") }}
+{{- concat $builtIn .Values.rbac.extraTargets | toJson }}
+{{- end }}
+
 {{/* What the operator may do in each namespace that it serves. It can read no Secret. */}}
 {{- define "unstarve.rules" -}}
-# Policies: patch is for the finalizer.
+# Policies: patch removes the finalizer that an earlier version added.
 - apiGroups: [unstarve.io]
   resources: [starvationpolicies]
   verbs: [get, list, watch, patch]
@@ -10,16 +16,28 @@
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
-# Which pods are ready, starting or gone.
+# Which pods are ready, starting or gone, and whether a quota has room for more.
 - apiGroups: [""]
+  resources: [pods, resourcequotas]
+  verbs: [list, watch]
+{{- if (.Values.eviction | default dict).enabled }}
+# A stuck pod is evicted, never deleted, so that its PodDisruptionBudget has the last word.
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+{{- end }}
+{{- if include "unstarve.readsDirectly" . }}
+# The pods' CPU and memory.
+- apiGroups: [metrics.k8s.io]
   resources: [pods]
-  verbs: [list, watch]
-# Workloads are changed only through their scale subresource, so never their pod template.
-{{- $builtIn := list (dict "apiGroup" "apps" "resource" "deployments") (dict "apiGroup" "apps" "resource" "statefulsets") }}
-{{- range concat $builtIn .Values.rbac.extraTargets }}
+  verbs: [list]
+{{- end }}
+# Replicas go through the scale subresource. Patch on the workload itself is for a label and
+# managedFields, and is granted only while the admission policy keeps it from the pod template.
+{{- range include "unstarve.workloadKinds" . | fromJsonArray }}
 - apiGroups: [{{ quote .apiGroup }}]
-  resources: [{{ .resource }}]
-  verbs: [list, watch]
+  resources: [{{ quote .resource }}]
+  verbs: [get, list, watch{{ if include "unstarve.hasAdmissionPolicy" $ }}, patch{{ end }}]
 - apiGroups: [{{ quote .apiGroup }}]
   resources: [{{ .resource }}/scale]
   verbs: [get, patch]
@@ -27,12 +45,12 @@
 # Beside another autoscaler, its minimum is raised instead.
 - apiGroups: [autoscaling]
   resources: [horizontalpodautoscalers]
-  verbs: [list, watch, patch]
+  verbs: [get, list, watch, patch]
 - apiGroups: [keda.sh]
   resources: [scaledobjects]
-  verbs: [list, watch, patch]
+  verbs: [get, list, watch, patch]
 {{- if .Values.providers.traefik.enabled }}
-# Traefik: a Middleware holds the limit, and is attached to one of four kinds.
+# Traefik: a Middleware holds the limit, and is attached to one of five kinds.
 - apiGroups: [traefik.io]
   resources: [middlewares]
   verbs: [get, list, watch, create, patch, delete]
@@ -45,8 +63,12 @@
 - apiGroups: [traefik.io]
   resources: [ingressroutes]
   verbs: [get, list, watch, patch]
+# Which Services a weighted or mirrored route leads to.
+- apiGroups: [traefik.io]
+  resources: [traefikservices]
+  verbs: [get, list, watch]
 - apiGroups: [gateway.networking.k8s.io]
-  resources: [httproutes]
+  resources: [httproutes, grpcroutes]
   verbs: [get, list, watch, patch]
 {{- end }}
 {{- if .Values.providers.envoyGateway.enabled }}
@@ -55,7 +77,7 @@
   resources: [backendtrafficpolicies]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [gateway.networking.k8s.io]
-  resources: [httproutes]
+  resources: [httproutes, grpcroutes, listenersets]
   verbs: [get, list, watch]
 {{- end }}
 {{- if .Values.providers.istio.enabled }}

@@ -3,10 +3,10 @@ The sources as the operator reads them, and the Secret keys behind their files, 
 {sources: {NAME: ...}, projections: [...]}. Each {secretName, key} under FIELD becomes FIELDFile.
 */}}
 {{- define "unstarve.sources" -}}
-{{- if not .Values.sources }}
-{{- fail "no Prometheus is named: add --set sources.default.url=http://PROMETHEUS:9090" }}
+{{- if not (or .Values.sources (include "unstarve.readsDirectly" .)) }}
+{{- fail "direct reading is off and no Prometheus is named: add --set sources.default.url=http://PROMETHEUS:9090" }}
 {{- end }}
-{{- $sources := deepCopy .Values.sources }}
+{{- $sources := deepCopy (.Values.sources | default dict) }}
 {{- $projections := list }}
 {{- range $name, $source := $sources }}
   {{- range $section := list $source ($source.basicAuth | default dict) ($source.tls | default dict) }}
@@ -27,5 +27,19 @@ The sources as the operator reads them, and the Secret keys behind their files, 
 
 {{/* The operator's configuration file. */}}
 {{- define "unstarve.config" -}}
-{{- toYaml (dict "sources" (include "unstarve.sources" . | fromJson).sources "providers" .Values.providers) }}
+{{- $config := dict "sources" (include "unstarve.sources" . | fromJson).sources "providers" .Values.providers }}
+{{- /* The defaults are left out, since an earlier image refuses the keys. */}}
+{{- if and .Values.direct (not (deepEqual .Values.direct (dict "enabled" true "interval" "1s"))) }}
+{{- $_ := set $config "direct" .Values.direct }}
+{{- end }}
+{{- if eq (toString .Values.enforce) "false" }}
+{{- $_ := set $config "enforce" false }}
+{{- end }}
+{{- if not (kindIs "invalid" .Values.maxAddedReplicas) }}
+{{- $_ := set $config "maxAddedReplicas" (int64 .Values.maxAddedReplicas) }}
+{{- end }}
+{{- with .Values.metricLabels }}
+{{- $_ := set $config "metricLabels" . }}
+{{- end }}
+{{- toYaml $config }}
 {{- end }}

@@ -5,7 +5,7 @@ kind: Deployment
 metadata:
   {{- include "unstarve.metadata" . | nindent 2 }}
 spec:
-  replicas: {{ .Values.replicaCount }}
+  replicas: {{ int64 .Values.replicaCount }}
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
@@ -24,6 +24,9 @@ spec:
         {{- end }}
     spec:
       {{- include "unstarve.podSpec" . | nindent 6 }}
+      {{- with include "unstarve.priorityClassName" . }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
       {{- with .Values.affinity }}
       affinity: {{ toJson . }}
       {{- else }}
@@ -43,6 +46,7 @@ spec:
       containers:
         - name: unstarve
           {{- include "unstarve.container" . | nindent 10 }}
+          resources: {{ toJson .Values.resources }}
           args:
             - run
             - --config=/etc/unstarve/config.yaml
@@ -79,7 +83,7 @@ spec:
         {{- end }}
       volumes:
         - name: config
-          configMap: {name: {{ $name }}}
+          configMap: {name: {{ quote $name }}}
         {{- with $secrets }}
         - name: credentials
           projected:

@@ -2,9 +2,7 @@
 {{- /* By port, since the addresses of DNS and the API server differ from cluster to cluster. */}}
 {{- $ports := list 53 443 6443 }}
 {{- range .Values.sources }}
-  {{- $url := urlParse .url }}
-  {{- $port := regexFind ":[0-9]+$" $url.host | trimPrefix ":" | default (eq $url.scheme "https" | ternary 443 80) }}
-  {{- $ports = append $ports (int $port) }}
+  {{- $ports = append $ports (include "unstarve.portOf" .url | int) }}
 {{- end -}}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -29,5 +27,12 @@ spec:
         {{- range uniq $ports }}
         - {protocol: TCP, port: {{ . }}}
         {{- end }}
+    {{- if include "unstarve.readsDirectly" $ }}
+    {{- include "unstarve.proxyEgress" $ | trim | nindent 4 }}
+    {{- end }}
+    {{- $targets := $.Values.networkPolicy.targets | default dict }}
+    {{- if or (include "unstarve.readsDirectly" $) $targets.to $targets.ports }}
+    {{- include "unstarve.targetEgress" $ | trim | nindent 4 }}
+    {{- end }}
     {{- end }}
 {{- end }}

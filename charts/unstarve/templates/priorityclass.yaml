@@ -2,7 +2,7 @@
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
-  name: {{ include "unstarve.priorityClassName" . }}
+  name: {{ include "unstarve.priorityClassName" . | quote }}
   labels:
     {{- include "unstarve.labels" . | nindent 4 }}
 value: {{ int .Values.priorityClass.value }}

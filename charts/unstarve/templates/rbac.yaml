@@ -6,7 +6,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ empty $namespace | ternary "ClusterRole" "Role" }}
 metadata:
-  name: {{ $name }}
+  name: {{ quote $name }}
   {{- with $namespace }}
   namespace: {{ quote . }}
   {{- end }}
@@ -18,17 +18,27 @@ rules:
 {{ include "unstarve.binding" (dict "root" $ "name" $name "namespace" $namespace) }}
 {{- end }}
 {{- /* A confined operator must still read the settings that a route inherits, so as not to loosen them. */}}
-{{- $inherited := list }}
+{{- $elsewhere := list }}
 {{- $root := dig "rootNamespace" "istio-system" .Values.providers.istio }}
 {{- if and .Values.namespaces .Values.providers.istio.enabled $root }}
-  {{- $inherited = append $inherited (dict "for" "mesh" "namespace" $root "group" "networking.istio.io" "resources" "sidecars, destinationrules") }}
+  {{- $elsewhere = append $elsewhere (dict "for" "mesh" "namespace" $root "group" "networking.istio.io" "resources" "sidecars, destinationrules") }}
 {{- end }}
 {{- if and .Values.namespaces .Values.providers.envoyGateway.enabled }}
   {{- range .Values.rbac.gatewayNamespaces }}
-    {{- $inherited = append $inherited (dict "for" "gateway" "namespace" . "group" "gateway.envoyproxy.io" "resources" "backendtrafficpolicies") }}
+    {{- $elsewhere = append $elsewhere (dict "for" "gateway" "namespace" . "group" "gateway.envoyproxy.io" "resources" "backendtrafficpolicies") }}
   {{- end }}
 {{- end }}
-{{- range $inherited }}
+{{- /*
+The proxies are found by their pods, and Traefik's also show its version and arguments.
+The usual namespaces get no Role: they may not exist, or not be the installer's.
+*/}}
+{{- range include "unstarve.proxies" . | fromJsonArray }}
+  {{- $isRead := and (include "unstarve.readsDirectly" $) (not .urls) }}
+  {{- if and $.Values.namespaces .isNamed (or $isRead (eq .provider "traefik")) }}
+    {{- $elsewhere = append $elsewhere (dict "for" (kebabcase .provider) "namespace" (first .namespaces) "group" "" "resources" "pods" "verbs" "list, watch") }}
+  {{- end }}
+{{- end }}
+{{- range $elsewhere }}
 {{- /* Releases of one name in different namespaces meet here. */}}
 {{- $role := printf "%s-%s-%s" $name $.Release.Namespace .for }}
 ---
@@ -40,9 +50,9 @@ metadata:
   labels:
     {{- include "unstarve.labels" $ | nindent 4 }}
 rules:
-  - apiGroups: [{{ .group }}]
+  - apiGroups: [{{ quote .group }}]
     resources: [{{ .resources }}]
-    verbs: [get, list, watch]
+    verbs: [{{ .verbs | default "get, list, watch" }}]
 ---
 {{ include "unstarve.binding" (dict "root" $ "name" $role "namespace" .namespace) }}
 {{- end }}
@@ -61,7 +71,7 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [{{ $name }}]
+    resourceNames: [{{ quote $name }}]
     verbs: [get, update]
 ---
 {{ include "unstarve.binding" (dict "root" . "name" (printf "%s-lease" $name) "namespace" .Release.Namespace) }}

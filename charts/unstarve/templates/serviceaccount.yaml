@@ -2,7 +2,7 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: {{ include "unstarve.serviceAccountName" . }}
+  name: {{ include "unstarve.serviceAccountName" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "unstarve.labels" . | nindent 4 }}

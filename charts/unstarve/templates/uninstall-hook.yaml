@@ -16,7 +16,7 @@ rules:
   # To stop the operator, and to see that it has stopped.
   - apiGroups: [apps]
     resources: [deployments/scale]
-    resourceNames: [{{ $operator }}]
+    resourceNames: [{{ quote $operator }}]
     verbs: [get, patch]
   - apiGroups: [""]
     resources: [pods]
@@ -35,29 +35,24 @@ metadata:
     {{- include "unstarve.labels" . | nindent 4 }}
 spec:
   backoffLimit: 3
-  activeDeadlineSeconds: {{ .Values.releaseOnUninstall.timeoutSeconds }}
+  activeDeadlineSeconds: {{ int64 .Values.releaseOnUninstall.timeoutSeconds }}
   template:
     metadata:
-      labels:
-        {{- /* A mesh's sidecar would keep the Job from ever finishing. */}}
-        {{- $labels := dict "app.kubernetes.io/component" "release" "sidecar.istio.io/inject" "false" }}
-        {{- merge $labels (include "unstarve.releaseLabels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      annotations:
-        linkerd.io/inject: disabled
+      {{- include "unstarve.jobPodMetadata" (dict "root" . "component" "release") | nindent 6 }}
     spec:
       {{- include "unstarve.podSpec" . | nindent 6 }}
+      {{- with include "unstarve.priorityClassName" . }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
       restartPolicy: Never
       containers:
         - name: release
           {{- include "unstarve.container" . | nindent 10 }}
+          resources: {{ toJson .Values.resources }}
           args:
             - release
             - --all
             # A running operator would put back whatever is released.
             - --stop-operator={{ .Release.Namespace }}/{{ $operator }}
-            {{- range .Values.namespaces }}
-            - --namespace={{ . }}
-            {{- else }}
-            - --all-namespaces
-            {{- end }}
+            {{- include "unstarve.namespaceFlags" . | nindent 12 }}
 {{- end }}
