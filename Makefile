@@ -4,10 +4,12 @@ SHELL := bash
 .NOTPARALLEL:
 .PHONY: help setup generate test lint demo bench bench-scale
 
-LAB := tests/lab/run
+# The lab ends with make, even if make is killed.
+LAB := setpriv --pdeathsig TERM tests/lab/run
 TOOLS := . tests/lab/common.sh &&
 # The tests mostly wait, so far more of them run at once than there are cores.
-TEST_THREADS ?= 12
+TEST_THREADS ?= 8
+RELEASE_BINARY := $(or $(CARGO_TARGET_DIR),target)/release/unstarve
 
 help: ## List the targets
 	@awk -F ':.*## ' 'NF == 2 {printf "make %-12s %s\n", $$1, $$2}' Makefile
@@ -18,27 +20,36 @@ setup: ## Install the lab's programs
 generate: ## Rewrite the CRD, the chart's copy and the policy reference from the types
 	UPDATE=1 cargo test --locked --test offline generated::
 
-test: setup ## Run every test, on a throwaway cluster
+test: setup ## Run every test, on a throwaway kind cluster
 	cargo test --locked --no-fail-fast
 	$(LAB) cargo test --locked --tests --no-fail-fast -- --ignored --skip incidents:: --test-threads $(TEST_THREADS)
-	$(LAB) cargo test --locked --test cluster -- --ignored incidents:: --test-threads $(TEST_THREADS) --show-output
+	$(LAB) bash -ec 'for group in calm culprits overload; do \
+	  cargo test --locked --test cluster -- --ignored incidents::$$group --test-threads $(TEST_THREADS) --show-output; done'
 
-lint: setup ## Check the Rust, shell, Helm, workflow and C# code
+lint: setup ## Check the Rust, shell, Helm, workflow, Python and C# code
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- --deny warnings
 	git grep -lE '^(#!/usr/bin/env bash|#!/bin/(ba)?sh|# shellcheck shell=)' -- ':!*.rs' ':!*.md' | xargs shellcheck --external-sources
-	$(TOOLS) helm lint --strict charts/unstarve --set sources.default.url=http://prometheus:9090
+	$(TOOLS) helm lint --strict charts/unstarve
+	$(TOOLS) helm lint --strict charts/unstarve --values examples/values/production.yaml
 	$(TOOLS) actionlint
+	$(TOOLS) ruff check --no-cache tests/lab/servers
 	$(TOOLS) dotnet format whitespace tests/lab/orders --folder --verify-no-changes
+
+# kind's second kubelet and its engine would take CPU from the services that these measure.
+demo bench bench-scale: export LAB_CLUSTER ?= local
+# So would the shared Traefik, which they do not use: it reloads whenever any pod comes or goes.
+demo bench bench-scale: export LAB_TRAEFIK ?= none
 
 demo: setup ## Starve a .NET service and watch the rescue
 	cargo test --locked --bench incidents --no-run
 	@$(LAB) cargo test --quiet --bench incidents -- --demo
 
 bench: setup ## Race unstarve against the HPA; ARGS="spike" runs one scenario, ARGS=--help says more
+	$(if $(UNSTARVE_BINARY),,cargo build --locked --release)
 	cargo test --locked --bench incidents --no-run
-	$(LAB) cargo test --quiet --bench incidents -- $(ARGS)
+	UNSTARVE_BINARY="$(abspath $(or $(UNSTARVE_BINARY),$(RELEASE_BINARY)))" $(LAB) cargo test --quiet --bench incidents -- $(ARGS)
 
 bench-scale: setup ## Measure the operator with many policies
 	cargo bench --locked --bench scale --no-run
-	$(LAB) cargo bench --quiet --bench scale -- $(ARGS)
+	ulimit -n "$$(ulimit -Hn)" && $(LAB) cargo bench --quiet --bench scale -- $(ARGS)

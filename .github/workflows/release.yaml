@@ -1,4 +1,4 @@
-# Pushing the tag vX.Y.Z publishes the image, the chart and the binaries of that version.
+# Pushing the tag vX.Y.Z runs the tests, then publishes the image, the chart and the binaries of that version.
 # The repository variable REGISTRY names an OCI registry that accepts the workflow's token.
 name: Release
 
@@ -19,7 +19,7 @@ jobs:
       number: ${{ steps.check.outputs.number }}
       repository: ${{ steps.check.outputs.repository }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - id: check
         name: Check that the tag, the crate and the chart agree
         run: |
@@ -31,34 +31,25 @@ jobs:
           echo "number=$number" >>"$GITHUB_OUTPUT"
           echo "repository=$REGISTRY/${GITHUB_REPOSITORY,,}" >>"$GITHUB_OUTPUT"
 
-  binaries:
+  tests:
     needs: version
-    strategy:
-      matrix:
-        include:
-          - {os: ubuntu-22.04, name: linux-amd64}
-          - {os: ubuntu-22.04-arm, name: linux-arm64}
-          - {os: macos-14, name: darwin-arm64}
-    runs-on: ${{ matrix.os }}
+    uses: ./.github/workflows/ci.yaml
+
+  macos:
+    needs: [version, tests]
+    runs-on: macos-15
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - run: rustup toolchain install 1.95 --profile minimal
       - run: cargo +1.95 build --locked --release
-      - name: Pack it, also under the name that kubectl looks for
-        env:
-          ARCHIVE: unstarve-${{ needs.version.outputs.number }}-${{ matrix.name }}.tar.gz
-        run: |
-          mkdir package
-          cp target/release/unstarve LICENSE README.md package/
-          ln -s unstarve package/kubectl-unstarve
-          tar -C package -czf "$ARCHIVE" .
-      - uses: actions/upload-artifact@v4
+      - run: target/release/unstarve --version
+      - uses: actions/upload-artifact@v6
         with:
-          name: ${{ matrix.name }}
-          path: unstarve-*.tar.gz
+          name: darwin-arm64
+          path: target/release/unstarve
 
-  images:
-    needs: version
+  linux:
+    needs: [version, tests]
     strategy:
       matrix:
         include:
@@ -72,14 +63,20 @@ jobs:
       IMAGE: ${{ needs.version.outputs.repository }}:${{ needs.version.outputs.number }}-${{ matrix.arch }}
       TOKEN: ${{ github.token }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - run: docker build --tag "$IMAGE" .
       - run: docker run --rm "$IMAGE" --version
+      # The image's binary needs an older glibc than one built on the runner would.
+      - run: docker cp "$(docker create "$IMAGE"):/usr/local/bin/unstarve" unstarve
+      - uses: actions/upload-artifact@v6
+        with:
+          name: linux-${{ matrix.arch }}
+          path: unstarve
       - run: docker login "$REGISTRY" --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
       - run: docker push "$IMAGE"
 
   publish:
-    needs: [version, binaries, images]
+    needs: [version, linux, macos]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -89,12 +86,20 @@ jobs:
       REPOSITORY: ${{ needs.version.outputs.repository }}
       GH_TOKEN: ${{ github.token }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v5
+      - uses: actions/download-artifact@v7
         with:
           pattern: "{linux,darwin}-*"
-          path: dist
-          merge-multiple: true
+          path: binaries
+      - name: Pack each binary, also under the name that kubectl looks for
+        run: |
+          mkdir dist
+          for folder in binaries/*; do
+            chmod +x "$folder/unstarve"
+            ln -s unstarve "$folder/kubectl-unstarve"
+            cp LICENSE README.md "$folder/"
+            tar -C "$folder" -czf "dist/unstarve-$VERSION-${folder##*/}.tar.gz" .
+          done
       - name: Join the images under one tag
         run: |
           docker login "$REGISTRY" --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"

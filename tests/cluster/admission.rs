@@ -46,8 +46,8 @@ async fn kubectl_applies_the_examples_and_shows_defaults_columns_and_description
         .await
         .unwrap();
 
-    ns.apply(include_str!("../../examples/runtime-dotnet.yaml"))
-        .await;
+    let policy = include_str!("../../examples/observe.yaml");
+    ns.apply(&policy.replace("mode: Observe", "")).await;
     let spec = &ns.policy("orders").await["spec"];
     assert_eq!(spec["mode"], "Enforce");
     assert_eq!(
@@ -57,7 +57,7 @@ async fn kubectl_applies_the_examples_and_shows_defaults_columns_and_description
     assert_eq!(spec["rateLimit"]["when"], "Starving");
 
     let limit = json!({"kind": "Rate", "total": 450, "perCounter": 450, "summary": "450/s"});
-    let status = json!({"status": {"verdict": "Starving", "desiredReplicas": 7, "limit": limit}});
+    let status = json!({"status": {"verdict": "Starving", "replicas": 7, "mode": "Enforce", "limit": limit}});
     let patch = [
         "patch",
         "starve",
@@ -71,7 +71,7 @@ async fn kubectl_applies_the_examples_and_shows_defaults_columns_and_description
     let table = ns.kubectl(&["get", "starve"]).await.unwrap();
     let words = table.split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(
-        words.starts_with("NAME TARGET VERDICT REPLICAS LIMIT AGE orders orders Starving 7 450/s"),
+        words.starts_with("NAME TARGET VERDICT REPLICAS LIMIT MODE READY PROPOSED UPDATED AGE orders orders Starving 7 450/s Enforce"),
         "{table}"
     );
 

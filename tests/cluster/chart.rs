@@ -57,6 +57,7 @@ providers: {{traefik: {{safeNaming: false, serviceMiddlewares: true}}}}
 resources: {{requests: {{cpu: 10m}}}}
 sidecars: [{{name: proxy, image: 'lab.local/pause:1'}}]
 priorityClass: {{create: true}}
+admissionPolicy: {{enabled: true}}
 networkPolicy: {{enabled: true}}
 metrics:
   serviceMonitor: {{enabled: true}}
@@ -215,8 +216,8 @@ async fn a_cluster_wide_release_upgrades_the_crd_and_leaves_it_and_the_policies_
     assert!(knows_suspend().await);
 
     ns.apply(&idle_deployment("orders", 1)).await;
-    ns.apply(include_str!("../../examples/runtime-dotnet.yaml"))
-        .await;
+    let policy = include_str!("../../examples/observe.yaml");
+    ns.apply(&policy.replace("mode: Observe", "")).await;
     let kubeconfig = folder.path().join("kubeconfig");
     let mut config: Value =
         serde_yaml::from_slice(&fs::read(ns.cluster().kubeconfig()).unwrap()).unwrap();

@@ -114,3 +114,25 @@ async fn an_objective_that_cannot_be_measured_fails_with_the_cause() {
         );
     }
 }
+
+#[tokio::test]
+#[ignore = "needs a cluster: run make test"]
+async fn a_mistyped_service_is_called_that() {
+    let ns = Namespace::new("mistyped").await;
+    ns.apply(
+        "{apiVersion: v1, kind: Service, metadata: {name: catalog}, spec: {ports: [{port: 80}]}}",
+    )
+    .await;
+    let kubeconfig = format!("--kubeconfig={}", ns.cluster().kubeconfig().display());
+    let routes = ["catalog", "catalog-svc"].map(|name| json!({"kind": "Service", "name": name}));
+    let spec = json!({"ingress": {"provider": "Traefik", "targetRefs": routes}});
+    let (code, text) = check(&ns, spec, &[&kubeconfig]).await;
+    assert_eq!(code, 1, "{text}");
+    let slip =
+        format!("Service catalog-svc does not exist in the namespace {ns}; did you mean catalog?");
+    assert!(
+        text.contains(&slip) && !text.contains("targetRefs[0]"),
+        "{text}"
+    );
+    assert!(text.contains("StatefulSet orders does not exist"), "{text}");
+}

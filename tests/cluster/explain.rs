@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -123,7 +124,12 @@ async fn blocking_is_shown_with_its_breaking_point_and_async_code_is_left_in_pea
     assert_eq!(report["episodes"][0]["ongoing"], true);
     let breaks_at = figure(&report, "BreakingPoint", "breakingPoint").unwrap();
     assert!((15.0..24.0).contains(&breaks_at), "{breaks_at}");
-    assert!(figure(&report, "BlockingCost", "cpu").unwrap() < 0.4);
+    // The kubelet's figures of CPU trail those of the proxy and the pods.
+    let cpu = eventually("the episode's CPU is known", secs(60), async || {
+        figure(&from_status(&ns).await?, "BlockingCost", "cpu")
+    })
+    .await;
+    assert!(cpu < 0.4, "{cpu}");
 
     let report = eventually("threads are seen held", secs(90), async || {
         let report = with_history(&ns).await?;
@@ -179,4 +185,88 @@ async fn whatever_is_missing_is_named() {
     let (broken, _server) = serve(axum::Router::new()).await;
     let error = explain(&ns, &["--prometheus-url", &format!("http://{broken}")]).await;
     assert!(error.unwrap_err().contains("cannot read the history"));
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run make test"]
+async fn a_status_tells_its_story_until_nobody_refreshes_it() {
+    let ns = Namespace::new("story").await;
+    ns.apply(&policy("eviction: {}")).await;
+    let ago = |seconds: f64| {
+        (Timestamp::now() - secs(seconds))
+            .strftime("%FT%TZ")
+            .to_string()
+    };
+    let write = async |status: Value| {
+        let patch = json!({"status": status}).to_string();
+        let arguments = [
+            "patch",
+            "starve",
+            "orders",
+            "--subresource=status",
+            "--type=merge",
+            "-p",
+            &patch,
+        ];
+        ns.kubectl(&arguments).await.unwrap();
+    };
+    write(json!({
+        "verdict": "StuckPod",
+        "message": "Pod orders-1 is stuck.",
+        "updatedAt": ago(0.0),
+        "observedGeneration": 1,
+        "notes": ["The buckets are too coarse."],
+        "routes": [{"name": "/quote", "latency": 6, "offered": 3, "rejected": 1, "limit": 8}, {"name": "/item", "offered": 36}],
+        "episodes": [
+            {
+                "start": ago(3600.0), "end": ago(3400.0), "verdict": "Starving", "peakReplicas": 7,
+                "cause": "SlowerRequests", "threads": 12, "stacks": "from orders-0",
+                "routes": [{"name": "/quote", "threads": 11, "usualHold": 0.5, "hold": 6, "usualRate": 3, "rate": 3}],
+                "blockedIn": [{"frame": "QuoteClient.Fetch", "under": "Task.Result", "count": 11}],
+            },
+            {"start": ago(60.0), "verdict": "StuckPod", "peakReplicas": 3, "stuckPods": ["orders-1"]},
+        ],
+        "actions": [
+            {"at": ago(3590.0), "reason": "Limited", "message": "Limited /quote to 8"},
+            {"at": ago(50.0), "reason": "EvictionRefused", "message": "The budget orders needs 3 pods"},
+        ],
+    }))
+    .await;
+    let in_one_line = |text: String| Vec::from_iter(text.split_whitespace()).join(" ");
+    let page = lab_dir().join("story.html");
+    let text = explain(&ns, &["--html", page.to_str().unwrap()])
+        .await
+        .unwrap();
+    println!("{text}");
+    let (text, page) = (in_one_line(text), std::fs::read_to_string(page).unwrap());
+    for expected in [
+        "Traffic was flat; /quote went from 500 ms to 6 s and held 11 of 12 threads; 11 were blocked in QuoteClient.Fetch, under Task.Result.",
+        "Limited /quote to 8",
+        "The budget orders needs 3 pods. A PodDisruptionBudget",
+        &format!("kubectl delete pod -n {ns} orders-1"),
+        "The buckets are too coarse.",
+    ] {
+        assert!(
+            text.contains(expected) && page.contains(expected),
+            "no {expected} in {text}"
+        );
+    }
+    assert!(
+        text.contains("/quote 6 s 3/s 1/s 8 /item - 36/s - -"),
+        "{text}"
+    );
+
+    write(json!({"updatedAt": ago(600.0)})).await;
+    let one = explain(&ns, &[]).await.unwrap();
+    let all = ns.unstarve(&["explain", "-n", ns.name()]).await.unwrap();
+    assert!(
+        one.contains("orders: Unknown") && !one.contains("kubectl delete"),
+        "{one}"
+    );
+    for text in [one, all] {
+        assert!(
+            text.contains("Nobody has refreshed this status for 10m"),
+            "{text}"
+        );
+    }
 }

@@ -1,7 +1,8 @@
 //! The lab's own instruments, on which every other cluster test relies.
 
 use crate::support::{
-    ApiServer, Dependency, Load, Namespace, Orders, Script, Traefik, eventually, promql, secs,
+    ApiServer, Dependency, Load, Namespace, Orders, Script, Traefik, TraefikPods, eventually,
+    promql, secs,
 };
 
 async fn reads(query: String, expected: impl Fn(f64) -> bool) {
@@ -43,6 +44,43 @@ async fn traefik_the_service_and_the_generator_count_the_same_requests() {
     reads(calls, |count| count == 3.0 * sent).await;
     let threads = format!(r#"container_threads{{namespace="{ns}",container="orders"}}"#);
     reads(threads, |count| count > 1.0).await;
+}
+
+async fn carries_traffic_as_pods(version: &'static str, replicas: u32) {
+    let (edge, shop) = (Namespace::new("edge").await, Namespace::new("shop").await);
+    let pods = TraefikPods::new().version(version).replicas(replicas);
+    let traefik = pods.watching(&shop).deploy(&edge).await;
+    let orders = Orders::new().replicas(1).env("BLOCK_MS", 10);
+    orders.deploy_behind(&shop, &traefik).await;
+
+    let load = Load::to(&shop).through(&traefik).phase(10, secs(3));
+    let tally = load.run().await.total();
+    assert!(tally.offered() > 0, "{tally}");
+    assert_eq!(tally.good + tally.slow, tally.offered(), "{tally}");
+    let served = format!(
+        r#"sum(traefik_service_requests_total{{namespace="{edge}",service="{shop}-orders-80@kubernetes"}})"#
+    );
+    reads(served, |count| count >= f64::from(tally.offered())).await;
+
+    let selector = "--selector=app.kubernetes.io/name=traefik";
+    let log = edge
+        .kubectl(&["logs", "--tail=-1", selector])
+        .await
+        .unwrap();
+    assert!(log.contains(&format!("Traefik version {version}")), "{log}");
+    assert!(!log.contains("forbidden"), "{log}");
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run make test"]
+async fn traefik_pods_carry_traffic_and_are_scraped() {
+    carries_traffic_as_pods("3.7.1", 2).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run make test"]
+async fn an_older_traefik_runs_as_pods_too() {
+    carries_traffic_as_pods("3.6.12", 1).await;
 }
 
 #[tokio::test]

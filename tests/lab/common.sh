@@ -34,3 +34,29 @@ await() {
     sleep 0.3
   done
 }
+
+# The current run's temporary files.
+scratch_folder() { echo "$LAB_CACHE/runs/$LAB_RUN"; }
+
+unified_cgroups() { [ "$(stat -fc %T /sys/fs/cgroup)" = cgroup2fs ]; }
+
+# The folders of the current run's cgroups. On cgroup v1 they lie below the caller's, whose limits so still hold.
+run_cgroups() {
+  local controller path mount
+  if unified_cgroups; then
+    echo "/sys/fs/cgroup/$LAB_RUN"
+    return
+  fi
+  while IFS=: read -r _ controller path; do
+    controller=${controller#name=}
+    mount=/sys/fs/cgroup/${controller:-unified}
+    [ ! -d "$mount" ] || echo "$mount${path%/}/$LAB_RUN"
+  done </proc/self/cgroup
+}
+
+# The address from which this machine's apt gets Debian.
+debian_mirror() {
+  # shellcheck disable=SC2016,SC1091
+  apt-get indextargets --no-release-info --format '$(REPO_URI)' \
+    "Release: $(. /etc/os-release && echo "$VERSION_CODENAME")" | sed -n 1p
+}

@@ -1,4 +1,4 @@
-# tests/lab/stack fills in the words between @ signs.
+# tests/lab/stack fills in the word between @ signs.
 # Namespaces whose name ends in -30s are scraped every 30 s, so one cluster can compare intervals.
 global:
   scrape_interval: "@INTERVAL@"
@@ -31,8 +31,11 @@ scrape_configs:
     # The kubelet signs its own certificate.
     tls_config: {insecure_skip_verify: true}
     bearer_token_file: prometheus.token
-    static_configs:
-      - targets: ["@NODE_IP@:10250"]
+    kubernetes_sd_configs:
+      - {role: node, kubeconfig_file: kubeconfig}
+    # These pages are costly, so the benchmark turns them off while nothing reads them.
+    relabel_configs: &unless-turned-off
+      - {source_labels: [__meta_kubernetes_node_label_lab_local_scraped], regex: "false", action: drop}
     metric_relabel_configs:
       - &wanted
         source_labels: [__name__]
@@ -46,8 +49,9 @@ scrape_configs:
     metrics_path: /metrics/cadvisor
     tls_config: {insecure_skip_verify: true}
     bearer_token_file: prometheus.token
-    static_configs:
-      - targets: ["@NODE_IP@:10250"]
+    kubernetes_sd_configs:
+      - {role: node, kubeconfig_file: kubeconfig}
+    relabel_configs: *unless-turned-off
     metric_relabel_configs:
       - *wanted
       - {source_labels: [namespace], regex: .*-30s, action: keep}

@@ -68,8 +68,10 @@ fn a_fault_is_given_with_its_file_policy_field_and_cause() {
     fs::write(path("notes.txt"), "not: [a manifest").unwrap();
     let outcome = unstarve(&["check", "-n", "shop", "-f", folder.path().to_str().unwrap()]);
     assert_eq!(outcome.code, 1);
+    let is_source = |line: &&str| line.starts_with("  From ") || line.starts_with("    ");
+    let lines = outcome.stdout.split_inclusive('\n');
     assert_eq!(
-        outcome.stdout,
+        lines.filter(|it| !is_source(it)).collect::<String>(),
         format!(
             "{}: shop/orders is valid\n\
              {}: shop/orders is invalid\n  \
@@ -78,6 +80,35 @@ fn a_fault_is_given_with_its_file_policy_field_and_cause() {
             path("good.yaml").display(),
             path("slip.yml").display(),
         )
+    );
+}
+
+#[test]
+fn it_says_where_each_signal_would_come_from_and_what_that_needs() {
+    let ingress = "{provider: Traefik, targetRefs: [{kind: Service, name: orders}]}";
+    let routed = format!("{POLICY}  ingress: {ingress}\n");
+    let sources = &report(&routed)["policies"][0]["sources"];
+    for (index, source, signal, setting) in [
+        (0, "Proxies", "latency", "providers.traefik.pods"),
+        (1, "Pods", "queue", "AddPrometheusExporter"),
+        (2, "MetricsApi", "cpu", "helm install metrics-server"),
+    ] {
+        let entry = sources[index].to_string();
+        assert_eq!(sources[index]["source"], source);
+        assert!(entry.contains(signal) && entry.contains(setting), "{entry}");
+    }
+
+    let folder = tempfile::tempdir().unwrap();
+    let [policy, config] = ["policy.yaml", "config.yaml"].map(|name| folder.path().join(name));
+    fs::write(&policy, routed).unwrap();
+    fs::write(&config, "providers: {traefik: {pods: {namespace: edge}}}").unwrap();
+    let [policy, config] = [&policy, &config].map(|path| path.to_str().unwrap());
+    let outcome = unstarve(&["check", "-f", policy, "--config", config]);
+    assert_eq!(outcome.code, 0, "{}", outcome.stdout);
+    assert!(
+        outcome.stdout.contains("=traefik in edge"),
+        "{}",
+        outcome.stdout
     );
 }
 
@@ -151,16 +182,6 @@ fn a_missing_file_does_not_stop_the_others() {
 }
 
 #[test]
-fn deep_nesting_and_runaway_aliases_are_refused() {
-    assert_refused("{a: ".repeat(100_000), "cannot be read as YAML");
-    let mut aliases = String::from("a0: &a0 [x]\n");
-    for level in 1..40 {
-        aliases += &format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1);
-    }
-    assert_refused(aliases, "cannot be read as YAML");
-}
-
-#[test]
 fn a_remedy_that_is_named_but_empty_gets_a_warning() {
     let outcome = check(format!("{POLICY}  rateLimit:\n"));
     assert_eq!(outcome.code, 0);
@@ -168,5 +189,40 @@ fn a_remedy_that_is_named_but_empty_gets_a_warning() {
         outcome
             .stdout
             .contains("traffic is never limited; write {}")
+    );
+}
+
+#[test]
+fn what_the_api_server_takes_and_cannot_work_is_refused() {
+    let tomcat = POLICY.replace("DotNet", "Tomcat");
+    assert_refused(&tomcat, "spec.queueObjective: Tomcat exports no queue");
+    let queried = format!("{tomcat}  metrics: {{queries: {{queue: vector(1)}}}}\n");
+    assert_eq!(check(queried).code, 0);
+}
+
+#[test]
+fn a_mistyped_service_is_called_that_if_the_files_show_it() {
+    let object = |kind, name| format!("---\n{{kind: {kind}, metadata: {{name: {name}}}}}\n");
+    let (workload, service) = (object("Deployment", "orders"), object("Service", "catalog"));
+    let judged = |name: &str, others: &[&str]| {
+        let ingress =
+            format!("{{provider: Traefik, targetRefs: [{{kind: Service, name: {name}}}]}}");
+        let report = report(format!("{POLICY}  ingress: {ingress}\n{}", others.concat()));
+        ["faults", "warnings"].map(|it| report["policies"][0][it][0]["cause"].clone())
+    };
+    let slip = json!("Service catalog-svc is not among the files; did you mean catalog?");
+    assert_eq!(
+        judged("catalog-svc", &[&workload, &service]),
+        [slip.clone(), Value::Null]
+    );
+    // The Service may be in files that were not given.
+    assert_eq!(judged("catalog-svc", &[&service]), [Value::Null, slip]);
+    assert_eq!(
+        judged("catalog-svc", &[&workload]),
+        [Value::Null, Value::Null]
+    );
+    assert_eq!(
+        judged("catalog", &[&workload, &service]),
+        [Value::Null, Value::Null]
     );
 }

@@ -55,6 +55,20 @@ fn a_misplaced_credential_is_not_repeated_in_the_error() {
     std::fs::write(&config, "sources: {default: 'http://me:hunter2@127.0.0.1'}").unwrap();
     let outcome = unstarve(&["run", "--config", config.path().to_str().unwrap()]);
     let said = outcome.stdout + &outcome.stderr;
-    assert!(said.contains("sources.default: found text"), "{said}");
+    assert!(said.contains("sources.default: expected mapping"), "{said}");
     assert!(!said.contains("hunter2"), "{said}");
+}
+
+#[test]
+fn flags_for_one_policy_and_for_all_do_not_mix() {
+    for (arguments, code, cause) in [
+        ("explain orders -A", 2, "cannot be used with"),
+        ("explain -A --html page.html", 1, "for one policy"),
+        ("suggest -A -n shop", 2, "cannot be used with"),
+        ("suggest --look 1h", 2, "up to 10m"),
+    ] {
+        let outcome = unstarve(&Vec::from_iter(arguments.split(' ')));
+        assert_eq!((outcome.code, &*outcome.stdout), (code, ""), "{arguments}");
+        assert!(outcome.stderr.contains(cause), "{}", outcome.stderr);
+    }
 }

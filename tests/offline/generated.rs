@@ -158,11 +158,14 @@ fn every_field_is_described_for_kubectl_explain() {
 fn the_spec_uses_only_keywords_that_check_applies() {
     let known = "additionalProperties default description enum items maxItems maxLength \
         maxProperties maximum minItems minLength minimum nullable properties required type \
-        x-kubernetes-list-map-keys x-kubernetes-list-type x-kubernetes-validations";
+        x-kubernetes-int-or-string x-kubernetes-list-map-keys x-kubernetes-list-type \
+        x-kubernetes-validations";
     let schema = schema();
     for field in fields(&schema["properties"]["spec"], "") {
-        for keyword in field.schema.as_object().unwrap().keys() {
-            let is_known = known.split_whitespace().any(|word| word == keyword);
+        for (keyword, value) in field.schema.as_object().unwrap() {
+            // Every JSON number is a double, so that format refuses nothing.
+            let is_known = known.split_whitespace().any(|word| word == keyword)
+                || keyword == "format" && value == "double";
             assert!(is_known, "{} uses {keyword}", field.path);
         }
     }

@@ -2,8 +2,11 @@
 
 mod check;
 mod command_line;
+mod examples;
 mod generated;
+mod imports;
 mod manual;
 mod replay_command;
 mod simulate_command;
 mod support;
+mod yaml_files;

@@ -3,12 +3,25 @@
 #[path = "../data/manual.rs"]
 mod pages;
 
-use std::fs;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use regex::Regex;
 use serde_json::Value;
 
 use crate::support::{repository, unstarve, unstarve_reading};
+
+fn read(path: impl AsRef<Path>) -> String {
+    fs::read_to_string(repository().join(path)).unwrap()
+}
+
+fn markdown_files() -> Vec<PathBuf> {
+    let mut files = pages::files();
+    files.retain(|file| file.extension().is_some_and(|it| it == "md"));
+    files
+}
 
 #[test]
 fn every_policy_is_valid() {
@@ -16,7 +29,7 @@ fn every_policy_is_valid() {
     assert!(
         policies
             .iter()
-            .any(|policy| policy.place.contains("getting-started.md"))
+            .any(|policy| policy.place.contains("README.md"))
     );
     let documents: Vec<_> = policies
         .iter()
@@ -63,11 +76,8 @@ fn every_command_and_flag_that_is_shown_exists() {
     let code = Regex::new(r"(?s)```.*?```|`[^`]*`").unwrap();
     let flag = Regex::new(r" (--[a-z-]+)").unwrap();
     let mut count = 0;
-    for file in pages::files()
-        .iter()
-        .filter(|file| file.extension().is_some_and(|e| e == "md"))
-    {
-        let page = fs::read_to_string(file).unwrap();
+    for file in markdown_files() {
+        let page = read(&file);
         let spans = code.find_iter(&page).map(|span| span.as_str());
         for found in spans.flat_map(|span| shown.captures_iter(span)) {
             let help = unstarve(&[&found[1], "--help"]);
@@ -88,27 +98,88 @@ fn every_command_and_flag_that_is_shown_exists() {
 
 #[test]
 fn every_helm_value_is_documented() {
-    let read = |path| fs::read_to_string(repository().join(path)).unwrap();
-    let page = read("docs/helm.md");
+    let page = read("docs/set-up.md");
     let values: Value = serde_yaml::from_str(&read("charts/unstarve/values.yaml")).unwrap();
     for name in values.as_object().unwrap().keys() {
         assert!(
-            page.contains(&format!("`{name}")),
-            "docs/helm.md lacks {name}"
+            page.contains(&format!("`{name}`")),
+            "docs/set-up.md lacks {name}"
         );
     }
 }
 
 #[test]
 fn every_alert_has_a_runbook() {
-    let read = |path| fs::read_to_string(repository().join(path)).unwrap();
-    let page = read("docs/monitoring.md");
+    let page = read("docs/on-call.md");
     let rules: Value = serde_yaml::from_str(&read("charts/unstarve/files/alerts.yaml")).unwrap();
     for rule in rules["groups"][0]["rules"].as_array().unwrap() {
         let heading = format!("### {}\n", rule["alert"].as_str().unwrap());
-        assert!(
-            page.contains(&heading),
-            "docs/monitoring.md lacks {heading}"
-        );
+        assert!(page.contains(&heading), "docs/on-call.md lacks {heading}");
     }
+}
+
+/// A policy with no `mode` is enforced, which a reader who copies one would not expect.
+#[test]
+fn every_policy_names_its_mode() {
+    let block = Regex::new(r"(?s)```yaml\n(.*?)```").unwrap();
+    let mut count = 0;
+    for file in markdown_files() {
+        for found in block.captures_iter(&read(&file)) {
+            let shown: Value = serde_yaml::from_str(&found[1]).unwrap();
+            if shown["spec"].is_object() {
+                assert!(shown["spec"]["mode"].is_string(), "{}", &found[0]);
+                count += 1;
+            }
+        }
+    }
+    assert!(count > 0);
+}
+
+#[test]
+fn every_reason_and_verdict_is_explained() {
+    let page = read("docs/on-call.md");
+    let variant = Regex::new(r"(?m)^    ([A-Z]\w+),$").unwrap();
+    for (file, name) in [("reason", "Reason"), ("terms", "Verdict")] {
+        let source = read(format!("src/policy/{file}.rs"));
+        let (_, rest) = source.split_once(&format!("pub enum {name} {{")).unwrap();
+        let variants = Vec::from_iter(variant.captures_iter(rest.split_once("\n}").unwrap().0));
+        assert!(!variants.is_empty(), "{name}");
+        for found in variants {
+            let quoted = format!("`{}`", &found[1]);
+            assert!(page.contains(&quoted), "docs/on-call.md lacks {quoted}");
+        }
+    }
+}
+
+/// Whether the file exists and, with an anchor, has the heading to which GitHub gives it.
+fn leads_somewhere(file: &Path, anchor: Option<&str>) -> bool {
+    let has_heading = |anchor: &str| {
+        let page = read(file);
+        let mut parts = page.split("```").step_by(2).flat_map(str::lines);
+        parts.any(|line| {
+            let title = line.trim_start_matches('#').trim().to_lowercase();
+            let kept = title.replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "");
+            line.starts_with('#') && kept.replace(' ', "-") == anchor
+        })
+    };
+    file.exists() && anchor.is_none_or(has_heading)
+}
+
+#[test]
+fn every_link_leads_somewhere() {
+    let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]+))?\)").unwrap();
+    let mut count = 0;
+    for file in markdown_files() {
+        for found in link.captures_iter(&read(&file)) {
+            let target = match &found[1] {
+                "" => file.clone(),
+                path => file.with_file_name(path),
+            };
+            let anchor = found.get(2).map(|it| it.as_str());
+            let place = file.display();
+            assert!(leads_somewhere(&target, anchor), "{place}: {}", &found[0]);
+            count += 1;
+        }
+    }
+    assert!(count > 0);
 }

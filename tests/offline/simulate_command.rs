@@ -164,3 +164,20 @@ fn a_page_that_cannot_be_written_is_an_error_that_loses_nothing() {
     assert!(outcome.stderr.contains("cannot write no/such/folder.html"));
     assert!(outcome.stdout.contains("With unstarve"));
 }
+
+#[test]
+fn the_route_and_the_pod_that_were_to_blame_are_named() {
+    let text = unstarve(&["simulate", "bulkhead"]).stdout;
+    for expected in ["of those to /cheap", "Traffic rose; ", "The route "] {
+        assert!(text.contains(expected), "no {expected} in\n{text}");
+    }
+    let hung = json(unstarve(&["simulate", "hung", "-o", "json"]));
+    let pod = hung["episodes"][0]["stuckPods"][0].as_str().unwrap();
+    let evicted = format!("Evicted the stuck pod {pod}");
+    assert!(
+        hung["actions"].to_string().contains(&evicted),
+        "{}",
+        hung["actions"]
+    );
+    assert_eq!(hung["advice"][0]["topic"], "StuckPod");
+}

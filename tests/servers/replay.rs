@@ -87,24 +87,18 @@ impl Prometheus {
     }
 
     fn replay(&self, namespace: &str, runtime: &str, span: [i64; 2], flags: &[&str]) -> Output {
-        let policy = format!(
-            "
-apiVersion: unstarve.io/v1alpha1
-kind: StarvationPolicy
-metadata: {{name: orders, namespace: {namespace}}}
-spec:
-  targetRef: {{kind: Deployment, name: orders}}
-  latencyObjective: 2s
-  ingress: {{provider: Traefik, targetRefs: [{{kind: Service, name: orders}}]}}
-  scaling: {{maxReplicas: 12}}
-  rateLimit: {{}}
-  {runtime}
-"
-        );
-        fs::write(self.folder.path().join("policy.yaml"), policy).unwrap();
+        fs::write(
+            self.folder.path().join("policy.yaml"),
+            policy(namespace, runtime),
+        )
+        .unwrap();
+        self.replay_files("policy.yaml", span, flags)
+    }
+
+    fn replay_files(&self, path: &str, span: [i64; 2], flags: &[&str]) -> Output {
         let [from, to] = span.map(|at| Timestamp::from_second(START + at).unwrap().to_string());
         Command::new(env!("CARGO_BIN_EXE_unstarve"))
-            .args(["replay", "-f", "policy.yaml", "--prometheus-url", &self.url])
+            .args(["replay", "-f", path, "--prometheus-url", &self.url])
             .args(["--from", &from, "--to", &to])
             .args(flags)
             .current_dir(&self.folder)
@@ -128,6 +122,23 @@ impl Drop for Prometheus {
 }
 
 const DOTNET: &str = "runtime: DotNet";
+
+fn policy(namespace: &str, runtime: &str) -> String {
+    format!(
+        "
+apiVersion: unstarve.io/v1alpha1
+kind: StarvationPolicy
+metadata: {{name: orders, namespace: {namespace}}}
+spec:
+  targetRef: {{kind: Deployment, name: orders}}
+  latencyObjective: 2s
+  ingress: {{provider: Traefik, targetRefs: [{{kind: Service, name: orders}}]}}
+  scaling: {{maxReplicas: 12}}
+  rateLimit: {{}}
+  {runtime}
+"
+    )
+}
 
 fn second(time: &Value) -> i64 {
     let time: Timestamp = time.as_str().unwrap().parse().unwrap();
@@ -228,4 +239,66 @@ fn a_long_range_is_paged_through_and_no_episode_is_forgotten() {
         assert!((0..=20).contains(&delay), "{episode}");
     }
     assert!(report["notes"].to_string().contains("there was no verdict"));
+}
+
+#[test]
+#[ignore = "needs Prometheus: run make test"]
+fn a_folder_is_ranked_and_a_bad_policy_does_not_stop_the_others() {
+    let prometheus = Prometheus::with("spike", &[0]);
+    let folder = prometheus.folder.path().join("policies");
+    fs::create_dir(&folder).unwrap();
+    let good = policy("spike-fixed", "");
+    for (name, policy) in [
+        ("a-invalid", good.replace("2s", "soon")),
+        ("b-blind", policy("misspelt", "")),
+        ("c-lenient", good.replace("2s", "10m")),
+        ("d-strict", good.clone()),
+        ("e-broken", "not: [yaml".into()),
+    ] {
+        let policy = policy.replace("{name: orders,", &format!("{{name: {name},"));
+        fs::write(folder.join(format!("{name}.yaml")), policy).unwrap();
+    }
+    let replay = |flags: &[&str]| {
+        let output = prometheus.replay_files("policies", [0, 300], flags);
+        (
+            output.status.code().unwrap(),
+            String::from_utf8(output.stdout).unwrap(),
+        )
+    };
+
+    let (code, ranking) = replay(&["-o", "json"]);
+    let ranking: Value = serde_json::from_str(&ranking).unwrap();
+    let [strict, lenient, blind, invalid] = &ranking["policies"].as_array().unwrap()[..] else {
+        panic!("{ranking:#}");
+    };
+    assert_eq!((code, &ranking["ok"]), (1, &json!(false)));
+    assert_eq!(
+        [&strict["name"], &strict["verdict"]],
+        ["d-strict", "Starving"]
+    );
+    assert!(strict["episodeSeconds"].as_f64() > Some(100.0), "{strict}");
+    assert_eq!(lenient["episodes"], json!([]));
+    assert!(
+        blind["error"]
+            .to_string()
+            .contains("found nothing to replay")
+    );
+    assert!(invalid["error"].to_string().contains("must be a duration"));
+    assert!(ranking["unreadable"].to_string().contains("e-broken.yaml"));
+
+    let (_, text) = replay(&[]);
+    println!("{text}");
+    assert!(
+        text.lines()
+            .nth(1)
+            .unwrap()
+            .starts_with("spike-fixed/d-strict"),
+        "{text}"
+    );
+    assert!(text.contains("1 of 2 would have fired"), "{text}");
+    assert_eq!(text.matches("error: ").count(), 3, "{text}");
+
+    let (code, alone) = replay(&["--policy", "d-strict", "-o", "json"]);
+    let alone: Value = serde_json::from_str(&alone).unwrap();
+    assert_eq!((code, &alone["episodes"]), (0, &strict["episodes"]));
 }

@@ -167,6 +167,7 @@ async fn a_malformed_object_or_a_missing_crd_stalls_nothing_else() {
     }
     scene.apply(&idle_deployment("orders", 2)).await;
     scene.apply(SERVICE).await;
+    scene.apply(&ingress(&scene)).await;
     // Nothing here would create or run a pod.
     let running = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
     for name in ["orders-1", "orders-2"] {

@@ -2,28 +2,43 @@
 
 use std::{collections::HashMap, time::Instant};
 
-use serde_json::Value;
-
 use super::{
     relay::{Fate, Relay, is_action},
     scene::*,
 };
 use crate::support::*;
 
-/// Restarts the operator until `is_done`. Each kind of action kills it twice: first with the intent
-/// stored and the write lost, then with the write made and its answer lost. Gives those actions.
+/// A change may take several requests to one path. Each is fatal once, as its number and its fate.
+const CRASHES: [(usize, Fate); 4] = [
+    (1, Fate::Lose),
+    (1, Fate::LoseAnswer),
+    (2, Fate::LoseAnswer),
+    (3, Fate::LoseAnswer),
+];
+
+/// Restarts the operator until `is_done`. Each kind of action kills it: first with the intent stored
+/// and the write lost, then with each of its writes made and the answer lost. Gives those actions.
 async fn crash_until(scene: &Scene, relay: &Relay, is_done: impl AsyncFn() -> bool) -> String {
-    let mut attempts = HashMap::<String, usize>::new();
+    let (mut crashes, mut sent) = (
+        HashMap::<String, usize>::new(),
+        HashMap::<String, usize>::new(),
+    );
     relay.set(move |request| {
-        let count = attempts.entry(request.to_owned()).or_default();
-        *count += 1;
-        match (is_action(request), *count) {
-            (true, 1) => Fate::Lose,
-            (true, 2) => Fate::LoseAnswer,
+        let crashed = crashes.entry(request.to_owned()).or_default();
+        let count = *sent
+            .entry(request.to_owned())
+            .and_modify(|n| *n += 1)
+            .or_insert(1);
+        match CRASHES.get(*crashed) {
+            Some(&(number, fate)) if is_action(request) && number == count => {
+                *crashed += 1;
+                sent.clear();
+                fate
+            }
             _ => Fate::Pass,
         }
     });
-    let (started, mut fatal) = (Instant::now(), String::new());
+    let (mut started, mut fatal) = (Instant::now(), String::new());
     let mut operator = relay.operator(scene, &[]).await;
     loop {
         let finished = is_done().await;
@@ -32,10 +47,11 @@ async fn crash_until(scene: &Scene, relay: &Relay, is_done: impl AsyncFn() -> bo
             fatal += &format!("{request}\n");
             operator.kill();
             operator = relay.operator(scene, &[]).await;
+            started = Instant::now();
         } else if finished {
             return fatal;
         }
-        assert!(started.elapsed() < PATIENCE * 2, "no end after:\n{fatal}");
+        assert!(started.elapsed() < PATIENCE, "no end after:\n{fatal}");
         tokio::time::sleep(secs(0.25)).await;
     }
 }
@@ -61,7 +77,7 @@ async fn a_crash_at_any_step_breaks_no_route_doubles_no_step_and_orphans_nothing
         .await;
         assert_mentions(
             &fatal,
-            &["POST", "/middlewares", "/services/orders", "/scale"],
+            &["POST", "/middlewares", "/ingresses/orders", "/scale"],
         );
         // Creation, then a single step.
         assert_eq!(
@@ -80,12 +96,15 @@ async fn a_crash_at_any_step_breaks_no_route_doubles_no_step_and_orphans_nothing
             replicas().await == 2 && status().await["limit"].is_null()
         })
         .await;
-        assert_mentions(&fatal, &["/services/orders", "/scale"]);
+        assert_mentions(&fatal, &["/ingresses/orders", "/scale"]);
         assert_eq!(status().await["episodes"].as_array().unwrap().len(), 1);
 
         scene.delete(POLICY, "orders").await;
-        let is_gone = async || scene.policy("orders").await == Value::Null;
+        let is_gone = async || scene.list("Middleware").await.is_empty();
         assert_mentions(&crash_until(&scene, &relay, is_gone).await, &["DELETE"]);
+        let _operator = Operator::start(&scene).await;
+        scene.until_untouched("Deployment").await;
+        scene.until_untouched("Ingress").await;
     };
     let probe = async {
         loop {
@@ -94,7 +113,7 @@ async fn a_crash_at_any_step_breaks_no_route_doubles_no_step_and_orphans_nothing
         }
     };
     tokio::select! {
-        () = episode => scene.assert_ingress_is_clean().await,
+        () = episode => scene.until_ingress_is_clean().await,
         () = probe => {}
     }
 }

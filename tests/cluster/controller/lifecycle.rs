@@ -6,23 +6,10 @@ use serde_json::json;
 use super::{relay::Relay, scene::*};
 use crate::support::*;
 
-/// Scaled out and limited.
-async fn mid_episode(name: &str) -> (Scene, Operator, u64) {
-    let scene = Scene::routed(name).await;
-    let operator = Operator::start(&scene).await;
-    scene.watch_over(both_remedies()).await;
-    scene.starve();
-    let replicas = scene.until_scaled_out("Deployment").await;
-    scene.until_limited().await;
-    (scene, operator, replicas)
-}
-
 #[tokio::test]
 #[ignore = "needs a cluster: run make test"]
 async fn an_episode_is_remedied_explained_and_undone() {
-    let (scene, mut operator, replicas) = mid_episode("episode").await;
-    let stuck = scene.until_reason("ScalingLimited", "PodsStuck").await;
-    assert_mentions(&stuck, &["exceeded quota"]);
+    let (scene, mut operator, replicas) = Scene::mid_episode("episode").await;
     let policy = scene.policy("orders").await;
     let status = &policy["status"];
     assert_eq!(status["verdict"], "Starving");
@@ -32,10 +19,7 @@ async fn an_episode_is_remedied_explained_and_undone() {
     assert_eq!(status["undo"]["replicas"]["original"], 2);
     assert_eq!(condition(&policy, "Ready")["status"], "True");
     assert_eq!(condition(&policy, "Starved")["status"], "True");
-    assert_eq!(
-        policy["metadata"]["finalizers"],
-        json!(["unstarve.io/release"])
-    );
+    assert!(policy["metadata"]["finalizers"].is_null());
     assert_mentions(
         &scene.until_event("Scaled").await,
         &["Deployment orders from 2"],
@@ -58,7 +42,7 @@ async fn an_episode_is_remedied_explained_and_undone() {
     scene.recover();
     scene.until_replicas("Deployment", 2).await;
     scene.until_event("LimitLifted").await;
-    assert!(!is_limited(&scene.get("Service", "orders").await));
+    assert!(!is_limited(&scene.get("Ingress", "orders").await));
     let status = &scene.policy("orders").await["status"];
     assert_eq!(status["verdict"], "Healthy");
     assert!(status["undo"]["replicas"].is_null() && status["limit"].is_null());
@@ -70,19 +54,13 @@ async fn an_episode_is_remedied_explained_and_undone() {
 #[ignore = "needs a cluster: run make test"]
 async fn a_healthy_policy_makes_no_request_even_in_a_rollout() {
     let scene = Scene::routed("quiet").await;
-    scene
-        .patch(
-            "ResourceQuota",
-            "two",
-            json!({"spec": {"hard": {"pods": 3}}}),
-        )
-        .await;
     let relay = Relay::start(&scene).await;
     let _operator = relay.operator(&scene, &[]).await;
     scene.watch_over(both_remedies()).await;
     scene.until_event("Healthy").await;
+    // A signal that is first seen late changes `status.sources`, which is written within 15 s.
     eventually("the requests die down", PATIENCE, async || {
-        tokio::time::sleep(secs(3)).await;
+        tokio::time::sleep(secs(16)).await;
         ensure(relay.take().is_empty(), "more requests")
     })
     .await;
@@ -107,7 +85,7 @@ async fn a_healthy_policy_makes_no_request_even_in_a_rollout() {
 #[tokio::test]
 #[ignore = "needs a cluster: run make test"]
 async fn suspend_freezes_and_observe_gives_back() {
-    let (scene, _operator, replicas) = mid_episode("modes").await;
+    let (scene, _operator, replicas) = Scene::mid_episode("modes").await;
     scene.edit(json!({"suspend": true})).await;
     scene.until_reason("Ready", "Suspended").await;
     let frozen = scene.list("Middleware").await;
@@ -115,7 +93,7 @@ async fn suspend_freezes_and_observe_gives_back() {
     scene.wait_for_verdict("orders", "Healthy", PATIENCE).await;
     scene.stays_at(replicas, 12).await;
     assert_eq!(scene.list("Middleware").await, frozen);
-    assert!(is_limited(&scene.get("Service", "orders").await));
+    assert!(is_limited(&scene.get("Ingress", "orders").await));
 
     scene.starve();
     scene
@@ -126,7 +104,7 @@ async fn suspend_freezes_and_observe_gives_back() {
             POLICY,
             "holds nothing and proposes both remedies",
             |policy| {
-                policy["metadata"]["finalizers"].is_null()
+                policy["status"]["undo"].is_null()
                     && policy["status"]["proposedLimit"].is_object()
                     && policy["status"]["desiredReplicas"].as_u64() > Some(2)
             },
@@ -135,18 +113,18 @@ async fn suspend_freezes_and_observe_gives_back() {
     assert_eq!(condition(&policy, "Ready")["reason"], "Observing");
     assert_eq!(condition(&policy, "RateLimited")["status"], "False");
     scene.stays_at(2, 3).await;
-    scene.assert_ingress_is_clean().await;
+    scene.until_ingress_is_clean().await;
 }
 
 #[tokio::test]
 #[ignore = "needs a cluster: run make test"]
 async fn deleting_the_policy_gives_everything_back() {
-    let (scene, operator, _) = mid_episode("delete").await;
+    let (scene, operator, _) = Scene::mid_episode("delete").await;
     scene.edit(json!({"suspend": true})).await;
     scene.delete(POLICY, "orders").await;
-    scene.until_gone(POLICY).await;
-    assert_eq!(scene.replicas("orders").await, 2);
-    scene.assert_ingress_is_clean().await;
+    scene.until_replicas("Deployment", 2).await;
+    scene.until_untouched("Deployment").await;
+    scene.until_ingress_is_clean().await;
     eventually("its series are gone", PATIENCE, async || {
         let (_, metrics) = operator.get("/metrics").await;
         ensure(!metrics.contains(r#"policy="orders""#), metrics)
@@ -157,26 +135,27 @@ async fn deleting_the_policy_gives_everything_back() {
 #[tokio::test]
 #[ignore = "needs a cluster: run make test"]
 async fn deleting_the_target_or_the_route_leaves_nothing_behind() {
-    let (scene, _operator, _) = mid_episode("vanish").await;
+    let (scene, _operator, _) = Scene::mid_episode("vanish").await;
     scene.delete("Deployment", "orders").await;
     scene.until_reason("Ready", "TargetNotFound").await;
     scene
-        .until("Service", "clean", |service| !is_limited(service))
+        .until("Ingress", "clean", |ingress| !is_limited(ingress))
         .await;
 
-    scene.apply(&idle_deployment("orders", 2)).await;
+    scene.run_two_pods("Deployment").await;
     scene.until_limited().await;
     scene.delete("Service", "orders").await;
     scene.until_reason("Ready", "RouteNotFound").await;
     scene.delete(POLICY, "orders").await;
     scene.until_gone(POLICY).await;
-    scene.assert_ingress_is_clean().await;
+    scene.until_ingress_is_clean().await;
 }
 
 #[tokio::test]
 #[ignore = "needs a cluster: run make test"]
-async fn deleting_the_namespace_does_not_hang() {
-    let (scene, _operator, _) = mid_episode("doomed").await;
+async fn deleting_the_namespace_needs_no_operator() {
+    let (scene, mut operator, _) = Scene::mid_episode("doomed").await;
+    operator.kill();
     let namespaces = Api::<k8s_openapi::api::core::v1::Namespace>::all(scene.client());
     namespaces
         .delete(scene.name(), &DeleteParams::default())
@@ -192,7 +171,7 @@ async fn deleting_the_namespace_does_not_hang() {
 #[tokio::test]
 #[ignore = "needs a cluster: run make test"]
 async fn release_lifts_the_limit_and_keeps_the_pods() {
-    let (scene, mut operator, replicas) = mid_episode("release").await;
+    let (scene, mut operator, replicas) = Scene::mid_episode("release").await;
     operator.kill();
     let missing = scene
         .unstarve(&["release", "other", "-n", scene.name()])
@@ -206,10 +185,11 @@ async fn release_lifts_the_limit_and_keeps_the_pods() {
         &said.unwrap(),
         &["orders released", "Lifted the limit", "had 2"],
     );
-    scene.assert_ingress_is_clean().await;
+    scene.until_ingress_is_clean().await;
     assert_eq!(scene.replicas("orders").await, replicas);
+    scene.until_untouched("Deployment").await;
     let policy = scene.policy("orders").await;
-    assert!(policy["metadata"]["finalizers"].is_null() && policy["status"]["undo"].is_null());
+    assert!(policy["status"]["undo"].is_null());
     assert_eq!(condition(&policy, "RateLimited")["status"], "False");
 
     let again = scene

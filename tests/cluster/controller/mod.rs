@@ -2,10 +2,18 @@
 
 mod bad_input;
 mod crashes;
+mod deadlines;
+mod eviction;
+mod fleet;
 mod leadership;
 mod lifecycle;
 mod neighbours;
 mod outages;
+mod ownership;
+mod quotas;
 mod relay;
+mod rollback;
 mod scene;
+mod stacks;
+mod strays;
 mod targets;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    relay::{Relay, is_action},
+    relay::{Fate, Relay, is_action},
     scene::*,
 };
 use crate::support::*;
@@ -15,31 +15,19 @@ const HPA: &str = "HorizontalPodAutoscaler";
 async fn an_hpa_has_its_minimum_raised_up_to_its_maximum_and_restored() {
     let scene = Scene::new("hpa").await;
     scene.apply(&hpa(2, 3)).await;
-    let relay = Relay::start(&scene).await;
-    let _operator = relay.operator(&scene, &[]).await;
+    let _operator = Operator::start(&scene).await;
     scene.watch_over(scaling()).await;
     scene.starve();
     scene
         .until(HPA, "raised", |hpa| hpa["spec"]["minReplicas"] == 3)
         .await;
-    // By the real HPA controller.
     scene.until_replicas("Deployment", 3).await;
     scene.recover();
     scene
         .until(HPA, "restored", |hpa| hpa["spec"]["minReplicas"] == 2)
         .await;
-    let actions: Vec<_> = relay
-        .take()
-        .into_iter()
-        .filter(|(line, _)| is_action(line))
-        .collect();
-    assert!(
-        actions.len() >= 2
-            && actions
-                .iter()
-                .all(|(line, _)| line.contains("/horizontalpod")),
-        "{actions:?}"
-    );
+    scene.until_untouched(HPA).await;
+    scene.until_untouched("Deployment").await;
 }
 
 #[tokio::test]
@@ -93,11 +81,104 @@ spec:
     scene.starve();
     let is_raised = |object: &Value| object["spec"]["minReplicaCount"].as_u64() > Some(2);
     scene.until("ScaledObject", "raised", is_raised).await;
+    // It does not wait for the autoscaler to notice, which here it never would.
+    scene.until_scaled_out("Deployment").await;
     scene.delete(POLICY, "orders").await;
-    scene.until_gone(POLICY).await;
-    assert_eq!(scene.get("ScaledObject", "orders").await["spec"], original);
+    assert_eq!(
+        scene.until_untouched("ScaledObject").await["spec"],
+        original
+    );
     assert_eq!(scene.get(HPA, "orders").await["spec"]["minReplicas"], 1);
-    assert_eq!(scene.replicas("orders").await, 2);
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run make test"]
+async fn a_paused_scaled_object_is_left_alone() {
+    let scene = Scene::new("paused").await;
+    scene
+        .apply(
+            "
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata: {name: orders, annotations: {autoscaling.keda.sh/paused-replicas: '2'}}
+spec: {scaleTargetRef: {name: orders}, minReplicaCount: 2, triggers: [{type: cpu, metadata: {}}]}
+",
+        )
+        .await;
+    let before = scene.get("ScaledObject", "orders").await;
+    let _operator = Operator::start(&scene).await;
+    scene.watch_over(scaling()).await;
+    scene.starve();
+    scene.wait_for_verdict("orders", "Starving", PATIENCE).await;
+    let why = scene
+        .until_reason("ScalingLimited", "AutoscalerPaused")
+        .await;
+    assert_mentions(&why, &["ScaledObject orders", "paused-replicas"]);
+    scene.stays_at(2, 4).await;
+    assert_eq!(scene.get("ScaledObject", "orders").await, before);
+
+    let pause = |by_count: Value, wholly: Value| {
+        let annotations = json!({"autoscaling.keda.sh/paused-replicas": by_count, "autoscaling.keda.sh/paused": wholly});
+        json!({"metadata": {"annotations": annotations}})
+    };
+    scene
+        .patch("ScaledObject", "orders", pause(Value::Null, json!("false")))
+        .await;
+    let is_raised = |object: &Value| object["spec"]["minReplicaCount"].as_u64() > Some(2);
+    scene.until("ScaledObject", "raised", is_raised).await;
+    scene
+        .patch("ScaledObject", "orders", pause(Value::Null, json!("true")))
+        .await;
+    assert_eq!(
+        scene.until_untouched("ScaledObject").await["spec"],
+        before["spec"]
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run make test"]
+async fn the_pods_are_given_back_after_their_hpa_is_deleted() {
+    let scene = Scene::new("hpa-gone").await;
+    scene.apply(&hpa(2, 30)).await;
+    let _operator = Operator::start(&scene).await;
+    scene.watch_over(scaling()).await;
+    scene.starve();
+    let replicas = scene.until_scaled_out("Deployment").await;
+    scene.delete(HPA, "orders").await;
+    scene.stays_at(replicas, 5).await;
+    scene.recover();
+    scene.until_replicas("Deployment", 2).await;
+    scene.until_untouched("Deployment").await;
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run make test"]
+async fn the_pods_are_given_back_though_their_hpa_and_the_status_are_lost_unseen() {
+    let scene = Scene::new("hpa-lost").await;
+    scene.apply(&hpa(2, 30)).await;
+    let relay = Relay::start(&scene).await;
+    // Once the operator has turned to the HPA it gets no further, and the HPA adds the pods.
+    let mut has_begun = false;
+    relay.set(move |request| {
+        has_begun |= is_action(request) && request.contains("/horizontalpodautoscalers/");
+        match has_begun && is_action(request) && request.contains("/deployments/") {
+            true => Fate::Lose,
+            false => Fate::Pass,
+        }
+    });
+    let mut operator = relay.operator(&scene, &[]).await;
+    scene.watch_over(scaling()).await;
+    scene.starve();
+    scene.until_scaled_out("Deployment").await;
+    operator.kill();
+
+    scene.delete(HPA, "orders").await;
+    scene.delete(POLICY, "orders").await;
+    scene.recover();
+    scene.apply(&policy("orders", scaling())).await;
+    let _operator = Operator::start(&scene).await;
+    scene.until_replicas("Deployment", 2).await;
+    scene.until_untouched("Deployment").await;
 }
 
 #[tokio::test]
@@ -133,6 +214,8 @@ async fn of_two_policies_on_one_target_or_route_the_older_acts() {
     scene.stays_at(3, 4).await;
     assert_eq!(scene.list("Middleware").await.len(), 1);
 
+    // The heir sets no limit, so only what is admitted counts as demand.
+    scene.script.play(&[("offered", 30.0), ("admitted", 30.0)]);
     scene.delete(POLICY, "orders").await;
     scene
         .until("Deployment", "scaled by the heir", |d| {
@@ -168,7 +251,7 @@ async fn replicas_that_gitops_puts_back_are_left_alone_even_after_a_restart() {
     let (message, reverts) = revert_until_contested(&scene, async || {
         let drifted = scene.replicas("orders").await != 2;
         if drifted {
-            let manifest = idle_deployment("orders", 2);
+            let manifest = workload(2);
             scene
                 .try_apply_as("argocd-controller", &manifest)
                 .await
@@ -180,7 +263,7 @@ async fn replicas_that_gitops_puts_back_are_left_alone_even_after_a_restart() {
     assert_eq!(reverts, 3);
     assert_mentions(
         &message,
-        &["argocd-controller", "ignoreDifferences", "/spec/replicas"],
+        &["argocd-controller", "remove replicas from the manifest"],
     );
     operator.kill();
     let _operator = Operator::start(&scene).await;
@@ -198,11 +281,11 @@ async fn a_limit_that_is_put_back_is_left_off_while_scaling_goes_on() {
     scene.watch_over(both_remedies()).await;
     scene.starve();
     let (message, reverts) = revert_until_contested(&scene, async || {
-        let drifted = is_limited(&scene.get("Service", "orders").await);
+        let drifted = is_limited(&scene.get("Ingress", "orders").await);
         if drifted {
-            let manifest = SERVICE.replace(
-                "name: orders",
-                &format!("name: orders, annotations: {{{ATTACHMENT}: ''}}"),
+            let manifest = ingress(&scene).replace(
+                "metadata: {name: orders",
+                &format!("metadata: {{name: orders, annotations: {{{ATTACHMENT}: ''}}"),
             );
             scene
                 .try_apply_as("kustomize-controller", &manifest)
@@ -215,12 +298,12 @@ async fn a_limit_that_is_put_back_is_left_off_while_scaling_goes_on() {
     assert!(reverts >= 3, "{reverts}");
     assert_mentions(
         &message,
-        &["kustomize-controller", "the limit", "managedFieldsManagers"],
+        &["kustomize-controller", "the limit", "annotation"],
     );
     scene.until_scaled_out("Deployment").await;
     consistently("no limit", secs(6), async || {
-        let service = scene.get("Service", "orders").await;
-        ensure(!is_limited(&service), service)
+        let ingress = scene.get("Ingress", "orders").await;
+        ensure(!is_limited(&ingress), ingress)
     })
     .await;
 }
@@ -254,6 +337,6 @@ async fn a_count_set_by_a_person_stands() {
     scene.wait_for_verdict("orders", "Healthy", PATIENCE).await;
     scene.stays_at(15, 10).await;
     scene.delete(POLICY, "orders").await;
-    scene.until_gone(POLICY).await;
-    assert_eq!(scene.replicas("orders").await, 15);
+    scene.until_untouched("Deployment").await;
+    scene.stays_at(15, 3).await;
 }

@@ -65,7 +65,7 @@ async fn an_api_server_that_fails_is_reported_and_waited_for() {
 async fn a_refused_write_is_reported_and_made_once_it_is_allowed() {
     let scene = Scene::routed("refused").await;
     let relay = Relay::start(&scene).await;
-    relay.set(|request| match request.ends_with("/services/orders") {
+    relay.set(|request| match request.ends_with("/ingresses/orders") {
         true => Fate::Refuse(403),
         false => Fate::Pass,
     });
@@ -74,7 +74,7 @@ async fn a_refused_write_is_reported_and_made_once_it_is_allowed() {
     scene.starve();
     assert_mentions(
         &scene.until_reason("Ready", "Forbidden").await,
-        &["patch Service orders"],
+        &["patch Ingress orders"],
     );
     scene.until_scaled_out("Deployment").await;
     let since =

@@ -47,7 +47,7 @@ impl Relay {
             rule: Box::new(|_| Fate::Pass),
             requests: Vec::new(),
         }));
-        let (client, shared) = (ns.client(), state.clone());
+        let (client, shared) = (client_without_retries(ns).await, state.clone());
         let handler = async move |request| relay(client, shared, request).await;
         let (address, _) = serve(Router::new().fallback(handler)).await;
         let kubeconfig = lab_dir().join(format!("relay-{}.json", address.port()));
@@ -75,6 +75,15 @@ impl Relay {
     pub fn take(&self) -> Vec<(String, Fate)> {
         std::mem::take(&mut self.state.lock().unwrap().requests)
     }
+}
+
+/// By default a client would keep a 429 from the operator, and try again by itself.
+async fn client_without_retries(ns: &Namespace) -> kube::Client {
+    let file = kube::config::Kubeconfig::read_from(ns.cluster().kubeconfig()).unwrap();
+    let config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await;
+    let mut config = config.unwrap();
+    config.default_retry = false;
+    config.try_into().unwrap()
 }
 
 /// A write to something other than a policy, an event or the lease.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 pub const POLICY: &str = "StarvationPolicy";
-pub const ATTACHMENT: &str = "traefik.ingress.kubernetes.io/service.middlewares";
+pub const ATTACHMENT: &str = "traefik.ingress.kubernetes.io/router.middlewares";
 /// How long anything may take on a machine that runs many tests at once.
 pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(90);
 
@@ -18,15 +18,9 @@ pub struct Scene {
 }
 
 impl Scene {
-    /// Healthy readings and no workload. A quota of two pods keeps the tests cheap, and holds an
-    /// episode at its first step, because the operator waits for the new pods.
+    /// Healthy readings and no workload.
     pub async fn empty(name: &str) -> Self {
-        let ns = Namespace::new(name).await;
-        ns.apply(
-            "{apiVersion: v1, kind: ResourceQuota, metadata: {name: two}, spec: {hard: {pods: 2}}}",
-        )
-        .await;
-        Self::within(ns).await
+        Self::within(Namespace::new(name).await).await
     }
 
     pub async fn within(ns: Namespace) -> Self {
@@ -38,9 +32,34 @@ impl Scene {
     /// With a Deployment of two ready pods.
     pub async fn new(name: &str) -> Self {
         let scene = Self::empty(name).await;
-        scene.apply(&idle_deployment("orders", 2)).await;
-        scene.wait_until_ready("orders").await;
+        scene.run_two_pods("Deployment").await;
         scene
+    }
+
+    /// Applies [`workload`], and gives a node to its first two pods.
+    pub async fn run_two_pods(&self, kind: &str) {
+        self.apply(&workload(2).replace("Deployment", kind)).await;
+        self.run_pods(kind, "orders", 2).await;
+    }
+
+    /// Gives a node to every pod that no scheduler places, until a workload has `count` ready.
+    pub async fn run_pods(&self, kind: &str, name: &str, count: u32) {
+        let nodes = self.list("Node").await;
+        let node = nodes.iter().find(|node| node["spec"]["taints"].is_null());
+        let target = json!({"name": node.expect("a ready node")["metadata"]["name"]});
+        eventually("the pods are ready", PATIENCE, async || {
+            for pod in self.list("Pod").await {
+                if pod["spec"]["schedulerName"] == "nobody" && pod["spec"]["nodeName"].is_null() {
+                    let name = pod["metadata"]["name"].as_str().unwrap();
+                    let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": target});
+                    let (pods, params) = (self.api("Pod").await, Default::default());
+                    let _: kube::Result<Value> = pods.create_subresource("binding", name, &params, &binding).await;
+                }
+            }
+            let status = &self.get(kind, name).await["status"];
+            ensure(status["readyReplicas"] == count, status)
+        })
+        .await;
     }
 
     /// With a Service and an Ingress too, which lead to a server of the test's own.
@@ -57,19 +76,10 @@ metadata: {{name: orders, labels: {{kubernetes.io/service-name: orders}}}}
 addressType: IPv4
 ports: [{{name: http, port: {port}}}]
 endpoints: [{{addresses: [{ip}], conditions: {{ready: true, serving: true}}}}]
----
-apiVersion: networking.k8s.io/v1
-kind: Ingress
-metadata: {{name: orders}}
-spec:
-  rules:
-    - host: {ns}.lab
-      http:
-        paths:
-          - {{path: /, pathType: Prefix, backend: {{service: {{name: orders, port: {{number: 80}}}}}}}}
 "
         ))
         .await;
+        ns.apply(&ingress(ns)).await;
         scene
     }
 
@@ -86,6 +96,17 @@ spec:
     pub async fn watch_over(&self, spec: Value) {
         self.apply(&policy("orders", spec)).await;
         self.wait_for_verdict("orders", "Healthy", PATIENCE).await;
+    }
+
+    /// With both remedies on. Gives the replicas.
+    pub async fn mid_episode(name: &str) -> (Self, Operator, u64) {
+        let scene = Self::routed(name).await;
+        let operator = Operator::start(&scene).await;
+        scene.watch_over(both_remedies()).await;
+        scene.starve();
+        let replicas = scene.until_scaled_out("Deployment").await;
+        scene.until_limited().await;
+        (scene, operator, replicas)
     }
 
     pub async fn edit(&self, spec: Value) {
@@ -114,7 +135,7 @@ spec:
     }
 
     pub async fn until_limited(&self) {
-        self.until("Service", "limited", is_limited).await;
+        self.until("Ingress", "limited", is_limited).await;
         self.until_reason("RateLimited", "LimitInForce").await;
     }
 
@@ -130,9 +151,22 @@ spec:
         .await;
     }
 
-    pub async fn assert_ingress_is_clean(&self) {
-        assert!(!is_limited(&self.get("Service", "orders").await));
-        assert_eq!(self.list("Middleware").await, [] as [Value; 0]);
+    pub async fn until_ingress_is_clean(&self) {
+        self.until("Ingress", "clean", |it| !is_limited(it)).await;
+        eventually("no Middleware is left", PATIENCE, async || {
+            let left = self.list("Middleware").await;
+            ensure(left.is_empty(), json!(left))
+        })
+        .await;
+    }
+
+    /// Waits until the object shows nothing of the operator's, in its `managedFields` either.
+    pub async fn until_untouched(&self, kind: &str) -> Value {
+        self.until(kind, "untouched", |object| {
+            let text = object.to_string();
+            !text.contains("unstarve") && !text.contains("#held")
+        })
+        .await
     }
 
     /// Waits for an event about the policy, and gives its message.
@@ -167,6 +201,29 @@ fn traffic(offered: f64, served: f64) -> [(&'static str, f64); 3] {
 }
 
 pub const SERVICE: &str = "{apiVersion: v1, kind: Service, metadata: {name: orders}, spec: {ports: [{name: http, port: 80}]}}";
+
+/// The Deployment `orders`. No scheduler places its pods: that keeps the tests cheap, and holds an
+/// episode at its first step, because the operator waits for the new pods.
+pub fn workload(replicas: u32) -> String {
+    idle_deployment("orders", replicas) + "      schedulerName: nobody\n"
+}
+
+/// The limit goes here, since the operator cannot see the version of the lab's shared Traefik.
+pub fn ingress(ns: &Namespace) -> String {
+    format!(
+        "
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {{name: orders}}
+spec:
+  rules:
+    - host: {ns}.lab
+      http:
+        paths:
+          - {{path: /, pathType: Prefix, backend: {{service: {{name: orders, port: {{number: 80}}}}}}}}
+"
+    )
+}
 
 /// A policy that scales `orders`, with the top-level fields of `spec` laid over it.
 pub fn policy(name: &str, spec: Value) -> String {
@@ -211,8 +268,8 @@ spec:
     )
 }
 
-pub fn is_limited(service: &Value) -> bool {
-    let attached = service["metadata"]["annotations"][ATTACHMENT].as_str();
+pub fn is_limited(ingress: &Value) -> bool {
+    let attached = ingress["metadata"]["annotations"][ATTACHMENT].as_str();
     attached.is_some_and(|names| names.contains("unstarve"))
 }
 

@@ -9,14 +9,7 @@ use crate::support::*;
 #[ignore = "needs a cluster: run make test"]
 async fn a_stateful_set_is_scaled_out_and_in() {
     let scene = Scene::empty("stateful").await;
-    scene
-        .apply(&idle_deployment("orders", 2).replace("Deployment", "StatefulSet"))
-        .await;
-    scene
-        .until("StatefulSet", "ready", |set| {
-            set["status"]["readyReplicas"] == 2
-        })
-        .await;
+    scene.run_two_pods("StatefulSet").await;
     let _operator = Operator::start(&scene).await;
     scene
         .watch_over(json!({"targetRef": {"kind": "StatefulSet", "name": "orders"}}))
@@ -36,7 +29,7 @@ async fn an_argo_rollout_is_scaled_through_its_subresource() {
     scene
         .apply(&rollout.replace("apps/v1", "argoproj.io/v1alpha1"))
         .await;
-    let _operator = Operator::start(&scene).await;
+    let mut operator = Operator::start(&scene).await;
     let target = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "name": "orders"});
     scene.watch_over(json!({"targetRef": target})).await;
     scene.starve();
@@ -49,13 +42,25 @@ async fn an_argo_rollout_is_scaled_through_its_subresource() {
         .await;
     scene.until_replicas("Rollout", 2).await;
     scene.until_scaled_out("Deployment").await;
+
+    // With no policy left to name the kind, a new operator still finds it.
+    scene.edit(json!({"targetRef": target})).await;
+    scene.until_scaled_out("Rollout").await;
+    operator.kill();
+    scene.delete(POLICY, "orders").await;
+    let _operator = Operator::start(&scene).await;
+    assert_eq!(
+        scene.until_untouched("Rollout").await["spec"]["replicas"],
+        2
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs a cluster: run make test"]
 async fn pods_without_a_node_are_reported_and_mixed_revisions_are_not_scaled_in() {
-    let scene = Scene::new("mixed").await;
-    scene.delete("ResourceQuota", "two").await;
+    let scene = Scene::empty("mixed").await;
+    scene.apply(&idle_deployment("orders", 2)).await;
+    scene.wait_until_ready("orders").await;
     let _operator = Operator::start(&scene).await;
     scene
         .watch_over(json!({"scaling": {"maxReplicas": 3, "scaleInAfter": "3s"}}))

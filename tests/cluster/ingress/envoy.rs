@@ -1,4 +1,4 @@
-//! A real Envoy with one route and one cluster, whose limits can be changed while it runs.
+//! A real Envoy with a cluster for each route, whose limits can be changed while it runs.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -77,34 +77,52 @@ impl Envoy {
     }
 
     pub fn set(&self, limits: Limits) {
+        self.set_routes(&[("/", self.cluster.clone(), limits)]);
+    }
+
+    /// Each has a prefix and a cluster. The first that matches is taken.
+    pub fn set_routes(&self, all: &[(&str, String, Limits)]) {
         let endpoint = json!({"endpoint": {"address": socket(self.upstream)}});
-        let cluster = json!({
-            "@type": format!("{TYPES}.config.cluster.v3.Cluster"),
-            "name": self.cluster,
-            "load_assignment": {"cluster_name": self.cluster, "endpoints": [{"lb_endpoints": [endpoint]}]},
-            "circuit_breakers": {"thresholds": [{"max_requests": limits.max_requests}]},
-        });
-        let mut route = json!({"match": {"prefix": "/"}, "route": {"cluster": self.cluster}});
-        if let Some(rate) = limits.per_second {
-            let always = json!({"default_value": {"numerator": 100}});
-            route["typed_per_filter_config"]["limiter"] = json!({
-                "@type": format!("{TYPES}.{LIMITER}"),
-                "stat_prefix": "http_local_rate_limiter",
-                "token_bucket": {"max_tokens": rate, "tokens_per_fill": rate, "fill_interval": "1s"},
-                "filter_enabled": always,
-                "filter_enforced": always,
-            });
+        let (mut clusters, mut routes) = (Vec::new(), Vec::new());
+        for (prefix, cluster, limits) in all {
+            clusters.push(json!({
+                "@type": format!("{TYPES}.config.cluster.v3.Cluster"),
+                "name": cluster,
+                "load_assignment": {"cluster_name": cluster, "endpoints": [{"lb_endpoints": [endpoint]}]},
+                "circuit_breakers": {"thresholds": [{"max_requests": limits.max_requests}]},
+            }));
+            let mut route = json!({"match": {"prefix": prefix}, "route": {"cluster": cluster}});
+            if let Some(rate) = limits.per_second {
+                let always = json!({"default_value": {"numerator": 100}});
+                route["typed_per_filter_config"]["limiter"] = json!({
+                    "@type": format!("{TYPES}.{LIMITER}"),
+                    "stat_prefix": "http_local_rate_limiter",
+                    "token_bucket": {"max_tokens": rate, "tokens_per_fill": rate, "fill_interval": "1s"},
+                    "filter_enabled": always,
+                    "filter_enforced": always,
+                });
+            }
+            routes.push(route);
         }
-        let routes = json!({
+        let routes = json!([{
             "@type": format!("{TYPES}.config.route.v3.RouteConfiguration"),
             "name": "routes",
-            "virtual_hosts": [{"name": "all", "domains": ["*"], "routes": [route]}],
-        });
+            "virtual_hosts": [{"name": "all", "domains": ["*"], "routes": routes}],
+        }]);
         // Envoy reloads a file when another is moved over it.
-        for (file, resource) in [("clusters.json", cluster), ("routes.json", routes)] {
+        for (file, resources) in [("clusters.json", json!(clusters)), ("routes.json", routes)] {
             let draft = self.folder.join("draft");
-            std::fs::write(&draft, json!({"resources": [resource]}).to_string()).unwrap();
+            std::fs::write(&draft, json!({"resources": resources}).to_string()).unwrap();
             std::fs::rename(draft, self.folder.join(file)).unwrap();
         }
+    }
+
+    /// An operator's configuration, with the very request that a proxy's pod gets.
+    pub fn read_directly(&self) -> String {
+        let preset = include_str!("../../../src/ingress/envoy_gateway/series.yaml");
+        let page = &serde_yaml::from_str::<Value>(preset).unwrap()["page"];
+        let [path, query] = ["path", "query"].map(|key| page[key].as_str().unwrap());
+        let urls = [format!("http://{}{path}?{query}", self.admin)];
+        json!({"providers": {"envoyGateway": {"metricsUrls": urls}}}).to_string()
     }
 }

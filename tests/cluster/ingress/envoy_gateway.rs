@@ -19,13 +19,27 @@ spec:
   circuitBreaker: {maxConnections: 900}
 ";
 
-/// The route, an Envoy that serves it and is scraped, and the operator.
-async fn gateway(ns: &Namespace, backend: &Dependency) -> (Envoy, ScrapeTarget, Operator) {
+#[derive(Clone, Copy)]
+enum Read {
+    Directly,
+    ThroughPrometheus,
+}
+
+/// The route, an Envoy that serves it, and the operator.
+async fn gateway(
+    ns: &Namespace,
+    backend: &Dependency,
+    read: Read,
+) -> (Envoy, Option<ScrapeTarget>, Operator) {
     ns.apply(ROUTE).await;
     let cluster = format!("httproute/{ns}/orders/rule/0");
     let envoy = Envoy::start(&cluster, backend.address(), Limits::default()).await;
-    let scraped = ScrapeTarget::add_path("envoy", envoy.admin, "/stats/prometheus").await;
-    (envoy, scraped, Operator::start(ns).await)
+    if let Read::ThroughPrometheus = read {
+        let scraped = ScrapeTarget::add_path("envoy", envoy.admin, "/stats/prometheus").await;
+        return (envoy, Some(scraped), Operator::start(ns).await);
+    }
+    let operator = Operator::start_with_config(ns, &envoy.read_directly()).await;
+    (envoy, None, operator)
 }
 
 async fn route_policy(ns: &Namespace) -> Value {
@@ -62,7 +76,7 @@ async fn an_overloaded_route_is_rescued_from_envoys_own_metrics() {
     let ns = namespace("envoy-rescue").await;
     // 15 requests a second.
     let backend = Dependency::start(secs(0.2), Some(3)).await;
-    let (envoy, _scraped, operator) = gateway(&ns, &backend).await;
+    let (envoy, _scraped, operator) = gateway(&ns, &backend, Read::Directly).await;
     ns.apply(&policy("EnvoyGateway", "HTTPRoute", &["orders"], json!({})))
         .await;
     let load = |rate: u32| Load::to_host(envoy.address, "orders").phase(rate, secs(240));
@@ -88,16 +102,20 @@ async fn an_overloaded_route_is_rescued_from_envoys_own_metrics() {
     assert_eq!(own["spec"]["mergeType"], "StrategicMerge");
     assert_eq!(own["spec"]["circuitBreaker"]["maxConnections"], 900);
 
-    delete_policy(&ns).await;
+    delete_policy(&ns, "BackendTrafficPolicy").await;
     assert_eq!(route_policy(&ns).await, Value::Null);
 }
 
 #[tokio::test]
 #[ignore = "needs a cluster: run make test"]
 async fn a_stall_is_seen_although_envoy_times_no_request() {
+    tokio::join!(stall(Read::Directly), stall(Read::ThroughPrometheus));
+}
+
+async fn stall(read: Read) {
     let ns = namespace("envoy-stall").await;
     let backend = Dependency::start(secs(60), None).await;
-    let (envoy, _scraped, _operator) = gateway(&ns, &backend).await;
+    let (envoy, _scraped, _operator) = gateway(&ns, &backend, read).await;
     ns.apply(&policy("EnvoyGateway", "HTTPRoute", &["orders"], json!({})))
         .await;
     let _load = Load::to_host(envoy.address, "orders")
@@ -116,7 +134,7 @@ async fn a_stall_is_seen_although_envoy_times_no_request() {
 async fn the_routes_own_policy_is_tightened_by_rate_and_restored_when_refused() {
     let ns = namespace("envoy-rate").await;
     let backend = Dependency::start(secs(0.05), None).await;
-    let (envoy, _scraped, _operator) = gateway(&ns, &backend).await;
+    let (envoy, _scraped, _operator) = gateway(&ns, &backend, Read::ThroughPrometheus).await;
     ns.apply(
         "
 apiVersion: gateway.envoyproxy.io/v1alpha1

@@ -50,6 +50,13 @@ async fn each_pod_gets_a_cap_that_keeps_the_meshs_settings() {
     ns.apply(&policy("Istio", "Service", &["orders"], rate_limit))
         .await;
     assert!(
+        wait_for_problem(&ns, "RouteUnsuitable")
+            .await
+            .contains("no Istio sidecar")
+    );
+    let injected = json!({"metadata": {"labels": {"security.istio.io/tlsMode": "istio"}}});
+    ns.patch("Pod", &ns.pod_names().await[0], injected).await;
+    assert!(
         wait_for_problem(&ns, "CrdMissing")
             .await
             .contains("sidecars")
@@ -87,7 +94,7 @@ async fn each_pod_gets_a_cap_that_keeps_the_meshs_settings() {
     let admitted = admitted_of_burst(envoy.address, "orders", 30, 1).await;
     assert_eq!(Some(admitted as u64), max_requests);
 
-    delete_policy(&ns).await;
+    delete_policy(&ns, "Sidecar").await;
     assert_eq!(ns.list("Sidecar").await.len(), 1, "the namespace's default");
 }
 

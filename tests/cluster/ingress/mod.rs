@@ -2,10 +2,13 @@
 //! cannot be installed in the lab, so their tests turn what the API server stored into the
 //! equivalent configuration of a real Envoy or nginx.
 
+mod bulkheads;
 mod envoy;
 mod envoy_gateway;
 mod istio;
 mod nginx;
+mod routes;
+mod shapes;
 mod traefik;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -94,9 +97,14 @@ async fn wait_for_baseline(operator: &Operator) {
     .await;
 }
 
-async fn delete_policy(ns: &Namespace) {
+/// Returns once no object of `kind` holds anything of the policy's.
+async fn delete_policy(ns: &Namespace, kind: &str) {
     ns.delete("StarvationPolicy", "orders").await;
-    wait_for_policy(ns, "gone", Value::is_null).await;
+    eventually(&format!("no {kind} is held"), secs(120), async || {
+        let left = json!(ns.list(kind).await).to_string();
+        ensure(!left.contains("unstarve"), left)
+    })
+    .await;
 }
 
 /// What a user wrote in an object.
@@ -107,11 +115,20 @@ async fn as_written(ns: &Namespace, kind: &str, name: &str) -> Value {
 
 /// Sends `each` requests from each of so many loopback addresses, all at once, and counts the 200s.
 async fn admitted_of_burst(proxy: SocketAddr, host: &str, clients: u8, each: usize) -> usize {
+    admitted_at(proxy, (host, "/"), clients, each).await
+}
+
+async fn admitted_at(
+    proxy: SocketAddr,
+    (host, path): (&str, &str),
+    clients: u8,
+    each: usize,
+) -> usize {
     let request = async |client: u8| {
         let socket = TcpSocket::new_v4()?;
         socket.bind((Ipv4Addr::new(127, 0, 1, client), 0).into())?;
         let mut stream = socket.connect(proxy).await?;
-        let request = format!("GET / HTTP/1.1\r\nHost: {host}\r\n\r\n");
+        let request = format!("GET {path} HTTP/1.1\r\nHost: {host}\r\n\r\n");
         stream.write_all(request.as_bytes()).await?;
         let mut status = [0; "HTTP/1.1 200".len()];
         stream.read_exact(&mut status).await?;

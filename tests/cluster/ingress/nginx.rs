@@ -13,7 +13,7 @@ spec:
   defaultBackend: {service: {name: orders, port: {number: 80}}}
 ";
 
-/// Plays the controller's metrics for one status. Only what reached a pod has a duration.
+/// Plays the controller's metrics for one status. Only what reached a pod has a response duration.
 fn play(
     script: &Script,
     ns: &Namespace,
@@ -29,7 +29,15 @@ fn play(
             ("response_duration_seconds_sum", rate * seconds),
         ]
     });
-    for (metric, growth) in timed.chain([("requests", rate)]) {
+    let all = [
+        ("requests", rate),
+        ("request_duration_seconds_count", rate),
+        (
+            "request_duration_seconds_sum",
+            rate * seconds.unwrap_or(0.0),
+        ),
+    ];
+    for (metric, growth) in timed.chain(all) {
         script.set_series_rate(
             &format!("nginx_ingress_controller_{metric}{{{labels}}}"),
             growth,
@@ -103,7 +111,7 @@ async fn a_rate_binds_each_client_and_the_status_says_when_that_is_no_use() {
             .contains("each client")
     );
 
-    delete_policy(&ns).await;
+    delete_policy(&ns, "Ingress").await;
     assert_eq!(as_written(&ns, "Ingress", "orders").await, before);
 }
 

@@ -82,6 +82,12 @@ async fn operator_for(ns: &Namespace, traefik: &Traefik, options: Value) -> Oper
     Operator::start_with_config(ns, &config.to_string()).await
 }
 
+async fn operator_beside_pods(ns: &Namespace) -> Operator {
+    let traefik = json!({"pods": {"namespace": ns.name()}});
+    let config = json!({"sources": {"default": {"url": prometheus_url()}}, "providers": {"traefik": traefik}});
+    Operator::start_with_config(ns, &config.to_string()).await
+}
+
 /// Limits a route and releases it, with traffic all the while.
 async fn attach_and_detach(ns: &Namespace, traefik: &Traefik, kind: &str, route: &str) {
     let load = under_load(ns, traefik, route, 15).await;
@@ -92,7 +98,7 @@ async fn attach_and_detach(ns: &Namespace, traefik: &Traefik, kind: &str, route:
     assert_eq!(wait_for_limit(ns).await, 4);
     wait_for_rejections(&load).await;
 
-    delete_policy(ns).await;
+    delete_policy(ns, "Middleware").await;
     assert_eq!(as_written(ns, kind, "orders").await, before);
     assert_eq!(ns.list("Middleware").await.len(), 1, "the user's own");
     eventually("nothing is rejected", secs(60), async || {
@@ -266,23 +272,71 @@ async fn a_cap_in_flight_holds_and_its_middleware_comes_back_when_deleted() {
 
 #[tokio::test]
 #[ignore = "needs a cluster: run make test"]
-async fn before_3_7_the_limit_moves_from_the_service_to_its_ingress() {
+async fn a_traefik_that_cannot_be_seen_gets_the_reference_that_every_version_takes() {
     let ns = namespace("older").await;
     let traefik = Traefik::start_version(&ns, "3.6.12").await;
     let route = ingress(&ns, "orders", &format!("{ns}.lab"));
-    let load = under_load(&ns, &traefik, &route, 15).await;
-    let _operator = operator_for(&ns, &traefik, json!({})).await;
-    ns.apply(&policy("Traefik", "Service", &["orders"], fixed_rate(4)))
-        .await;
-    wait_for_rejections(&load).await;
-    let lost = load.record().count(NOT_FOUND) / 15;
-    println!("the route was gone for {lost} s");
-    assert_eq!(as_written(&ns, "Service", "orders").await[0], Value::Null);
+    attach_and_detach(&ns, &traefik, "Service", &route).await;
+}
 
-    // The next limit is attached in the way that worked.
-    let policy = ns.policy("orders").await;
-    let failed = &policy["status"]["undo"]["limit"]["setback"]["failedWays"];
-    assert_eq!(*failed, json!([{"onService": true, "safeNaming": false}]));
+#[tokio::test]
+#[ignore = "needs a cluster: run make test"]
+async fn traefiks_pods_say_where_the_reference_goes_and_no_request_is_lost() {
+    let on = async |version, place: &str| {
+        let ns = namespace("pods").await;
+        let traefik = TraefikPods::new()
+            .version(version)
+            .watching(&ns)
+            .deploy(&ns)
+            .await;
+        let load = under_load(
+            &ns,
+            &traefik,
+            &ingress(&ns, "orders", &format!("{ns}.lab")),
+            10,
+        )
+        .await;
+        let _operator = operator_beside_pods(&ns).await;
+        ns.apply(&policy("Traefik", "Service", &["orders"], fixed_rate(4)))
+            .await;
+        wait_for_rejections(&load).await;
+        assert!(
+            as_written(&ns, place, "orders")
+                .await
+                .to_string()
+                .contains("unstarve-")
+        );
+        delete_policy(&ns, "Middleware").await;
+        assert_eq!(load.record().count(NOT_FOUND), 0, "{version}");
+    };
+    tokio::join!(on("3.7.1", "Service"), on("3.6.12", "Ingress"));
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run make test"]
+async fn a_traefik_that_would_not_see_the_middleware_is_named_and_loses_no_request() {
+    let ns = namespace("filtered").await;
+    let pods = TraefikPods::new()
+        .watching(&ns)
+        .arg("--providers.kubernetescrd.labelSelector=!app.kubernetes.io/managed-by");
+    let traefik = pods.deploy(&ns).await;
+    let load = under_load(
+        &ns,
+        &traefik,
+        &ingress(&ns, "orders", &format!("{ns}.lab")),
+        10,
+    )
+    .await;
+    let _operator = operator_beside_pods(&ns).await;
+    ns.apply(&policy("Traefik", "Ingress", &["orders"], fixed_rate(4)))
+        .await;
+    assert!(
+        wait_for_problem(&ns, "RouteUnsuitable")
+            .await
+            .contains("labelSelector")
+    );
+    next_seconds(&load, 6).await;
+    assert_eq!(load.record().count(NOT_FOUND), 0);
 }
 
 #[tokio::test]
@@ -328,7 +382,7 @@ async fn a_middleware_that_stands_by_goes_with_its_policy() {
     };
     wait_for_middlewares(2).await;
     assert_eq!(as_written(&ns, "Service", "orders").await[0], Value::Null);
-    delete_policy(&ns).await;
+    delete_policy(&ns, "Middleware").await;
     wait_for_middlewares(1).await;
 }
 

@@ -7,17 +7,29 @@ use tokio::sync::OnceCell;
 
 use super::{Namespace, lab_dir, output, prometheus_url, repository};
 
-/// A Helm release named after its namespace, and confined to it.
+/// A Helm release named after its namespace.
 pub struct Release<'a> {
     ns: &'a Namespace,
 }
 
 impl<'a> Release<'a> {
-    /// Installs the chart and waits for its pods. `values` is YAML that overrides the lab's own.
+    /// Installs the chart, confined to `ns`, and waits for its pods.
+    /// `values` is YAML that overrides the lab's own.
     pub async fn install(ns: &'a Namespace, values: &str) -> Self {
         ns.cluster().install_policy_crd().await;
         let release = Self { ns };
         release.upgrade(values).await;
+        release
+    }
+
+    /// As a new user would: for the whole cluster, with the CRD, and with no value but the image.
+    pub async fn install_with_defaults(ns: &'a Namespace) -> Self {
+        let release = Self { ns };
+        let mut helm = release.helm("install");
+        helm.arg(Self::packaged().await);
+        helm.arg("--set=image.repository=lab.local/unstarve,image.tag=test");
+        let result = output(&mut helm, "").await;
+        result.unwrap_or_else(|error| panic!("helm install: {error}"));
         release
     }
 

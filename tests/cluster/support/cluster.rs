@@ -122,6 +122,8 @@ impl ApiServer {
         let process = Process::spawn(
             &name,
             Command::new(repository().join("tests/lab/api-server"))
+                // Fewer collections, since storing a fleet is bound by their CPU.
+                .envs([("GOGC", "400"), ("GOMEMLIMIT", "4GiB")])
                 .arg(&folder)
                 .args([&variable("LAB_HOST_IP"), &port])
                 // Nothing here would create the accounts that it demands of pods.

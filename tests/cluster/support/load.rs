@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::net::SocketAddr;
-use std::ops::RangeBounds;
+use std::ops::{Range, RangeBounds};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,7 @@ use super::{Namespace, Traefik};
 
 const GOOD_WITHIN: Duration = Duration::from_secs(2);
 const CALLER_GIVES_UP: Duration = Duration::from_secs(5);
+const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub struct Load {
@@ -23,6 +24,8 @@ pub struct Load {
     seed: u64,
     end: Duration,
     phases: Vec<Phase>,
+    beside: Option<(&'static str, f64)>,
+    retries: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -32,11 +35,12 @@ struct Phase {
     length: Duration,
 }
 
+/// That of a request's last try.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
-    /// 200 within 2 s.
+    /// 200 within 2 s of the first try.
     Good,
-    /// 200 within 5 s.
+    /// 200, but later.
     Slow,
     /// 429.
     Rejected,
@@ -46,7 +50,9 @@ pub enum Outcome {
     Abandoned,
 }
 
+#[derive(Clone)]
 struct Request {
+    path: &'static str,
     /// When it was to leave, from the start of the load. Its latency counts from then.
     due: Duration,
     lag: Duration,
@@ -67,6 +73,8 @@ impl Load {
             seed: 1,
             end: Duration::MAX,
             phases: Vec::new(),
+            beside: None,
+            retries: 0,
         }
     }
 
@@ -88,6 +96,39 @@ impl Load {
     pub fn ramp(mut self, from: impl Into<f64>, to: impl Into<f64>, length: Duration) -> Self {
         let (from, to) = (from.into(), to.into());
         self.phases.push(Phase { from, to, length });
+        self
+    }
+
+    /// Adds steps and ramps of up to 30 s between seeded rates. One in five is followed by a second
+    /// at twice the highest rate.
+    pub fn noise(mut self, rates: Range<f64>, length: Duration) -> Self {
+        // Apart from the arrivals' own draws.
+        let mut random = fastrand::Rng::with_seed(!self.seed);
+        let mut left = length;
+        while !left.is_zero() {
+            let [from, to] =
+                [(); 2].map(|()| rates.start + random.f64() * (rates.end - rates.start));
+            let burst = (random.u8(..5) == 0).then_some((2.0 * rates.end, 2.0 * rates.end, 1));
+            for (from, to, seconds) in [(from, to, random.u64(5..=30))].into_iter().chain(burst) {
+                let part = left.min(Duration::from_secs(seconds));
+                if !part.is_zero() {
+                    self = self.ramp(from, to, part);
+                }
+                left -= part;
+            }
+        }
+        self
+    }
+
+    /// Sends so many requests a second to another path too, throughout.
+    pub fn beside(mut self, path: &'static str, rate: f64) -> Self {
+        self.beside = Some((path, rate));
+        self
+    }
+
+    /// Callers try so many more times after any failure.
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.retries = retries;
         self
     }
 
@@ -124,7 +165,7 @@ impl Load {
     }
 
     /// Draws at the phase's highest rate, and thins the draws to the rate of the moment.
-    fn arrivals(&self) -> Vec<Duration> {
+    fn arrivals(&self) -> Vec<(Duration, &'static str)> {
         let mut random = fastrand::Rng::with_seed(self.seed);
         let mut arrivals = Vec::new();
         let mut start = Duration::ZERO;
@@ -138,27 +179,45 @@ impl Load {
                     break;
                 }
                 if random.f64() * peak < from + (to - from) * progress {
-                    arrivals.push(start + Duration::from_secs_f64(at));
+                    arrivals.push((start + Duration::from_secs_f64(at), "/"));
                 }
             }
             start += length;
         }
-        arrivals.retain(|due| *due < self.end);
+        if let Some((path, rate)) = self.beside {
+            let mut due = Duration::ZERO;
+            while due < start {
+                arrivals.push((due, path));
+                due += Duration::from_secs_f64(-(1.0 - random.f64()).ln() / rate);
+            }
+            arrivals.sort_unstable();
+        }
+        arrivals.retain(|(due, _)| *due < self.end);
         arrivals
     }
 
     async fn send_all(&self, started: Instant, record: Record) {
         let idle = Arc::new(Mutex::new(Vec::new()));
         let mut in_flight = JoinSet::new();
-        for due in self.arrivals() {
+        for (due, path) in self.arrivals() {
             let due_at = started + due;
             tokio::time::sleep_until(due_at.into()).await;
-            let (address, host) = (self.address, self.host.clone());
+            let (address, host, retries) = (self.address, self.host.clone(), self.retries);
             let (idle, record) = (idle.clone(), record.clone());
             in_flight.spawn(async move {
                 let lag = due_at.elapsed();
-                let deadline = (due_at + CALLER_GIVES_UP).into();
-                let answer = tokio::time::timeout_at(deadline, send(address, &host, &idle)).await;
+                let attempt = |sent: Instant| {
+                    let request = send(address, (&host, path), &idle);
+                    tokio::time::timeout_at((sent + CALLER_GIVES_UP).into(), request)
+                };
+                let mut answer = attempt(due_at).await;
+                for _ in 0..retries {
+                    if matches!(answer, Ok(Ok(200))) {
+                        break;
+                    }
+                    tokio::time::sleep(RETRY_AFTER).await;
+                    answer = attempt(Instant::now()).await;
+                }
                 let latency = due_at.elapsed();
                 let outcome = match answer {
                     Ok(Ok(200)) if latency <= GOOD_WITHIN => Outcome::Good,
@@ -168,6 +227,7 @@ impl Load {
                     Ok(Err(_)) | Err(_) => Outcome::Abandoned,
                 };
                 record.0.lock().unwrap().push(Request {
+                    path,
                     due,
                     lag,
                     latency,
@@ -181,7 +241,7 @@ impl Load {
 
 async fn send(
     address: SocketAddr,
-    host: &str,
+    (host, path): (&str, &str),
     idle: &Mutex<Vec<Connection>>,
 ) -> std::io::Result<u16> {
     let kept = std::iter::from_fn(|| idle.lock().unwrap().pop()).find(Connection::is_open);
@@ -189,7 +249,7 @@ async fn send(
         Some(connection) => connection,
         None => Connection::open(address).await?,
     };
-    let status = connection.get(host, "/").await?;
+    let status = connection.get(host, path).await?;
     idle.lock().unwrap().push(connection);
     Ok(status)
 }
@@ -236,6 +296,13 @@ pub struct Record(Arc<Mutex<Vec<Request>>>);
 impl Record {
     pub fn total(&self) -> Tally {
         self.during(..)
+    }
+
+    /// The requests so far to one path.
+    pub fn of_path(&self, path: &str) -> Self {
+        let all = self.0.lock().unwrap();
+        let requests = all.iter().filter(|request| request.path == path);
+        Self(Arc::new(Mutex::new(requests.cloned().collect())))
     }
 
     /// Counts the requests that were due in this part of the load.

@@ -5,10 +5,13 @@
 // Every program that includes this module uses a different part of it.
 #![allow(dead_code, unused_imports)]
 
+mod account;
+mod api_service;
 mod chart;
 mod cluster;
 mod dependency;
 mod http;
+mod image;
 mod lab;
 mod load;
 mod namespace;
@@ -21,11 +24,14 @@ mod script;
 mod stage;
 mod timeline;
 mod traefik;
+mod traefik_pods;
 mod workloads;
 
+pub use api_service::serve_api;
 pub use chart::Release;
 pub use cluster::{ApiServer, Cluster};
 pub use dependency::Dependency;
+pub use image::load_image;
 pub use lab::{free_port, host_ip, lab_dir, prometheus_url, repository, secs, serve};
 pub use load::{Load, Outcome, Record, Running, Tally};
 pub use namespace::{Namespace, condition};
@@ -33,9 +39,10 @@ pub use operator::{Operator, unstarve};
 pub use poll::{consistently, ensure, eventually};
 pub use process::{Process, output};
 pub use prometheus::{ScrapeTarget, promql};
-pub use scenario::{MIN_REPLICAS, Scenario};
+pub use scenario::{CHEAP_PATH, CHECKOUT_PATH, MIN_REPLICAS, Scenario};
 pub use script::{HEALTHY, STARVED, Script};
-pub use stage::Stage;
+pub use stage::{Setup, Stage};
 pub use timeline::{State, Timeline};
 pub use traefik::Traefik;
+pub use traefik_pods::TraefikPods;
 pub use workloads::{Orders, idle_deployment};

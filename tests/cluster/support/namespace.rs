@@ -236,8 +236,7 @@ impl Drop for Namespace {
                 eprintln!("--- kubectl -n {self} {args}\n{}", self.kubectl_now(args));
             }
         }
-        // The namespace itself stays: with its operator gone, finalizers would keep the namespace
-        // controller retrying for the rest of the run.
+        // The namespace itself stays: deleting it would cost a request for every kind.
         self.kubectl_now("delete deployments,statefulsets --all --wait=false");
     }
 }

@@ -5,6 +5,11 @@ use std::ops::Range;
 use super::Orders;
 
 pub const MIN_REPLICAS: u32 = 2;
+/// A path of the sample service that needs a thread only for an instant.
+pub const CHEAP_PATH: &str = "/cheap";
+
+/// A second path that blocks as the main one does.
+pub const CHECKOUT_PATH: &str = "/checkout";
 
 /// Times are in seconds from the start of the load, and rates in requests a second.
 #[derive(Clone)]
@@ -15,8 +20,20 @@ pub struct Scenario {
     pub backend: Option<Backend>,
     pub calm_rate: f64,
     pub peak_rate: f64,
+    /// A steady rate to a second path, beside the others.
+    pub beside: Option<(&'static str, f64)>,
+    /// At the onset, one pod's calls stop returning.
+    pub hangs: bool,
+    /// The policy's `ingress.routes`, as YAML.
+    pub routes: &'static str,
+    /// Whether the proxy has router metrics, whatever the set-up.
+    pub needs_router_metrics: bool,
+    /// How many more times a caller tries after a failure.
+    pub retries: u32,
     /// Whether the rate climbs over the whole incident, or steps at its start.
     pub gradual: bool,
+    /// Whether the rate wanders between the two throughout, with no incident.
+    pub is_noisy: bool,
     pub incident: Range<u32>,
     /// The length of a round: calm, incident, calm.
     pub length: u32,
@@ -51,7 +68,13 @@ impl Scenario {
             backend: None,
             calm_rate: 24.0,
             peak_rate: 120.0,
+            beside: None,
+            hangs: false,
+            routes: "[]",
+            needs_router_metrics: false,
+            retries: 0,
             gradual: false,
+            is_noisy: false,
             incident: 60..210,
             length: 300,
             rounds: 1,
@@ -133,6 +156,96 @@ impl Scenario {
                 slow_scrapes: true,
                 ..spike("spike30", "The spike, scraped every 30 s")
             },
+            Self {
+                service: service().env("THREADS", 4).path(CHEAP_PATH),
+                calm_rate: 12.0,
+                peak_rate: 60.0,
+                beside: Some((CHEAP_PATH, 40.0)),
+                needs_router_metrics: true,
+                max_replicas: 3,
+                // 10 a second to `/`, with the cheap requests that come with them in peacetime.
+                pod_capacity: 43.0,
+                ..spike(
+                    "mixed",
+                    "4 threads, 3 replicas at most; 12 → 60 a second, and 40 to /cheap",
+                )
+            },
+            Self {
+                service: service().env("THREADS", 4).path_apart(CHECKOUT_PATH),
+                calm_rate: 4.0,
+                peak_rate: 60.0,
+                beside: Some((CHECKOUT_PATH, 12.0)),
+                routes: "[{path: /checkout, priority: High}, {path: /, priority: Low}]",
+                needs_router_metrics: true,
+                max_replicas: 3,
+                pod_capacity: 10.0,
+                ..spike(
+                    "priority",
+                    "As mixed, with two slow routes: Low 4 → 60 a second, and High 12",
+                )
+            },
+            Self {
+                service: service().env("THREADS", 4).replicas(4),
+                peak_rate: 24.0,
+                hangs: true,
+                pod_capacity: 10.0,
+                ..spike(
+                    "hung",
+                    "4 pods of 4 threads, 24 a second; one pod's calls never return",
+                )
+            },
+            Self {
+                service: service()
+                    .env("THREADS", 6)
+                    .env("HTTP_CLIENT", 1)
+                    .path(CHEAP_PATH),
+                backend: Some(Backend {
+                    calm_delay: 0.25,
+                    incident_delay: 1.8,
+                    connections: None,
+                }),
+                calm_rate: 10.0,
+                peak_rate: 10.0,
+                beside: Some((CHEAP_PATH, 70.0)),
+                needs_router_metrics: true,
+                incident: 45..230,
+                max_replicas: 2,
+                pod_capacity: 190.0,
+                ..spike(
+                    "deadlock",
+                    "6 threads, 2 replicas; a dependency slows, and the pools deadlock",
+                )
+            },
+            Self {
+                service: service().env("THREADS", 4),
+                calm_rate: 12.0,
+                peak_rate: 60.0,
+                retries: 2,
+                max_replicas: 16,
+                pod_capacity: 10.0,
+                ..spike(
+                    "retries",
+                    "4 threads, 12 → 60 a second; callers try twice more",
+                )
+            },
+            Self {
+                service: service().http_probes(),
+                ..spike(
+                    "restarts",
+                    "The spike, with HTTP readiness and liveness probes",
+                )
+            },
+            Self {
+                calm_rate: 2.0,
+                peak_rate: 28.0,
+                is_noisy: true,
+                incident: 0..3600,
+                length: 3600,
+                ..spike(
+                    "calm",
+                    "An hour between 2 and 28 a second, with bursts of 1 s at 56",
+                )
+            },
         ]
     }
 
@@ -142,7 +255,12 @@ impl Scenario {
 
     /// The policy that guards the service, as a user would write it but for `scaleInAfter`.
     pub fn policy(&self, when: &str, runtime: Option<&str>) -> String {
-        let max = self.max_replicas;
+        let scaling = self.policy_without_limit(runtime);
+        format!("{scaling}  rateLimit: {{when: {when}}}\n")
+    }
+
+    pub fn policy_without_limit(&self, runtime: Option<&str>) -> String {
+        let (max, routes) = (self.max_replicas, self.routes);
         let runtime = runtime.map_or(String::new(), |name| format!("runtime: {name}"));
         format!(
             "
@@ -152,9 +270,9 @@ metadata: {{name: orders}}
 spec:
   targetRef: {{kind: Deployment, name: orders}}
   latencyObjective: 2s
-  ingress: {{provider: Traefik, targetRefs: [{{kind: Service, name: orders}}]}}
+  ingress: {{provider: Traefik, targetRefs: [{{kind: Service, name: orders}}], routes: {routes}}}
+  eviction: {{}}
   scaling: {{maxReplicas: {max}, scaleInAfter: 60s}}
-  rateLimit: {{when: {when}}}
   {runtime}
 "
         )

@@ -1,27 +1,73 @@
 //! One copy of a scenario: the service, with a namespace and a Traefik to itself.
 
-use std::cell::Cell;
+use std::{cell::Cell, net::SocketAddr};
 
-use super::{Dependency, Load, Namespace, Running, Scenario, Timeline, Traefik, secs};
+use kube::api::ListParams;
+
+use super::http::Connection;
+use super::{Dependency, Load, Namespace, Running, Scenario, Timeline, Traefik, TraefikPods, secs};
 
 /// Calm traffic before the scenario, so that code is compiled and an elastic pool has its threads.
 const WARM_UP: u32 = 10;
 const LONGEST_WAIT_TO_PLAY: u32 = 600;
 
+/// How Traefik runs, and what Prometheus sees.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Setup {
+    /// A process with the official chart's arguments. Nothing is scraped.
+    Stock,
+    /// The same, with Traefik and the pods scraped every 30 s.
+    StockScraped,
+    /// Pods with those arguments, in the service's namespace. The service is not scraped.
+    StockPods,
+    /// A process with router metrics. It and the pods are scraped every 5 s, unless the scenario
+    /// says 30.
+    Tuned,
+}
+
 pub struct Stage {
     pub scenario: Scenario,
     warming: Cell<Option<Running>>,
     dependency: Option<Dependency>,
-    traefik: Traefik,
+    pub traefik: Traefik,
     pub ns: Namespace,
+}
+
+/// A load with no phases yet.
+fn callers(scenario: &Scenario, ns: &Namespace, traefik: &Traefik) -> Load {
+    let load = Load::to(ns).through(traefik).retries(scenario.retries);
+    match scenario.beside {
+        Some((path, rate)) => load.beside(path, rate),
+        None => load,
+    }
 }
 
 impl Stage {
     /// Returns once the service is warm. Calm traffic goes on until the scenario is played.
-    pub async fn set(scenario: Scenario, prefix: &str) -> Self {
-        let suffix = if scenario.slow_scrapes { "-30s" } else { "" };
+    pub async fn set(mut scenario: Scenario, prefix: &str, setup: Setup) -> Self {
+        let is_slow = scenario.slow_scrapes || setup == Setup::StockScraped;
+        let suffix = if is_slow { "-30s" } else { "" };
         let name = format!("{prefix}-{:04x}{suffix}", fastrand::u16(..));
         let ns = Namespace::named(super::Cluster::lab(), &name).await;
+        if matches!(setup, Setup::Stock | Setup::StockPods) {
+            scenario.service = scenario.service.unscraped();
+        }
+        let traefik = match setup {
+            Setup::Stock if scenario.needs_router_metrics => Traefik::with_router_metrics(&ns),
+            Setup::Stock => Traefik::stock(&ns),
+            Setup::StockScraped => Traefik::stock(&ns).scraped(&ns).await,
+            Setup::StockPods => {
+                // Its share must hold while ten pods of the service start at once.
+                let pods = TraefikPods::new().cpu_request("200m");
+                pods.watching(&ns).deploy(&ns).await
+            }
+            Setup::Tuned => Traefik::start(&ns).await,
+        };
+        Self::behind(traefik, scenario, ns).await
+    }
+
+    /// As [`Self::set`], with a Traefik that runs already.
+    pub async fn behind(traefik: Traefik, scenario: Scenario, ns: Namespace) -> Self {
         let mut service = scenario.service.clone();
         let mut dependency = None;
         if let Some(backend) = scenario.backend {
@@ -30,10 +76,9 @@ impl Stage {
             dependency = Some(server);
         }
         service.apply(&ns).await;
-        let traefik = Traefik::start(&ns).await;
         ns.wait_until_ready("orders").await;
         traefik.wait_for_route(&format!("{ns}.lab")).await;
-        let calm = Load::to(&ns).through(&traefik).seed(0);
+        let calm = callers(&scenario, &ns, &traefik).seed(0);
         let warming = calm
             .phase(scenario.calm_rate, secs(LONGEST_WAIT_TO_PLAY))
             .start();
@@ -63,7 +108,7 @@ impl Stage {
     }
 
     /// The scenario's load, to which a test may add phases.
-    pub fn load(&self) -> Load {
+    pub fn load(&self, seed: u64) -> Load {
         let Scenario {
             calm_rate,
             peak_rate,
@@ -74,14 +119,26 @@ impl Stage {
             ..
         } = self.scenario;
         let first_rate = if gradual { calm_rate } else { peak_rate };
-        (0..rounds).fold(Load::to(&self.ns).through(&self.traefik), |load, _| {
+        let callers = callers(&self.scenario, &self.ns, &self.traefik).seed(seed);
+        if self.scenario.is_noisy {
+            return callers.noise(calm_rate..peak_rate, secs(length));
+        }
+        (0..rounds).fold(callers, |load, _| {
             load.phase(calm_rate, secs(incident.start))
                 .ramp(first_rate, peak_rate, secs(incident.end - incident.start))
                 .phase(calm_rate, secs(length - incident.end))
         })
     }
 
+    async fn address_of_a_pod(&self) -> SocketAddr {
+        let pods = self.ns.api("Pod").await;
+        let pods = pods.list(&ListParams::default().labels("app=orders")).await;
+        let ip = &pods.unwrap().items[0].data["status"]["podIP"];
+        SocketAddr::new(ip.as_str().unwrap().parse().unwrap(), 8080)
+    }
+
     /// Starts the load, the dependency's part in the incident, and the record of what happens.
+    /// All three count from the same moment.
     pub async fn play(&self, load: Load) -> (Running, Timeline) {
         let timeline = Timeline::start(&self.ns).await;
         if let (Some(dependency), Some(backend)) = (self.dependency.clone(), self.scenario.backend)
@@ -104,6 +161,14 @@ impl Stage {
                         dependency.set_delay(secs(delay));
                     }
                 }
+            });
+        }
+        if self.scenario.hangs {
+            let (pod, onset) = (self.address_of_a_pod().await, self.scenario.incident.start);
+            tokio::spawn(async move {
+                tokio::time::sleep(secs(onset)).await;
+                let mut connection = Connection::open(pod).await.unwrap();
+                assert_eq!(connection.get("orders", "/hang").await.unwrap(), 200);
             });
         }
         drop(self.warming.take());

@@ -1,4 +1,4 @@
-//! The lab's shared Traefik, or one of a test's own.
+//! A Traefik to send requests through: the lab's shared one, or a process or pods of a test's own.
 
 use std::net::SocketAddr;
 
@@ -11,18 +11,23 @@ use super::{Namespace, Process, ScrapeTarget, ensure, eventually, free_port, rep
 pub struct Traefik {
     address: SocketAddr,
     metrics: Option<SocketAddr>,
-    own: Option<(ScrapeTarget, Process)>,
+    target: Option<ScrapeTarget>,
+    process: Option<Process>,
 }
 
 impl Traefik {
     /// Serves every namespace, with the Ingress, CRD and Gateway providers. Its entry point is
     /// `web`, on port 8000.
     pub fn shared() -> Self {
-        let address = variable("TRAEFIK_ADDRESS").parse().unwrap();
+        Self::at(variable("TRAEFIK_ADDRESS").parse().unwrap())
+    }
+
+    pub fn at(address: SocketAddr) -> Self {
         Self {
             address,
             metrics: None,
-            own: None,
+            target: None,
+            process: None,
         }
     }
 
@@ -32,17 +37,42 @@ impl Traefik {
     }
 
     pub async fn start_with(ns: &Namespace, flags: &[&str]) -> Self {
-        Self::launch(ns, flags, &variable("PATH")).await
+        Self::launch(ns, flags, &variable("PATH")).scraped(ns).await
+    }
+
+    /// With the official chart's arguments where they differ from the lab's, and not scraped.
+    pub fn stock(ns: &Namespace) -> Self {
+        Self::as_charted(ns, false)
+    }
+
+    /// The same, but for router metrics.
+    pub fn with_router_metrics(ns: &Namespace) -> Self {
+        Self::as_charted(ns, true)
+    }
+
+    fn as_charted(ns: &Namespace, has_router_metrics: bool) -> Self {
+        let routers = format!("--metrics.prometheus.addrouterslabels={has_router_metrics}");
+        let secure = format!("--entrypoints.websecure.address=127.0.0.1:{}", free_port());
+        let flags = [
+            &routers,
+            "--providers.kubernetescrd.allowemptyservices=true",
+            "--providers.kubernetesingress.allowemptyservices=true",
+            "--entrypoints.web.asdefault=false",
+            "--entrypoints.websecure.http.tls=true",
+            &secure,
+        ];
+        Self::launch(ns, &flags, &variable("PATH"))
     }
 
     /// A version that `tests/lab/packages` lists as `older`.
     pub async fn start_version(ns: &Namespace, version: &str) -> Self {
         let folder = format!("{}/older/traefik={version}/bin", variable("LAB_CACHE"));
         assert!(std::fs::exists(&folder).unwrap(), "{folder} is missing");
-        Self::launch(ns, &[], &format!("{folder}:{}", variable("PATH"))).await
+        let path = format!("{folder}:{}", variable("PATH"));
+        Self::launch(ns, &[], &path).scraped(ns).await
     }
 
-    async fn launch(ns: &Namespace, flags: &[&str], path: &str) -> Self {
+    fn launch(ns: &Namespace, flags: &[&str], path: &str) -> Self {
         let [address, metrics] = [(); 2].map(|()| SocketAddr::from(([127, 0, 0, 1], free_port())));
         let process = Process::spawn(
             &format!("traefik-{ns}-{}", address.port()),
@@ -54,14 +84,19 @@ impl Traefik {
                 .arg(format!("--providers.kubernetescrd.namespaces={ns}"))
                 .args(flags),
         );
-        let interval = ns.name().ends_with("-30s").then(|| secs(30));
-        let target = ScrapeTarget::add("traefik", metrics, interval).await;
-        let own = Some((target, process));
         Self {
             address,
             metrics: Some(metrics),
-            own,
+            target: None,
+            process: Some(process),
         }
+    }
+
+    /// Returns once Prometheus scrapes it, as often as it does the pods of `ns`.
+    pub async fn scraped(mut self, ns: &Namespace) -> Self {
+        let interval = ns.name().ends_with("-30s").then(|| secs(30));
+        self.target = Some(ScrapeTarget::add("traefik", self.instance(), interval).await);
+        self
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -70,7 +105,7 @@ impl Traefik {
 
     /// The `instance` label of its series.
     pub fn instance(&self) -> SocketAddr {
-        self.metrics.expect("a test's own Traefik")
+        self.metrics.expect("a Traefik process of the test's own")
     }
 
     /// The status of one request.

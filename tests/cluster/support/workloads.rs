@@ -21,7 +21,8 @@ spec:
     spec:
       terminationGracePeriodSeconds: 0
       automountServiceAccountToken: false
-      containers: [{{name: app, image: 'lab.local/pause:1'}}]
+      # With no request, a pod on a busy node can take minutes to start.
+      containers: [{{name: app, image: 'lab.local/pause:1', resources: {{requests: {{cpu: 5m}}}}}}]
 "
     )
 }
@@ -33,6 +34,10 @@ pub struct Orders {
     replicas: u32,
     ready_after: u32,
     cpu_limit: &'static str,
+    has_http_probes: bool,
+    is_scraped: bool,
+    paths: Vec<&'static str>,
+    path_apart: Option<&'static str>,
     env: BTreeMap<&'static str, String>,
 }
 
@@ -42,6 +47,10 @@ impl Orders {
             replicas: 2,
             ready_after: 0,
             cpu_limit: "500m",
+            has_http_probes: false,
+            is_scraped: true,
+            paths: vec!["/"],
+            path_apart: None,
             // Idle threads that spin would cost more CPU than the requests do.
             env: [("DOTNET_ThreadPool_UnfairSemaphoreSpinLimit", "0".into())].into(),
         }
@@ -61,6 +70,38 @@ impl Orders {
     pub fn cpu_limit(mut self, quantity: &'static str) -> Self {
         self.cpu_limit = quantity;
         self
+    }
+
+    /// Readiness and liveness probes that need a thread of the pool, in place of one by TCP.
+    pub fn http_probes(mut self) -> Self {
+        self.has_http_probes = true;
+        self
+    }
+
+    pub fn has_http_probes(&self) -> bool {
+        self.has_http_probes
+    }
+
+    /// Leaves out the `prometheus.io` annotations.
+    pub fn unscraped(mut self) -> Self {
+        self.is_scraped = false;
+        self
+    }
+
+    /// Another path of the Ingress, to the same Service.
+    pub fn path(mut self, path: &'static str) -> Self {
+        self.paths.push(path);
+        self
+    }
+
+    /// Another path to the same Service, in an Ingress of its own.
+    pub fn path_apart(mut self, path: &'static str) -> Self {
+        self.path_apart = Some(path);
+        self
+    }
+
+    pub fn resting_replicas(&self) -> u32 {
+        self.replicas
     }
 
     /// `tests/lab/orders/Settings.cs` lists the variables.
@@ -83,17 +124,26 @@ impl Orders {
     /// Creates the objects, and does not wait.
     pub async fn apply(&self, ns: &Namespace) {
         ns.apply(&self.workload()).await;
+        Self::route(ns, "orders", &self.paths).await;
+        if let Some(path) = self.path_apart {
+            Self::route(ns, "apart", &[path]).await;
+        }
+    }
+
+    async fn route(ns: &Namespace, name: &str, paths: &[&str]) {
+        let backend = json!({"service": {"name": "orders", "port": {"number": 80}}});
+        let path = |path| json!({"path": path, "pathType": "Prefix", "backend": backend});
+        let paths = json!(paths.iter().map(path).collect::<Vec<_>>());
         ns.apply(&format!(
             "
 apiVersion: networking.k8s.io/v1
 kind: Ingress
-metadata: {{name: orders}}
+metadata: {{name: {name}}}
 spec:
   rules:
     - host: {ns}.lab
       http:
-        paths:
-          - {{path: /, pathType: Prefix, backend: {{service: {{name: orders, port: {{number: 80}}}}}}}}
+        paths: {paths}
 "
         ))
         .await;
@@ -105,8 +155,25 @@ spec:
             replicas,
             ready_after,
             cpu_limit,
+            has_http_probes,
             env,
+            ..
         } = self;
+        let healthz = "httpGet: {path: /healthz, port: 8080}";
+        let (readiness, liveness) = match has_http_probes {
+            true => (
+                format!("{healthz}, periodSeconds: 5"),
+                format!("livenessProbe: {{{healthz}}}"),
+            ),
+            false => (
+                "tcpSocket: {port: 8080}, periodSeconds: 2".into(),
+                String::new(),
+            ),
+        };
+        let annotations = match self.is_scraped {
+            true => "{prometheus.io/scrape: 'true', prometheus.io/port: '8080'}",
+            false => "{}",
+        };
         let env = env
             .iter()
             .map(|(name, value)| json!({"name": name, "value": value}));
@@ -122,7 +189,7 @@ spec:
   template:
     metadata:
       labels: {{app: orders}}
-      annotations: {{prometheus.io/scrape: 'true', prometheus.io/port: '8080'}}
+      annotations: {annotations}
     spec:
       terminationGracePeriodSeconds: 10
       automountServiceAccountToken: false
@@ -134,7 +201,8 @@ spec:
           resources:
             requests: {{cpu: 20m, memory: 32Mi}}
             limits: {{cpu: {cpu_limit}, memory: 512Mi}}
-          readinessProbe: {{tcpSocket: {{port: 8080}}, initialDelaySeconds: {ready_after}, periodSeconds: 2}}
+          readinessProbe: {{{readiness}, initialDelaySeconds: {ready_after}}}
+          {liveness}
           # Traefik goes on routing to a pod for a moment after its deletion.
           lifecycle: {{preStop: {{sleep: {{seconds: 3}}}}}}
 ---

@@ -16,17 +16,33 @@ if (settings.Threads > 0)
 using var metrics = new Metrics();
 using var work = new Work(settings, metrics);
 
+if (settings.UsesHttpClient)
+{
+    // The first call compiles so much that requests would pile up behind it, and deadlock at once.
+    work.Run();
+}
+
 var builder = WebApplication.CreateSlimBuilder(args);
 builder.Logging.ClearProviders();
 var app = builder.Build();
-app.MapGet("/", async context =>
+app.MapGet("/", Serve);
+app.MapGet("/checkout", Serve);
+app.MapGet("/hang", context =>
 {
-    await (settings.Async ? work.RunAsync() : Task.Run(work.Run));
-    await Reply(context, "ok");
+    work.Hang();
+    return Reply(context, "ok");
 });
+// Needs a thread only for an instant.
+app.MapGet("/cheap", context => Reply(context, "ok"));
 app.MapGet("/healthz", context => Reply(context, "ok"));
 app.MapGet("/metrics", context => Reply(context, metrics.Render()));
 await app.RunAsync("http://*:8080");
+
+async Task Serve(HttpContext context)
+{
+    await (settings.Async ? work.RunAsync() : Task.Run(work.Run));
+    await Reply(context, "ok");
+}
 
 static Task Reply(HttpContext context, string text)
 {

@@ -9,7 +9,8 @@ namespace Orders;
 /// <param name="Dependency">DEPENDENCY is a URL to call instead.</param>
 /// <param name="Calls">CALLS is the number of calls a request makes, one after the other.</param>
 /// <param name="Async">ASYNC=1 awaits the calls, holding no thread.</param>
-internal sealed record Settings(int Threads, int BlockMs, int SpinMs, Uri? Dependency, int Calls, bool Async)
+/// <param name="UsesHttpClient">HTTP_CLIENT=1 calls the dependency with HttpClient.Send, which can deadlock.</param>
+internal sealed record Settings(int Threads, int BlockMs, int SpinMs, Uri? Dependency, int Calls, bool Async, bool UsesHttpClient)
 {
     public static Settings FromEnvironment() => new(
         Number("THREADS", 8),
@@ -17,7 +18,8 @@ internal sealed record Settings(int Threads, int BlockMs, int SpinMs, Uri? Depen
         Number("SPIN_MS", 0),
         Environment.GetEnvironmentVariable("DEPENDENCY") is { } url ? new Uri(url) : null,
         Number("CALLS", 1),
-        Number("ASYNC", 0) != 0);
+        Number("ASYNC", 0) != 0,
+        Number("HTTP_CLIENT", 0) != 0);
 
     private static int Number(string name, int fallback) =>
         Environment.GetEnvironmentVariable(name) is { } text ? int.Parse(text, CultureInfo.InvariantCulture) : fallback;

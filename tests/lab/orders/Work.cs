@@ -12,8 +12,17 @@ internal sealed class Work(Settings settings, Metrics metrics) : IDisposable
 
     private readonly HttpClient client = new();
 
+    private volatile bool isHung;
+
+    /// <summary>From now on, no blocking call returns.</summary>
+    public void Hang() => isHung = true;
+
     public void Run()
     {
+        if (isHung)
+        {
+            Thread.Sleep(Timeout.Infinite);
+        }
         for (var call = 0; call < settings.Calls; call++)
         {
             if (settings.SpinMs > 0)
@@ -52,9 +61,15 @@ internal sealed class Work(Settings settings, Metrics metrics) : IDisposable
 
     public void Dispose() => client.Dispose();
 
-    // HttpClient.Send needs a second pool thread to connect, so a full pool would deadlock for good.
-    private static void Call(Uri url)
+    private void Call(Uri url)
     {
+        // HttpClient.Send needs a second pool thread to connect, so a full pool deadlocks for good.
+        if (settings.UsesHttpClient)
+        {
+            using var request = new HttpRequestMessage(HttpMethod.Get, url) { Headers = { ConnectionClose = true } };
+            client.Send(request).Dispose();
+            return;
+        }
         using var connection = new TcpClient(url.Host, url.Port);
         var stream = connection.GetStream();
         stream.Write(Encoding.ASCII.GetBytes($"GET {url.PathAndQuery} HTTP/1.0\r\nHost: {url.Authority}\r\n\r\n"));

@@ -1,0 +1,40 @@
+//! The StarvationPolicy of a sequence.
+
+use serde_json::{Value, json};
+
+use super::manifests::{MOST_REPLICAS, object};
+use crate::support::Script;
+
+pub const POLICY: &str = "StarvationPolicy";
+pub const RAISED_REPLICAS: u32 = MOST_REPLICAS + 1;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    pub enforces: bool,
+    pub workload: &'static str,
+    pub route_kind: &'static str,
+}
+
+impl Policy {
+    pub fn on(route_kind: &'static str) -> Self {
+        Self {
+            enforces: true,
+            workload: "orders",
+            route_kind,
+        }
+    }
+
+    pub fn object(&self) -> Value {
+        let signals = ["latency", "queue", "cpu", "offered", "admitted", "served"];
+        let spec = json!({
+            "mode": if self.enforces { "Enforce" } else { "Observe" },
+            "targetRef": {"kind": "Deployment", "name": self.workload},
+            "latencyObjective": "1s",
+            "ingress": {"provider": "Traefik", "targetRefs": [{"kind": self.route_kind, "name": "orders"}]},
+            "scaling": {"maxReplicas": RAISED_REPLICAS, "scaleInAfter": "3s"},
+            "rateLimit": {},
+            "metrics": {"queries": Script::queries(&signals)},
+        });
+        object("unstarve.io/v1alpha1", POLICY, "orders", spec)
+    }
+}
