@@ -60,6 +60,8 @@ fn line(trial: &Trial, value: fn(&Step) -> f64) -> Line<'_> {
         "tuned" => ("Tuned HPA", RGBColor(213, 94, 0)),
         "starving" => ("unstarve, Starving", RGBColor(0, 114, 178)),
         "always" => ("unstarve, Always", RGBColor(0, 158, 115)),
+        "both" => ("unstarve, with Prometheus too", RGBColor(86, 180, 233)),
+        "prometheus" => ("unstarve, Prometheus alone", RGBColor(0, 0, 0)),
         other => (other, RGBColor(204, 121, 167)),
     };
     Line {

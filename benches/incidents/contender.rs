@@ -1,14 +1,40 @@
 //! Who looks after the service in a trial.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
 
 use crate::external_metrics::Adapter;
-use crate::support::{MIN_REPLICAS, Operator, Scenario, Stage, prometheus_url, unstarve};
+use crate::support::{Operator, Scenario, Setup, Stage, lab_dir, output, prometheus_url, unstarve};
 
-pub const STANDARD: [&str; 5] = ["none", "queue", "tuned", "starving", "always"];
+/// In the report's order.
+pub const NAMES: [&str; 10] = [
+    "none",
+    "queue",
+    "tuned",
+    "starving",
+    "always",
+    "both",
+    "prometheus",
+    "prometheus-always",
+    "legacy",
+    "scaling",
+];
+
+/// Those that run where none is named.
+fn usual(scenario: &Scenario) -> Vec<&'static str> {
+    if scenario.is_noisy {
+        return vec!["starving"];
+    }
+    if scenario.slow_scrapes {
+        return vec!["tuned", "both", "prometheus"];
+    }
+    let mut usual = NAMES[..5].to_vec();
+    usual.extend(scenario.service.has_http_probes().then_some("scaling"));
+    usual
+}
 
 pub fn help() -> String {
     let scenarios = Scenario::all().into_iter();
@@ -16,16 +42,22 @@ pub fn help() -> String {
         .map(|s| format!("  {:<9} {}", s.name, s.summary))
         .collect();
     format!(
-        "Scenarios, or `all`:\n{}
+        "Scenarios; `all` is every one but `calm`:\n{}
 
 Contenders:
-  none      No autoscaler
-  queue     The HPA on the pool's queue, 5 a pod; no data counts as 0, as in KEDA
-  tuned     The HPA on the ingress's request rate, at 75% of a pod's true capacity
-  starving  unstarve with `when: Starving`
-  always    unstarve with `when: Always`
-  legacy    unstarve with `when: Starving` and no `runtime`
-Add @PATH to one of the last three to run that binary, or set UNSTARVE_BINARY for all of them.
+  none               No autoscaler
+  queue              The HPA on the pool's queue, 5 a pod; no data counts as 0, as in KEDA
+  tuned              The HPA on the ingress's request rate, at 75% of a pod's true capacity
+  starving           unstarve with `when: Starving`, Traefik's stock arguments and no Prometheus
+  always             `starving` with `when: Always`
+  both               `starving` with a Prometheus too, which scrapes every 30 s
+  prometheus         `starving` on Prometheus alone, with 5 s scrapes and router metrics
+  prometheus-always  `prometheus` with `when: Always`
+  legacy             `starving` with no `runtime`
+  scaling            `starving` with no `rateLimit`
+Without contenders, the first five run, and `scaling` too where pods have a liveness probe;
+in `spike30` they are `tuned`, `both` and `prometheus`, and in `calm` only `starving`.
+Add @PATH to one of unstarve's to run that binary, or set UNSTARVE_BINARY for all of them.
 
 Example: make bench ARGS='spike,elastic:tuned,starving cpu:always'",
         scenarios.join("\n")
@@ -38,7 +70,8 @@ enum Contender {
     QueueHpa,
     TunedHpa,
     Unstarve {
-        when: &'static str,
+        /// `None` for a policy with no `rateLimit`.
+        when: Option<&'static str>,
         runtime: Option<&'static str>,
         binary: PathBuf,
     },
@@ -51,23 +84,27 @@ pub struct Entry {
     /// The contender's name, with its binary's if that was chosen.
     pub name: String,
     contender: Contender,
+    setup: Setup,
 }
 
 impl Entry {
     pub fn parse_all(arguments: &[String]) -> Result<Vec<Self>> {
-        let standard = STANDARD.join(",");
         let mut entries: Vec<Self> = Vec::new();
         for argument in arguments {
-            let (scenarios, contenders) = argument.split_once(':').unwrap_or((argument, &standard));
+            let (scenarios, contenders) = argument.split_once(':').unzip();
             let named = |name| {
                 Scenario::named(name).with_context(|| format!("no scenario `{name}`; see --help"))
             };
-            let scenarios = match scenarios {
-                "all" => Scenario::all(),
+            let scenarios: Vec<_> = match scenarios.unwrap_or(argument) {
+                "all" => Scenario::all()
+                    .into_iter()
+                    .filter(|it| !it.is_noisy)
+                    .collect(),
                 names => names.split(',').map(named).collect::<Result<_>>()?,
             };
             for scenario in scenarios {
-                for contender in contenders.split(',') {
+                let usual = usual(&scenario);
+                for contender in contenders.map_or(usual, |names| names.split(',').collect()) {
                     let entry = Self::parse(scenario.clone(), contender)?;
                     let repeated = entries
                         .iter()
@@ -98,22 +135,36 @@ impl Entry {
             "none" => Contender::None,
             "queue" => Contender::QueueHpa,
             "tuned" => Contender::TunedHpa,
-            "starving" => unstarve("Starving", Some("DotNet")),
-            "always" => unstarve("Always", Some("DotNet")),
-            "legacy" => unstarve("Starving", None),
+            "starving" | "both" | "prometheus" => unstarve(Some("Starving"), Some("DotNet")),
+            "always" | "prometheus-always" => unstarve(Some("Always"), Some("DotNet")),
+            "legacy" => unstarve(Some("Starving"), None),
+            "scaling" => unstarve(None, Some("DotNet")),
             _ => bail!("no contender `{kind}`; see --help"),
+        };
+        let setup = match kind {
+            "queue" | "tuned" | "prometheus" | "prometheus-always" => Setup::Tuned,
+            "both" => Setup::StockScraped,
+            _ => Setup::Stock,
         };
         Ok(Self {
             scenario,
             name,
             contender,
+            setup,
         })
+    }
+
+    /// Only an operator that reads Prometheus needs the kubelet's figures in it.
+    pub fn reads_cadvisor(&self) -> bool {
+        matches!(self.contender, Contender::Unstarve { .. }) && self.setup != Setup::Stock
     }
 
     /// An estimate of the CPU cores that the trial takes at its peak, fitted to measured heats.
     pub fn cores(&self) -> f64 {
         let Scenario {
             peak_rate,
+            beside,
+            retries,
             request_cpu,
             backend,
             ..
@@ -123,14 +174,16 @@ impl Entry {
             Contender::None | Contender::QueueHpa => 0.02,
             Contender::TunedHpa | Contender::Unstarve { .. } => 0.06,
         };
-        upkeep + peak_rate * (forwarding + request_cpu)
+        let tries = (peak_rate + beside.map_or(0.0, |(_, rate)| rate)) * f64::from(1 + retries);
+        upkeep + tries * (forwarding + request_cpu)
     }
 
     /// Deploys the service and its guardian.
     pub async fn set_up(&self, metrics: &Adapter) -> (Stage, Option<Operator>) {
         let scenario = &self.scenario;
         let kind = self.name.split('@').next().unwrap();
-        let stage = Stage::set(scenario.clone(), &format!("{}-{kind}", scenario.name)).await;
+        let prefix = format!("{}-{kind}", scenario.name);
+        let stage = Stage::set(scenario.clone(), &prefix, self.setup).await;
         let ns = &stage.ns;
         let (query, target) = match &self.contender {
             Contender::None => return (stage, None),
@@ -139,9 +192,12 @@ impl Entry {
                 runtime,
                 binary,
             } => {
-                let source = ["--prometheus-url", &prometheus_url()];
-                let operator = Operator::start_binary(binary, &[ns], &source).await;
-                stage.guard_with(&scenario.policy(when, *runtime)).await;
+                let operator = start_operator(binary, &stage, self.setup).await;
+                let policy = match when {
+                    Some(when) => scenario.policy(when, *runtime),
+                    None => scenario.policy_without_limit(*runtime),
+                };
+                stage.guard_with(&policy).await;
                 return (stage, Some(operator));
             }
             Contender::QueueHpa => {
@@ -162,13 +218,44 @@ impl Entry {
             }
         };
         metrics.answer(ns, query);
-        ns.apply(&autoscaler(scenario.max_replicas, target)).await;
+        ns.apply(&autoscaler(scenario, target)).await;
         (stage, None)
     }
 }
 
+async fn start_operator(binary: &Path, stage: &Stage, setup: Setup) -> Operator {
+    let mut config = json!({});
+    if setup != Setup::Stock {
+        config["sources"]["default"]["url"] = json!(prometheus_url());
+    }
+    if setup != Setup::Tuned {
+        // A process has no pod to show its address, version and arguments.
+        config["providers"]["traefik"] = json!({
+            "metricsUrls": [format!("http://{}/metrics", stage.traefik.instance())],
+            "serviceMiddlewares": true,
+            "safeNaming": false,
+        });
+    } else if can_read_directly(binary, stage).await {
+        config["direct"]["enabled"] = json!(false);
+    }
+    let file = lab_dir().join(format!("operator-{}.json", stage.ns));
+    std::fs::write(&file, config.to_string()).unwrap();
+    Operator::start_binary(binary, &[&stage.ns], &["--config", file.to_str().unwrap()]).await
+}
+
+/// A release that cannot refuses the key `direct`, and does so before it looks for a cluster.
+async fn can_read_directly(binary: &Path, stage: &Stage) -> bool {
+    let file = lab_dir().join(format!("direct-{}.yaml", stage.ns));
+    std::fs::write(&file, "direct: {enabled: false}").unwrap();
+    let mut command = stage.ns.cluster().command(binary);
+    command.args(["run", "--kubeconfig=/no/such/file", "--config"]);
+    let refusal = output(command.arg(file), "").await.unwrap_err();
+    !refusal.contains("unknown field")
+}
+
 /// An HPA that may go to its maximum in one step, and scales in after the same 60 s as unstarve.
-fn autoscaler(max: u32, target: f64) -> String {
+fn autoscaler(scenario: &Scenario, target: f64) -> String {
+    let (min, max) = (scenario.service.resting_replicas(), scenario.max_replicas);
     format!(
         "
 apiVersion: autoscaling/v2
@@ -176,7 +263,7 @@ kind: HorizontalPodAutoscaler
 metadata: {{name: orders}}
 spec:
   scaleTargetRef: {{apiVersion: apps/v1, kind: Deployment, name: orders}}
-  minReplicas: {MIN_REPLICAS}
+  minReplicas: {min}
   maxReplicas: {max}
   metrics:
     - type: External

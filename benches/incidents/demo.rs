@@ -6,30 +6,40 @@ use anstream::println;
 use anstyle::{AnsiColor, Style};
 
 use crate::result::{STEP_SECONDS, Step};
-use crate::support::{Release, Scenario, Stage, secs};
+use crate::support::{Cluster, Namespace, Release, Scenario, Stage, Traefik, TraefikPods, secs};
 
 const BAR_WIDTH: f64 = 20.0;
 
 pub async fn run(seconds: Option<u32>) {
-    let scenario = Scenario::named("spike").unwrap();
+    let mut scenario = Scenario::named("spike").unwrap();
+    scenario.service = scenario.service.unscraped();
     let seconds = scenario.duration().min(seconds.unwrap_or(u32::MAX));
     announce(
         "Building the image from the Dockerfile",
         Release::packaged(),
     )
     .await;
-    let stages = async {
-        tokio::join!(
-            Stage::set(scenario.clone(), "guarded"),
-            Stage::set(scenario.clone(), "alone")
-        )
+    let edge = Namespace::named(Cluster::lab(), "traefik").await;
+    let traefik = announce(
+        "Starting Traefik with its chart's arguments",
+        TraefikPods::new().cpu_request("200m").deploy(&edge),
+    )
+    .await;
+    let stage = async |name| {
+        let ns = Namespace::named(Cluster::lab(), name).await;
+        Stage::behind(Traefik::at(traefik.address()), scenario.clone(), ns).await
     };
     let (guarded, alone) = announce(
         "Starting two copies of a .NET service that blocks its threads",
-        stages,
+        async { tokio::join!(stage("guarded"), stage("alone")) },
     )
     .await;
-    let _release = announce("Installing the chart", Release::install(&guarded.ns, "")).await;
+    let home = Namespace::named(Cluster::lab(), "unstarve").await;
+    let _release = announce(
+        "Installing the chart, with no value but the image",
+        Release::install_with_defaults(&home),
+    )
+    .await;
     let policy = scenario.policy("Starving", Some("DotNet"));
     println!("{policy}");
     announce(
@@ -48,8 +58,8 @@ pub async fn run(seconds: Option<u32>) {
         "time  offered   good │ good  rejected  {:20}  ready  limit         verdict",
         ""
     );
-    let (load, timeline) = guarded.play(guarded.load().until(secs(seconds))).await;
-    let (alone_load, _) = alone.play(alone.load().until(secs(seconds))).await;
+    let (load, timeline) = guarded.play(guarded.load(1).until(secs(seconds))).await;
+    let (alone_load, _) = alone.play(alone.load(1).until(secs(seconds))).await;
     let mut verdict = None;
     for start in (0..seconds).step_by(STEP_SECONDS as usize) {
         let end = secs(start + STEP_SECONDS);

@@ -7,17 +7,16 @@ use std::path::Path;
 use anyhow::Result;
 use futures::future::join_all;
 
-use crate::Options;
 use crate::contender::Entry;
 use crate::external_metrics::Adapter;
 use crate::machine::CpuMeter;
 use crate::result::Trial;
-use crate::support::secs;
+use crate::support::{Cluster, secs};
 
 /// What the cluster and Prometheus take with no load.
 const BASE_CORES: f64 = 0.12;
-/// Between the starts of trials, so that they do not all start their new pods in the same moment.
-const STAGGER_SECONDS: u32 = 3;
+/// Between the starts of trials. New .NET pods take much CPU for their first seconds.
+const STAGGER_SECONDS: u32 = 13;
 
 pub struct Heat(Vec<Entry>);
 
@@ -55,19 +54,24 @@ impl Heat {
 
     pub async fn run(
         &self,
-        options: &Options,
+        seed: u64,
+        longest: Option<u32>,
         metrics: &Adapter,
         out: &Path,
     ) -> Result<Vec<Trial>> {
+        let is_read = self.0.iter().any(Entry::reads_cadvisor);
+        let label = format!("lab.local/scraped={is_read}");
+        let arguments = ["label", "nodes", "--all", "--overwrite", &label];
+        Cluster::lab()
+            .kubectl(&arguments, "")
+            .await
+            .map_err(anyhow::Error::msg)?;
         let stages = join_all(self.0.iter().map(|entry| entry.set_up(metrics))).await;
         let cpu = CpuMeter::start();
         let plays = stages.iter().zip(0..).map(async |((stage, _), index)| {
             tokio::time::sleep(secs(index * STAGGER_SECONDS)).await;
-            let seconds = stage
-                .scenario
-                .duration()
-                .min(options.seconds.unwrap_or(u32::MAX));
-            let load = stage.load().seed(options.seed).until(secs(seconds));
+            let seconds = stage.scenario.duration().min(longest.unwrap_or(u32::MAX));
+            let load = stage.load(seed).until(secs(seconds));
             let (running, timeline) = stage.play(load).await;
             (seconds, running.finish().await, timeline)
         });
@@ -80,7 +84,7 @@ impl Heat {
         for ((entry, (_, operator)), (seconds, record, timeline)) in
             self.0.iter().zip(&stages).zip(played)
         {
-            let trial = Trial::measure(entry, seconds, &record, &timeline, cpu.peak());
+            let trial = Trial::measure(entry, seed, seconds, &record, &timeline, cpu.peak());
             let path = trial.save(out)?;
             std::fs::write(path.with_extension("changes.txt"), timeline.to_string())?;
             if let Some(operator) = operator {

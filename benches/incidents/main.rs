@@ -26,7 +26,7 @@ use result::Trial;
 #[derive(Parser)]
 #[command(name = "make bench ARGS=", after_help = contender::help())]
 struct Options {
-    /// What to run, as SCENARIO[,...][:CONTENDER[,...]]. Without contenders, all five.
+    /// What to run, as SCENARIO[,...][:CONTENDER[,...]].
     #[arg(default_value = "all")]
     entries: Vec<String>,
 
@@ -34,11 +34,15 @@ struct Options {
     #[arg(long, default_value_t = 1)]
     seed: u64,
 
-    /// End each load after this many seconds, for a quick trial.
+    /// Run everything this many times, each with the next seed, and report the median and range.
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..=100))]
+    runs: u64,
+
+    /// End each load after this many seconds: a quick trial, or a shorter `calm`.
     #[arg(long)]
     seconds: Option<u32>,
 
-    /// The CPU that one heat may be expected to use at its peak [default: 65% of the machine].
+    /// The CPU that one heat may be expected to use at its peak [default: 55% of the machine].
     #[arg(long)]
     cores: Option<f64>,
 
@@ -50,7 +54,8 @@ struct Options {
     #[arg(long)]
     plan: bool,
 
-    /// Only write one report from the folders of earlier runs; later ones win. Needs no cluster.
+    /// Only write one report from the folders of earlier runs. Each seed counts as a run, and of
+    /// two with one seed the later wins. Needs no cluster.
     #[arg(long, num_args = 1.., value_name = "FOLDER")]
     merge: Vec<PathBuf>,
 
@@ -79,7 +84,7 @@ async fn main() -> Result<ExitCode> {
     }
 
     let entries = Entry::parse_all(&options.entries)?;
-    let heats = heat::pack(entries, options.cores.unwrap_or(0.65 * machine::cores()));
+    let heats = heat::pack(entries, options.cores.unwrap_or(0.55 * machine::cores()));
     for (index, heat) in heats.iter().enumerate() {
         println!("Heat {}: {heat}", index + 1);
     }
@@ -90,10 +95,16 @@ async fn main() -> Result<ExitCode> {
     std::fs::create_dir_all(&out)?;
     let metrics = external_metrics::Adapter::start().await;
     let mut trials = Vec::new();
-    for (index, heat) in heats.iter().enumerate() {
-        println!("Starting heat {} of {}", index + 1, heats.len());
-        trials.extend(heat.run(&options, &metrics, &out).await?);
-        report::write(&out, &trials)?;
+    for seed in (0..options.runs).map(|run| options.seed.wrapping_add(run)) {
+        for (index, heat) in heats.iter().enumerate() {
+            println!(
+                "Starting heat {} of {}, seed {seed}",
+                index + 1,
+                heats.len()
+            );
+            trials.extend(heat.run(seed, options.seconds, &metrics, &out).await?);
+            report::write(&out, &trials)?;
+        }
     }
     let void = trials.iter().filter(|trial| trial.is_void()).count();
     if void > 0 {

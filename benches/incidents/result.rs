@@ -21,20 +21,30 @@ const MAX_LAG: Duration = Duration::from_millis(100);
 pub struct Trial {
     pub scenario: String,
     pub contender: String,
+    #[serde(default = "first_seed")]
+    pub seed: u64,
     /// The share of the machine's CPU in use at the heat's peak.
     pub busy: f64,
     pub rounds: Vec<Round>,
     pub steps: Vec<Step>,
 }
 
+fn first_seed() -> u64 {
+    1
+}
+
 /// One incident, with the calm around it. Times are in seconds from its onset.
 #[derive(Serialize, Deserialize)]
 pub struct Round {
     pub tally: Tally,
+    /// The part of it that went to the scenario's second path, if it has one.
+    pub beside: Option<Tally>,
     /// Wanted replicas × seconds.
     pub cost: f64,
     /// Until the first added replica or alarming verdict.
     pub detected: Option<f64>,
+    /// Until the first added replica or change of the limit.
+    pub first_write: Option<f64>,
     /// Until the step from which all are recovered.
     pub recovered: Option<u32>,
     pub replica_writes: usize,
@@ -56,6 +66,7 @@ pub struct Step {
 impl Trial {
     pub fn measure(
         entry: &Entry,
+        seed: u64,
         seconds: u32,
         record: &Record,
         timeline: &Timeline,
@@ -69,11 +80,13 @@ impl Trial {
         let rounds = (0..seconds).step_by(scenario.length as usize).map(|start| {
             let period = start..seconds.min(start + scenario.length);
             let incident = start + scenario.incident.start..start + scenario.incident.end;
-            Round::measure(period, incident, &steps, record, timeline)
+            let beside = scenario.beside.map(|(path, _)| record.of_path(path));
+            Round::measure(period, incident, &steps, (record, beside), timeline)
         });
         Self {
             scenario: scenario.name.into(),
             contender: entry.name.clone(),
+            seed,
             busy,
             rounds: rounds.collect(),
             steps,
@@ -86,7 +99,11 @@ impl Trial {
 
     /// Writes the trial as JSON and its steps as text, and gives the former's path.
     pub fn save(&self, folder: &Path) -> Result<PathBuf> {
-        let path = folder.join(format!("{}-{}.json", self.scenario, self.contender));
+        let mut name = format!("{}-{}", self.scenario, self.contender);
+        if self.seed != first_seed() {
+            name += &format!("-seed{}", self.seed);
+        }
+        let path = folder.join(name + ".json");
         std::fs::write(&path, serde_json::to_string(self)?)?;
         let lines: Vec<_> = self.steps.iter().map(Step::to_string).collect();
         std::fs::write(
@@ -96,7 +113,7 @@ impl Trial {
         Ok(path)
     }
 
-    /// The trials in these folders. A later one replaces an earlier, unless it is void.
+    /// The trials in these folders. A later one replaces an earlier of its seed, unless it is void.
     pub fn load_all(folders: &[PathBuf]) -> Result<Vec<Self>> {
         let mut trials: Vec<Self> = Vec::new();
         for folder in folders {
@@ -111,7 +128,8 @@ impl Trial {
                 let trial: Self = serde_json::from_slice(&std::fs::read(&path)?)
                     .with_context(|| path.display().to_string())?;
                 let same = |seen: &&mut Self| {
-                    seen.scenario == trial.scenario && seen.contender == trial.contender
+                    (&seen.scenario, &seen.contender, seen.seed)
+                        == (&trial.scenario, &trial.contender, trial.seed)
                 };
                 match trials.iter_mut().find(same) {
                     Some(_) if trial.is_void() => {}
@@ -129,7 +147,7 @@ impl Round {
         period: Range<u32>,
         incident: Range<u32>,
         steps: &[Step],
-        record: &Record,
+        (record, beside): (&Record, Option<Record>),
         timeline: &Timeline,
     ) -> Self {
         let (onset, end) = (secs(incident.start), secs(period.end));
@@ -146,6 +164,9 @@ impl Round {
         let spans = states.iter().zip(ends);
         let reaction = changes()
             .find(|(at, old, new)| **at >= onset && (new.wanted > old.wanted || new.is_alarmed()));
+        let first_write = changes().find(|(at, old, new)| {
+            **at >= onset && (new.wanted > old.wanted || new.limit != old.limit)
+        });
         let last_bad = steps.iter().rfind(|step| {
             (incident.start..period.end).contains(&step.start)
                 && step.tally.percent(step.tally.good) < RECOVERED_PERCENT
@@ -154,10 +175,12 @@ impl Round {
         let mut in_incident = timeline.during(onset..secs(incident.end)).into_iter().rev();
         Self {
             tally: record.during(secs(period.start)..end),
+            beside: beside.map(|it| it.during(secs(period.start)..end)),
             cost: spans
                 .map(|((from, state), to)| state.wanted as f64 * (to - *from).as_secs_f64())
                 .sum(),
             detected: reaction.map(|(at, ..)| since_onset(at)),
+            first_write: first_write.map(|(at, ..)| since_onset(at)),
             recovered: (recovered_at < period.end).then(|| recovered_at - incident.start),
             replica_writes: changes()
                 .filter(|(_, old, new)| old.wanted != new.wanted)

@@ -6,6 +6,7 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
+    time::Instant,
 };
 
 use axum::{Router, routing::get};
@@ -13,7 +14,7 @@ use axum::{Router, routing::get};
 use crate::{fleet::Fleet, support::*};
 
 /// How many services the scrape shows starving.
-pub const MARKER: &str = "bench_starving_services";
+const MARKER: &str = "bench_starving_services";
 
 pub struct Exporter {
     starving: Arc<AtomicUsize>,
@@ -38,7 +39,7 @@ struct State {
 impl Exporter {
     pub async fn start(fleet: &Fleet, interval: u32) -> Self {
         let state = Arc::new(Mutex::new(State {
-            counters: vec![Counters::default(); fleet.0.len()],
+            counters: vec![Counters::default(); fleet.services.len()],
             fleet: fleet.clone(),
             interval: interval.into(),
             seconds: 0,
@@ -55,8 +56,18 @@ impl Exporter {
     }
 
     /// The next scrape shows that many services starved for its whole interval, so it decides alone.
-    pub fn starve(&self, services: usize) {
+    /// Gives the start of the last query that did not see that scrape, so any error counts against us.
+    pub async fn starve(&self, services: usize) -> Instant {
         self.starving.store(services, Relaxed);
+        let mut unseen = Instant::now();
+        loop {
+            let asked = Instant::now();
+            if promql(MARKER).await == Some(services as f64) {
+                return unseen;
+            }
+            unseen = asked;
+            tokio::time::sleep(secs(0.05)).await;
+        }
     }
 }
 
@@ -65,7 +76,12 @@ impl State {
         self.seconds += self.interval;
         let (seconds, periods) = (self.seconds, self.seconds * 10);
         let mut text = format!("{MARKER} {starving}\ntraefik_config_reloads_total 1\n");
-        for (index, (service, counters)) in self.fleet.0.iter().zip(&mut self.counters).enumerate()
+        for (index, (service, counters)) in self
+            .fleet
+            .services
+            .iter()
+            .zip(&mut self.counters)
+            .enumerate()
         {
             let (rate, latency, queue) = if index < starving {
                 (100, 4000, 200)

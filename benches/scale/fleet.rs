@@ -1,6 +1,9 @@
 //! The objects of many .NET services behind Traefik.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    net::{IpAddr, Ipv4Addr},
+};
 
 use futures::{StreamExt, stream};
 use kube::{
@@ -12,17 +15,54 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const PODS_EACH: usize = 5;
+pub const PODS_EACH: usize = 5;
+pub const PROXIES: usize = 3;
+/// The addresses of the proxies and the pods, apart from all that the lab's clusters use.
+pub const NETWORK: &str = "10.208.0.0/12";
+const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 208, 0, 1);
 const STORED_AT_ONCE: usize = 16;
 const REVISION: &str = "7d9f8b6c5";
 
 #[derive(Clone)]
-pub struct Fleet(pub Vec<Service>);
+pub struct Fleet {
+    pub services: Vec<Service>,
+    /// Where every pod and proxy serves its page.
+    pub port: u16,
+}
 
 #[derive(Clone)]
 pub struct Service {
     pub namespace: String,
     pub name: String,
+    index: usize,
+}
+
+/// A proxy or a pod, by its number among its kind.
+pub enum Host {
+    Proxy(usize),
+    Pod(usize),
+}
+
+impl Host {
+    pub fn at(address: IpAddr) -> Option<Self> {
+        let IpAddr::V4(address) = address else {
+            return None;
+        };
+        let index = address.to_bits().checked_sub(FIRST_ADDRESS.to_bits())? as usize;
+        Some(
+            index
+                .checked_sub(PROXIES)
+                .map_or(Self::Proxy(index), Self::Pod),
+        )
+    }
+
+    fn address(self) -> Ipv4Addr {
+        let offset = match self {
+            Self::Proxy(index) => index,
+            Self::Pod(index) => PROXIES + index,
+        };
+        Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + offset as u32)
+    }
 }
 
 impl Fleet {
@@ -31,8 +71,12 @@ impl Fleet {
         let service = |index| Service {
             namespace: format!("team{}", index % namespaces),
             name: format!("orders{index}"),
+            index,
         };
-        Self((0..services).map(service).collect())
+        Self {
+            services: (0..services).map(service).collect(),
+            port: free_port(),
+        }
     }
 
     pub async fn store(&self, cluster: &Cluster) {
@@ -43,15 +87,44 @@ impl Fleet {
             .unwrap();
         cluster.install_policy_crd().await;
         let client = &cluster.client().await;
-        let namespaces: BTreeSet<_> = self.0.iter().map(|service| &service.namespace).collect();
+        let namespaces: BTreeSet<_> = self
+            .services
+            .iter()
+            .map(|service| &service.namespace)
+            .collect();
         for name in namespaces {
             let namespace = json!({"metadata": {"name": name}});
             create(client, "/api/v1/namespaces", namespace).await;
         }
-        let store = |service| Service::store(service, client);
-        stream::iter(&self.0)
+        let store = |service| Service::store(service, client, self.port);
+        stream::iter(&self.services)
             .for_each_concurrent(STORED_AT_ONCE, store)
             .await;
+    }
+
+    /// Traefik's pods, where and as its official chart puts them.
+    pub async fn store_proxies(&self, cluster: &Cluster) {
+        let client = &cluster.client().await;
+        let namespace = json!({"metadata": {"name": "traefik"}});
+        create(client, "/api/v1/namespaces", namespace).await;
+        let container = json!({
+            "name": "traefik",
+            "image": "docker.io/traefik:v3.7.1",
+            "args": TraefikPods::new().args("traefik"),
+            "ports": [{"name": "metrics", "containerPort": self.port}],
+        });
+        let labels = json!({"app.kubernetes.io/name": "traefik"});
+        for index in 0..PROXIES {
+            let metadata = json!({"name": format!("traefik-{index}"), "labels": labels});
+            let pod = json!({"metadata": metadata, "spec": {"containers": [container]}});
+            run_pod(
+                client,
+                "/api/v1/namespaces/traefik/pods",
+                pod,
+                Host::Proxy(index),
+            )
+            .await;
+        }
     }
 }
 
@@ -60,16 +133,18 @@ impl Service {
         (0..PODS_EACH).map(|index| format!("{}-{REVISION}-bcdf{}", self.name, index + 4))
     }
 
-    async fn store(&self, client: &Client) {
-        let Self { namespace, name } = self;
+    async fn store(&self, client: &Client, port: u16) {
+        let Self {
+            namespace, name, ..
+        } = self;
         let path = |api, plural| format!("/{api}/namespaces/{namespace}/{plural}");
         let labels = json!({"app": name, "app.kubernetes.io/part-of": namespace, "tier": "web"});
         let spec = json!({"containers": [{
             "name": "app",
             "image": "registry.example/orders:1.42.0",
-            "env": [{"name": "ASPNETCORE_URLS", "value": "http://+:8080"}],
-            "ports": [{"name": "http", "containerPort": 8080}],
-            "readinessProbe": {"tcpSocket": {"port": 8080}},
+            "env": [{"name": "ASPNETCORE_URLS", "value": format!("http://+:{port}")}],
+            "ports": [{"name": "http", "containerPort": port}],
+            "readinessProbe": {"tcpSocket": {"port": port}},
             "resources": {"limits": {"cpu": "500m", "memory": "512Mi"}},
         }]});
         let metadata = json!({"name": name});
@@ -104,12 +179,10 @@ impl Service {
             "uid": name,
             "controller": true,
         }]);
-        for pod in self.pods() {
+        for (pod, index) in self.pods().zip(self.index * PODS_EACH..) {
             let metadata = json!({"name": pod, "labels": labels, "ownerReferences": owners});
-            create(client, &pods, json!({"metadata": metadata, "spec": spec})).await;
-            let (params, patch) = (PatchParams::default(), Patch::Merge(running()));
-            let request = Request::new(&pods).patch_subresource("status", &pod, &params, &patch);
-            client.request_text(request.unwrap()).await.unwrap();
+            let pod = json!({"metadata": metadata, "spec": spec});
+            run_pod(client, &pods, pod, Host::Pod(index)).await;
         }
 
         let policy = json!({
@@ -134,20 +207,35 @@ impl Service {
     }
 }
 
+async fn run_pod(client: &Client, path: &str, pod: Value, host: Host) {
+    let status = running(&pod["spec"]["containers"][0], host.address());
+    let (params, patch) = (PatchParams::default(), Patch::Merge(status));
+    let name = pod["metadata"]["name"].as_str().unwrap();
+    let request = Request::new(path).patch_subresource("status", name, &params, &patch);
+    create(client, path, pod).await;
+    client.request_text(request.unwrap()).await.unwrap();
+}
+
 /// What a kubelet would report.
-fn running() -> Value {
+fn running(container: &Value, address: Ipv4Addr) -> Value {
     let since = "2020-01-01T00:00:00Z";
     let conditions = ["PodScheduled", "Initialized", "ContainersReady", "Ready"]
         .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": since}));
     let container = json!({
-        "name": "app",
-        "image": "registry.example/orders:1.42.0",
+        "name": container["name"],
+        "image": container["image"],
         "imageID": "",
         "ready": true,
         "restartCount": 0,
         "state": {"running": {"startedAt": since}},
     });
-    json!({"status": {"phase": "Running", "conditions": conditions, "containerStatuses": [container]}})
+    json!({"status": {
+        "phase": "Running",
+        "podIP": address,
+        "podIPs": [{"ip": address}],
+        "conditions": conditions,
+        "containerStatuses": [container],
+    }})
 }
 
 async fn create(client: &Client, path: &str, object: Value) {

@@ -37,10 +37,10 @@ impl Meters {
     }
 
     /// Until every policy is healthy and ready, and the writes of the first contact have ended.
-    pub async fn until_settled(&self, policies: usize, interval: Duration) {
+    pub async fn until_settled(&self, policies: usize, pause: Duration) {
         let patience = secs(900.0 + policies as f64 / 5.0);
         eventually("every policy is healthy", patience, async || {
-            tokio::time::sleep(interval).await;
+            tokio::time::sleep(pause).await;
             let metrics = self.metrics(&self.operator).await?;
             let healthy = sum(&metrics, "unstarve_policy_verdict{", |l| {
                 l.contains("Healthy")

@@ -1,19 +1,16 @@
-//! The time from the deciding sample to the remedies, as a watch on the API server sees them.
+//! The time from the onset to the remedies, as a watch on the API server sees them.
 
 use std::{collections::HashMap, fmt::Debug, time::Instant};
 
 use futures::{Stream, StreamExt};
-use k8s_openapi::api::{apps::v1::Deployment, core::v1::Service};
+use k8s_openapi::api::apps::v1::Deployment;
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{ListParams, WatchEvent, WatchParams},
 };
 use serde::de::DeserializeOwned;
 
-use crate::{
-    exporter::{Exporter, MARKER},
-    support::*,
-};
+use crate::support::*;
 
 /// In seconds, at the 99th percentile.
 pub struct Reaction {
@@ -22,25 +19,23 @@ pub struct Reaction {
     pub both: f64,
 }
 
-pub async fn measure(cluster: &Cluster, exporter: &Exporter, starving: usize) -> Reaction {
+/// `Route` is the kind that the limit is attached to. `starve` gives the moment to count from.
+pub async fn measure<Route>(
+    cluster: &Cluster,
+    starving: usize,
+    starve: impl Future<Output = Instant>,
+) -> Reaction
+where
+    Route: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+{
     let client = cluster.client().await;
-    let limited = tokio::spawn(first_changes(changes::<Service>(&client).await, starving));
+    let limited = tokio::spawn(first_changes(changes::<Route>(&client).await, starving));
     let scaled = tokio::spawn(first_changes(
         changes::<Deployment>(&client).await,
         starving,
     ));
 
-    exporter.starve(starving);
-    // The start of the last query that did not see the sample, so any error counts against us.
-    let mut unseen = Instant::now();
-    loop {
-        let asked = Instant::now();
-        if promql(MARKER).await == Some(starving as f64) {
-            break;
-        }
-        unseen = asked;
-        tokio::time::sleep(secs(0.05)).await;
-    }
+    let onset = starve.await;
 
     let (limited, scaled) = (limited.await.unwrap(), scaled.await.unwrap());
     let percentile = |pick: fn(Instant, Instant) -> Instant| {
@@ -49,7 +44,7 @@ pub async fn measure(cluster: &Cluster, exporter: &Exporter, starving: usize) ->
             .map(|(name, at)| pick(*at, scaled[name]))
             .collect();
         moments.sort();
-        (moments[(moments.len() * 99).div_ceil(100) - 1] - unseen).as_secs_f64()
+        (moments[(moments.len() * 99).div_ceil(100) - 1] - onset).as_secs_f64()
     };
     Reaction {
         first: percentile(Instant::min),
