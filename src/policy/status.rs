@@ -1,15 +1,16 @@
-//! What the operator reports in a policy, and what it stores there for its successor.
+//! A policy's status: what the operator sees and does.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize, Serializer};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Cause, ConditionType, LimitKind, LimitUndo, Mode, Reason, Seconds, Signal, TargetRef, UnixTime,
-    Verdict, lenient,
+    Cause, ConditionType, LimitKind, Mode, Overrides, Reason, ReplicaCeiling, Seconds, Signal,
+    Undo, Verdict, lenient,
+    schemaless::{any_object, without_nulls},
 };
 
 /// What unstarve sees and does. Only the operator writes it.
@@ -310,153 +311,4 @@ pub struct BlockedFrame {
     pub under: Option<String>,
     /// How many threads were there.
     pub count: u32,
-}
-
-/// Everything that is to be given back.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Undo {
-    /// A raised replica count, or a raised minimum of an autoscaler.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub replicas: Option<ReplicasUndo>,
-    /// What was created and attached at the ingress. Its layout is internal.
-    #[serde(
-        default,
-        skip_serializing_if = "Value::is_null",
-        serialize_with = "without_nulls"
-    )]
-    #[schemars(schema_with = "any_object")]
-    pub limit: Value,
-}
-
-impl Undo {
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-
-    /// What cannot be read is left out. The next limit adopts what the last one left.
-    pub fn limit(&self) -> LimitUndo {
-        lenient::read(&self.limit)
-    }
-
-    pub fn set_limit(&mut self, undo: &LimitUndo) {
-        self.limit = match undo.is_empty() {
-            true => Value::Null,
-            false => serde_json::json!(undo),
-        };
-    }
-}
-
-/// A count that unstarve has raised.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ReplicasUndo {
-    /// The workload.
-    pub target: TargetRef,
-    /// The autoscaler whose minimum was raised. Absent if the workload's replicas were written.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub autoscaler: Option<AutoscalerRef>,
-    /// The count to return to. Absent if the autoscaler's minimum was not set.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub original: Option<u32>,
-    /// The count that unstarve wrote last.
-    pub written: u32,
-    /// The count before that, kept until the write is known to have succeeded.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub replacing: Option<u32>,
-}
-
-/// Another controller that sets the workload's replicas.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct AutoscalerRef {
-    /// HorizontalPodAutoscaler or ScaledObject.
-    pub kind: AutoscalerKind,
-    /// Its name.
-    pub name: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum AutoscalerKind {
-    HorizontalPodAutoscaler,
-    ScaledObject,
-}
-
-/// The most replicas that the cluster has been seen to run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ReplicaCeiling {
-    /// No more than this are asked for.
-    pub replicas: u32,
-    /// The ceiling to return to, if it was lowered further to make room for a rollout.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub after_rollout: Option<u32>,
-    /// What held the pods back, in the cluster's own words. Absent if it gave none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cause: Option<String>,
-    /// A digest of the namespace's quotas. When they change, more are asked for again.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub quotas: Option<String>,
-    /// The pods' revision, if a new one may remove the cause.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub revision: Option<String>,
-    /// When more are asked for again in any case.
-    pub until: Time,
-}
-
-/// Who has overwritten which remedy.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Overrides {
-    /// Of the replica count, or of the autoscaler's minimum.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub replicas: Option<Override>,
-    /// Of the limit.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub limit: Option<Override>,
-}
-
-impl Overrides {
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-}
-
-/// Somebody else's write over one of unstarve's. Any edit of the policy's spec clears it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Override {
-    /// The field manager that wrote.
-    pub manager: String,
-    /// How many times in a row the change was put back. 0 for a count chosen by a person.
-    pub reverts: u32,
-    /// Until when unstarve leaves the field alone.
-    pub hands_off_until: Time,
-}
-
-impl Override {
-    /// Whether the field is still to be left alone.
-    pub fn is_in_force(&self, now: UnixTime) -> bool {
-        now < UnixTime::from(&self.hands_off_until)
-    }
-}
-
-fn any_object(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
-}
-
-/// The API server keeps nulls where there is no schema, and `kubectl describe` prints each one.
-/// Every release reads an absent field as it reads a null.
-fn without_nulls<S: Serializer>(value: &Value, to: S) -> Result<S::Ok, S::Error> {
-    fn prune(value: &mut Value) {
-        match value {
-            Value::Object(fields) => {
-                fields.retain(|_, field| !field.is_null());
-                fields.values_mut().for_each(prune);
-            }
-            Value::Array(items) => items.iter_mut().for_each(prune),
-            _ => {}
-        }
-    }
-    let mut value = value.clone();
-    prune(&mut value);
-    value.serialize(to)
 }
