@@ -1,9 +1,10 @@
 //! What an episode came from, in one sentence: the traffic, the routes, the pods and the code.
 
 use super::units::{latency, number, rate};
-use super::words::{Words, listed};
+use super::words::Words;
 use crate::decide::law::Episode;
 use crate::policy::{BlockedFrame, Cause, EpisodeRoute};
+use crate::publish::listed;
 
 /// A figure within this factor of the usual one has not changed.
 const NOTABLE: f64 = 1.3;
@@ -20,7 +21,7 @@ pub fn tell(episode: &Episode, words: Words) -> Option<String> {
         1 => Some(format!("the pod {} was stuck", episode.stuck_pods[0])),
         _ => Some(format!(
             "the pods {} were stuck",
-            listed(&episode.stuck_pods)
+            listed(episode.stuck_pods.clone())
         )),
     });
     for (index, frame) in episode.blocked_in.iter().take(MOST_FRAMES).enumerate() {

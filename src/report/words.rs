@@ -23,13 +23,3 @@ impl Words {
         text.replace("a event loop", "the event loop")
     }
 }
-
-/// `a, b and c`, or `a, b, c and 4 more`.
-pub fn listed(items: &[String]) -> String {
-    match items {
-        [] => String::new(),
-        [only] => only.clone(),
-        [first @ .., last] if first.len() < 4 => format!("{} and {last}", first.join(", ")),
-        _ => format!("{} and {} more", items[..3].join(", "), items.len() - 3),
-    }
-}

@@ -7,12 +7,12 @@ mod harm;
 mod tests;
 mod words;
 
-pub use words::slot_names;
+pub use words::{listed, slot_names};
 
 use std::fmt;
 
 use words::Vocabulary;
-pub(super) use words::{listed, short};
+pub(super) use words::short;
 
 use crate::decide::{Plan, law::Proposal};
 use crate::policy::Runtime;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::facts::{Advice, Eviction, Facts, Topic};
 use super::hints;
 use crate::policy::Verdict;
-use crate::report::{story, words::listed};
+use crate::{publish::listed, report::story};
 
 pub fn stuck_pod(facts: &Facts) -> Option<Advice> {
     let is_now = facts.verdict == Verdict::StuckPod;
@@ -19,7 +19,7 @@ pub fn stuck_pod(facts: &Facts) -> Option<Advice> {
     let who = match pods {
         [] => "A pod".into(),
         [only] => format!("The pod {only}"),
-        several => format!("The pods {}", listed(several)),
+        several => format!("The pods {}", listed(several.to_vec())),
     };
     let state = match (is_now, pods.len() > 1) {
         (true, false) => "is stuck",

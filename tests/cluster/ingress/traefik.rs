@@ -154,18 +154,9 @@ spec:
 #[ignore = "needs a cluster: run make test"]
 async fn an_http_route_is_limited_and_released() {
     let ns = namespace("on-httproute").await;
+    let gateway = routes::gateway(&ns);
     let route = format!(
-        "
-apiVersion: gateway.networking.k8s.io/v1
-kind: GatewayClass
-metadata: {{name: {ns}}}
-spec: {{controllerName: traefik.io/gateway-controller}}
----
-apiVersion: gateway.networking.k8s.io/v1
-kind: Gateway
-metadata: {{name: edge}}
-spec: {{gatewayClassName: {ns}, listeners: [{{name: web, port: 8000, protocol: HTTP}}]}}
----
+        "{gateway}---
 apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute
 metadata: {{name: orders}}
