@@ -26,8 +26,9 @@ pub fn note(tick: &Tick, record: &mut Record, calm: &CalmEstimator, feedback: Op
         return;
     }
     let (routes, threads) = routes(tick, record, calm);
-    let is_flat = traffic_growth(tick, record).is_some_and(|it| it < NOTABLE_CHANGE);
-    let cause = cause(tick, record, calm, &routes);
+    let growth = traffic_growth(tick, record);
+    let is_flat = growth.is_some_and(|it| it < NOTABLE_CHANGE);
+    let cause = cause(tick, record, calm, &routes, growth);
     let Some(episode) = record.episodes.last_mut() else {
         return;
     };
@@ -61,18 +62,18 @@ fn cause(
     record: &Record,
     calm: &CalmEstimator,
     routes: &[EpisodeRoute],
+    traffic_growth: Option<f64>,
 ) -> Option<Cause> {
     let evidence = tick.evidence;
     let running = evidence.pools.running - evidence.pools.showing(Sign::Restarting);
     let is_short = (calm.usual_pods).is_some_and(|usual| f64::from(running) * TOLERANCE < usual);
-    let more = traffic_growth(tick, record);
     let usual = tick.usual_hold(record, evidence.traffic.as_ref());
     let slower = match routes.first() {
         Some(route) => route.usual_hold.map(|usual| route.hold / usual),
         None => record.overload?.hold.map(|hold| hold / usual),
     };
     let slower = slower.filter(|it| *it > NOTABLE_CHANGE && record.usual.is_some());
-    match (more, slower) {
+    match (traffic_growth, slower) {
         // Callers who fail try again.
         (more, Some(slower)) if slower * CALLER_TRIES.sqrt() > more.unwrap_or(1.0) => {
             Some(Cause::SlowerRequests)

@@ -144,36 +144,8 @@ impl<'a> Bulkheads<'a> {
         let input = tick.input;
         let written = input.limit_in_force().filter(|it| it.kind == budget.kind);
         let gap = input.limiter.map_or(0.0, |state| state.write_gap);
-        let mut numbers = BTreeMap::new();
-        for route in &self.routes {
-            // The heaviest of a group comes last.
-            let mut number = self.number(route, tick, budget);
-            if record.overload.is_none() {
-                // Healthy traffic must never notice.
-                number = number.max(self.ample(route, budget, 0.0) / route.counters);
-            }
-            numbers.insert(route.group, number);
-        }
-        for (quick, _) in self
-            .siblings()
-            .filter(|_| budget.kind == LimitKind::Concurrency)
-        {
-            let least = with_bursts(with_bursts(quick.load.need() / quick.counters)) + 1.0;
-            (numbers.entry(quick.group)).and_modify(|number| *number = number.max(least));
-        }
-        // Each write reloads the proxy, and with it every counter.
-        let steady = |number: f64, old: Option<u32>| {
-            let factor = if has_changed {
-                TOLERANCE.sqrt()
-            } else {
-                NOTABLE_CHANGE
-            };
-            let is_near = |old: &u32| {
-                let old = f64::from(*old);
-                !differs(number, old, factor) || (!has_changed && (number - old).abs() <= 1.5)
-            };
-            (old.filter(is_near)).unwrap_or(number.round().clamp(1.0, i32::MAX.into()) as u32)
-        };
+        let numbers = self.numbers_by_group(tick, record, budget);
+        let steady = |number, old| steadied(number, old, has_changed);
         let heavy = self.routes.iter().filter(|it| !it.is_light);
         let unlisted = heavy
             .clone()
@@ -210,6 +182,32 @@ impl<'a> Bulkheads<'a> {
         }
         let kind = budget.kind;
         (Limit { kind, per_counter }, listed)
+    }
+
+    fn numbers_by_group(
+        &self,
+        tick: &Tick,
+        record: &Record,
+        budget: &Budget,
+    ) -> BTreeMap<&str, f64> {
+        let mut numbers = BTreeMap::new();
+        for route in &self.routes {
+            // The heaviest of a group comes last.
+            let mut number = self.number(route, tick, budget);
+            if record.overload.is_none() {
+                // Healthy traffic must never notice.
+                number = number.max(self.ample(route, budget, 0.0) / route.counters);
+            }
+            numbers.insert(route.group, number);
+        }
+        for (quick, _) in self
+            .siblings()
+            .filter(|_| budget.kind == LimitKind::Concurrency)
+        {
+            let least = with_bursts(with_bursts(quick.load.need() / quick.counters)) + 1.0;
+            (numbers.entry(quick.group)).and_modify(|number| *number = number.max(least));
+        }
+        numbers
     }
 
     /// For each of its counters: what it would get if it asked for everything.
@@ -276,6 +274,16 @@ impl<'a> Bulkheads<'a> {
         }
         left / sharers
     }
+}
+
+/// Each write reloads the proxy, and with it every counter, so a number that is near enough stays.
+fn steadied(number: f64, old: Option<u32>, has_budget_changed: bool) -> u32 {
+    let is_near = |old: f64| match has_budget_changed {
+        true => !differs(number, old, TOLERANCE.sqrt()),
+        false => !differs(number, old, NOTABLE_CHANGE) || (number - old).abs() <= 1.5,
+    };
+    let kept = old.filter(|old| is_near((*old).into()));
+    kept.unwrap_or(number.round().clamp(1.0, i32::MAX.into()) as u32)
 }
 
 /// In all proxies together.

@@ -1,7 +1,7 @@
 //! The limit of a service whose routes have counters of their own.
 
 use super::bulkheads::{Budget, Bulkheads};
-use super::headroom::{Headroom, Position};
+use super::headroom::{Aim, Headroom, Position};
 use crate::decide::law::Record;
 use crate::decide::law::model::Model;
 use crate::decide::law::parameters::{STANDING_HEADROOM, TOLERANCE};
@@ -27,7 +27,7 @@ impl Division<'_> {
         headroom: &mut Headroom,
         record: &mut Record,
     ) -> (Budget, bool) {
-        let (marks, pods, last) = (self.model.marks, self.model.pods, record.divided);
+        let last = record.divided;
         let has_quick = self.kind == LimitKind::Concurrency && self.bulkheads.show_the_queue();
         match self.overload {
             Some(_) => headroom.note(self.tick, self.bulkheads),
@@ -36,45 +36,9 @@ impl Division<'_> {
         let is_seen =
             self.tick.deadlines.blind_since.is_none() && !headroom.is_misled(self.tick.now);
         let steered = self.overload.filter(|_| has_quick && is_seen);
-        let mut wait = marks.aim() - if has_quick { marks.hold } else { self.hold() };
-        let mut is_lumpy = false;
-        if has_quick {
-            let slots = self
-                .overload
-                .and_then(|it| it.threads)
-                .or(self.model.slots_per_pod);
-            // A request that finds a pod full waits for its next free thread. Where that alone takes
-            // too long, pods must seldom be full, and the mean wait must be less.
-            let until_free = self.bulkheads.slow_hold() / slots.unwrap_or(1.0).max(1.0);
-            is_lumpy = until_free > wait;
-            wait *= (wait / until_free).min(1.0);
-            wait = wait.min(self.bulkheads.bearable_wait(slots.unwrap_or(1.0) * pods));
-        }
-
+        let aim = self.aim(has_quick);
         let divided = match steered {
-            Some(overload) => {
-                let known = last.and_then(|it| it.steered_per_pod);
-                let position = Position {
-                    threads_per_pod: known.unwrap_or_else(|| self.first_threads(total) / pods),
-                    pods,
-                    wait,
-                    is_lumpy,
-                };
-                let per_pod =
-                    headroom.next(self.tick, &overload, self.bulkheads.slow_hold(), position);
-                let threads = self
-                    .safe_threads
-                    .map_or(per_pod * pods, |it| it.min(per_pod * pods));
-                let kept = last.filter(|it| it.threads == threads && known.is_some());
-                kept.unwrap_or(DividedLimit {
-                    total: self.bulkheads.in_flight(threads, wait),
-                    threads,
-                    steered_per_pod: Some(match self.safe_threads {
-                        Some(_) if threads < per_pod * pods => known.unwrap_or(per_pod),
-                        _ => per_pod,
-                    }),
-                })
-            }
+            Some(overload) => self.steer(total, last, aim, &overload, headroom),
             None => (last.filter(|it| it.total == total)).unwrap_or(DividedLimit {
                 total,
                 threads: self.threads_behind(total, has_quick),
@@ -82,28 +46,74 @@ impl Division<'_> {
             }),
         };
         record.divided = Some(divided);
-        let threads = (self.safe_threads).map_or(divided.threads, |it| it.min(divided.threads));
+
+        let threads = self.short_of_deadlock(divided.threads);
+        let is_draining = steered.is_some() && headroom.is_draining();
         let is_standing = has_quick && self.overload.is_none() && !self.model.is_measured;
-        let share = if steered.is_some() && headroom.is_draining() {
-            0.5
-        } else {
-            1.0
-        };
+        let may_queue = self.safe_threads.is_none() && !is_standing && !is_draining;
         let budget = Budget {
             kind: self.kind,
             total: divided.total,
-            threads: threads * share,
-            wait: if self.safe_threads.is_some() || is_standing || share < 1.0 {
-                0.0
-            } else {
-                wait
-            },
+            threads: if is_draining { threads / 2.0 } else { threads },
+            wait: if may_queue { aim.wait } else { 0.0 },
             pool_threads: (self.overload.as_ref())
-                .and_then(|it| Some(self.tick.pool_threads(it)? * pods * TOLERANCE)),
+                .and_then(|it| Some(self.tick.pool_threads(it)? * self.model.pods * TOLERANCE)),
             trusts_holds: is_seen
                 && (has_quick || self.tick.evidence.traffic.is_none_or(|it| it.is_answered())),
         };
         (budget, last != Some(divided))
+    }
+
+    fn aim(&self, has_quick: bool) -> Aim {
+        let marks = self.model.marks;
+        if !has_quick {
+            return Aim {
+                wait: marks.aim() - self.hold(),
+                needs_free_threads: false,
+            };
+        }
+        let wait = marks.aim() - marks.hold;
+        let slots = (self.overload.and_then(|it| it.threads)).or(self.model.slots_per_pod);
+        let slots = slots.unwrap_or(1.0);
+        // A request that finds a pod full waits for its next free thread. Where that alone takes
+        // too long, pods must seldom be full, and the mean wait must be less.
+        let until_free = self.bulkheads.slow_hold() / slots.max(1.0);
+        Aim {
+            wait: (wait * (wait / until_free).min(1.0))
+                .min(self.bulkheads.bearable_wait(slots * self.model.pods)),
+            needs_free_threads: until_free > wait,
+        }
+    }
+
+    /// By how long the quick routes wait.
+    fn steer(
+        &self,
+        total: f64,
+        last: Option<DividedLimit>,
+        aim: Aim,
+        overload: &Overload,
+        headroom: &mut Headroom,
+    ) -> DividedLimit {
+        let (pods, known) = (self.model.pods, last.and_then(|it| it.steered_per_pod));
+        let position = Position {
+            threads_per_pod: known.unwrap_or_else(|| self.first_threads(total) / pods),
+            pods,
+            hold: self.bulkheads.slow_hold(),
+            aim,
+        };
+        let per_pod = headroom.next(self.tick, overload, position);
+        let threads = self.short_of_deadlock(per_pod * pods);
+        let kept = last.filter(|it| it.threads == threads && known.is_some());
+        kept.unwrap_or(DividedLimit {
+            total: self.bulkheads.in_flight(threads, aim.wait),
+            threads,
+            // A rise that could not be made is not built on.
+            steered_per_pod: known.filter(|_| threads < per_pod * pods).or(Some(per_pod)),
+        })
+    }
+
+    fn short_of_deadlock(&self, threads: f64) -> f64 {
+        self.safe_threads.map_or(threads, |most| most.min(threads))
     }
 
     fn first_threads(&self, total: f64) -> f64 {

@@ -25,7 +25,7 @@ pub struct Headroom {
     late_since: Option<UnixTime>,
     /// If they still are then, it is no longer the backlog from before the limit.
     cut_at: Option<UnixTime>,
-    was_lumpy: bool,
+    has_freed_threads: bool,
 }
 
 /// More than this has hurt the quick routes, at that hold time and with so many pods.
@@ -61,14 +61,22 @@ impl Tally {
     }
 }
 
+/// What the quick routes should meet.
+#[derive(Clone, Copy)]
+pub struct Aim {
+    pub wait: Seconds,
+    /// Even one slow request ahead is too long a wait, so pods must seldom be full.
+    pub needs_free_threads: bool,
+}
+
 /// What the steering starts from.
+#[derive(Clone, Copy)]
 pub struct Position {
     pub threads_per_pod: f64,
     pub pods: f64,
-    /// The wait that is aimed for.
-    pub wait: Seconds,
-    /// Even one slow request ahead is too long a wait, so pods must seldom be full.
-    pub is_lumpy: bool,
+    /// Of the slow routes.
+    pub hold: Seconds,
+    pub aim: Aim,
 }
 
 impl Headroom {
@@ -129,86 +137,41 @@ impl Headroom {
     }
 
     /// Threads a pod.
-    pub fn next(&mut self, tick: &Tick, overload: &Overload, hold: Seconds, at: Position) -> f64 {
-        let threads = at.threads_per_pod;
-        let least = overload
-            .threads
-            .map_or(1.0, |it| it / MOST_GROWTH)
-            .min(threads);
+    pub fn next(&mut self, tick: &Tick, overload: &Overload, at: Position) -> f64 {
+        let (threads, hold, now) = (at.threads_per_pod, at.hold, tick.now);
+        let least = (overload.threads.map_or(1.0, |it| it / MOST_GROWTH)).min(threads);
         self.ceiling.take_if(|it| {
-            tick.now > it.until || hold * NOTABLE_CHANGE < it.hold || at.pods > it.pods * TOLERANCE
+            now > it.until || hold * NOTABLE_CHANGE < it.hold || at.pods > it.pods * TOLERANCE
         });
-        let ceiling = |threads_per_pod, lifetime: Seconds| {
-            Some(Overshoot {
-                threads_per_pod,
-                until: tick.now + lifetime,
-                hold,
-                pods: at.pods,
-            })
-        };
-        if self.cut_at.is_some_and(|at| tick.now >= at) {
-            self.cut_at = Some(tick.now + RELIEF.max(2.0 * hold));
+        if self.cut_at.is_some_and(|at| now >= at) {
+            self.cut_at = Some(now + RELIEF.max(2.0 * hold));
             let from = self.raised_from.take().map(|it| it.0);
             let next = from.unwrap_or(threads / NOTABLE_CHANGE).max(least);
-            self.ceiling = ceiling(next, OVERSHOOT_LIFETIME);
+            self.stay_under(next, now + OVERSHOOT_LIFETIME, at);
             return next;
         }
-        if at.is_lumpy && !std::mem::replace(&mut self.was_lumpy, true) {
-            return overload
-                .threads
-                .map_or(threads, |all| threads.min(all / 2.0));
+        if at.aim.needs_free_threads && !std::mem::replace(&mut self.has_freed_threads, true) {
+            return (overload.threads).map_or(threads, |all| threads.min(all / 2.0));
         }
         let is_enough = self.span * TOLERANCE >= SHORTEST_WINDOW.max(hold)
             && self.quick.admitted >= FEWEST_REQUESTS;
         let Some(wait) = self.quick.wait().filter(|_| is_enough) else {
             return threads;
         };
-        let (step, rejected) = (NOTABLE_CHANGE.sqrt(), self.quick.rejected_share());
         // With no queue, a sibling is turned away because the cap that they share is too low.
-        let is_short = wait < at.wait / 2.0;
-        let is_rejected =
-            !is_short && self.quick.rejected >= FEWEST_REQUESTS && rejected > NOTABLE_REJECTION;
-        // Some proxies count rejections for no route.
-        let is_uncounted = self.slow.rejected + self.quick.rejected == 0.0;
-        let is_pressed = self.slow.rejected_share() > NOTABLE_REJECTION
-            || (is_uncounted && tick.evidence.is_shedding());
-        let served = self.slow.admitted / self.span / at.pods;
-        let next = if is_rejected || wait > 2.0 * at.wait {
-            let is_grave =
-                rejected > MOST_GROWTH * NOTABLE_REJECTION || wait > MOST_GROWTH * at.wait;
-            self.ceiling = ceiling(
-                threads / step,
-                if is_grave {
-                    OVERSHOOT_LIFETIME
-                } else {
-                    LONGEST_WINDOW / 2.0
-                },
-            );
-            // A limit that is not reached is not what holds the threads.
-            let held = if is_pressed {
-                threads
-            } else {
-                threads.min(served * hold * step)
-            };
-            (held / if is_grave { NOTABLE_CHANGE } else { step }).max(least)
-        } else if let Some((from, _)) =
-            (self.raised_from).filter(|(_, then)| hold > then * NOTABLE_CHANGE)
-        {
+        let is_short = wait < at.aim.wait / 2.0;
+        let is_rejected = !is_short
+            && self.quick.rejected >= FEWEST_REQUESTS
+            && self.quick.rejected_share() > NOTABLE_REJECTION;
+        let slowed_from = (self.raised_from).filter(|(_, then)| hold > then * NOTABLE_CHANGE);
+        let next = if is_rejected || wait > 2.0 * at.aim.wait {
+            self.lowered(tick, wait, at).max(least)
+        } else if let Some((from, _)) = slowed_from {
             // The threads wait for something that there is no more of.
-            self.ceiling = ceiling(from, OVERSHOOT_LIFETIME);
+            self.stay_under(from, now + OVERSHOOT_LIFETIME, at);
             from
-        } else if is_pressed && is_short {
-            let has_room =
-                (tick.pool_threads(overload)).is_none_or(|all| threads * NOTABLE_CHANGE < all);
-            let is_empty = has_room && wait < at.wait / (2.0 * MOST_GROWTH);
-            let raised = threads
-                * if is_empty {
-                    NOTABLE_CHANGE * step
-                } else {
-                    step
-                };
-            let under = self.ceiling.map_or(f64::INFINITY, |it| it.threads_per_pod);
-            raised.min(under).max(threads)
+        } else if self.is_pressed(tick) && is_short {
+            self.raised(tick.pool_threads(overload), wait, at)
         } else {
             threads
         };
@@ -218,4 +181,54 @@ impl Headroom {
         }
         next
     }
+
+    /// The slow routes want more than they get.
+    fn is_pressed(&self, tick: &Tick) -> bool {
+        // Some proxies count rejections for no route.
+        let is_uncounted = self.slow.rejected + self.quick.rejected == 0.0;
+        self.slow.rejected_share() > NOTABLE_REJECTION
+            || (is_uncounted && tick.evidence.is_shedding())
+    }
+
+    fn lowered(&mut self, tick: &Tick, wait: Seconds, at: Position) -> f64 {
+        let is_grave = self.quick.rejected_share() > MOST_GROWTH * NOTABLE_REJECTION
+            || wait > MOST_GROWTH * at.aim.wait;
+        let (factor, lifetime) = match is_grave {
+            true => (NOTABLE_CHANGE, OVERSHOOT_LIFETIME),
+            false => (half_step(), LONGEST_WINDOW / 2.0),
+        };
+        self.stay_under(at.threads_per_pod / half_step(), tick.now + lifetime, at);
+        // A limit that is not reached is not what holds the threads.
+        let served = self.slow.admitted / self.span / at.pods;
+        let held = match self.is_pressed(tick) {
+            true => at.threads_per_pod,
+            false => at.threads_per_pod.min(served * at.hold * half_step()),
+        };
+        held / factor
+    }
+
+    fn raised(&self, pool_threads: Option<f64>, wait: Seconds, at: Position) -> f64 {
+        let threads = at.threads_per_pod;
+        let has_room = pool_threads.is_none_or(|all| threads * NOTABLE_CHANGE < all);
+        let factor = match has_room && wait < at.aim.wait / (2.0 * MOST_GROWTH) {
+            true => NOTABLE_CHANGE * half_step(),
+            false => half_step(),
+        };
+        let most = self.ceiling.map_or(f64::INFINITY, |it| it.threads_per_pod);
+        (threads * factor).min(most).max(threads)
+    }
+
+    fn stay_under(&mut self, threads_per_pod: f64, until: UnixTime, at: Position) {
+        self.ceiling = Some(Overshoot {
+            threads_per_pod,
+            until,
+            hold: at.hold,
+            pods: at.pods,
+        });
+    }
+}
+
+/// A factor. Two of them make a notable change.
+fn half_step() -> f64 {
+    NOTABLE_CHANGE.sqrt()
 }
