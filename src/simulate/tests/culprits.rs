@@ -258,3 +258,36 @@ fn a_low_route_that_is_late_by_itself_keeps_the_threads_that_nobody_else_needs()
     let busy: u32 = frames[200..].iter().map(|it| it.pools.busy).sum();
     assert!(busy >= 100 * 12, "{busy}");
 }
+
+#[test]
+fn pools_that_grow_behind_a_full_dependency_are_not_stuck() {
+    for reading in [
+        "directReading: true",
+        "scrapeInterval: 5",
+        "scrapeInterval: 15",
+    ] {
+        let swollen = scenario(&format!(
+            "{{duration: 600, load: [[78, 8], [78, 60], [400, 60], [400, 8]], call: [[0, 0.16]],
+               threads: 2, threadGrowth: 1, dependencyConnections: 8, replicas: 3,
+               callerTimeout: 2.7, {reading}}}"
+        ));
+        let settings = policy("eviction: {}, scaling: {maxReplicas: 15}");
+        for scenario in seeds(&swollen, 3) {
+            let evicted = evictions(&run(&scenario, &settings));
+            assert_eq!(evicted, 0, "{reading}, seed {}", scenario.seed);
+        }
+    }
+}
+
+#[test]
+fn a_hung_pod_is_evicted_though_its_pool_grows() {
+    let hung = Scenario {
+        thread_growth: 1.0,
+        ..built_in("hung")
+    };
+    for scenario in seeds(&hung, 6) {
+        let frames = guarded(&scenario).frames;
+        let evicted = [120, 299].map(|second| frames[second].evictions);
+        assert_eq!(evicted, [1, 1], "seed {}", scenario.seed);
+    }
+}

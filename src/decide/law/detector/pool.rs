@@ -96,10 +96,13 @@ impl Climb {
             self.earlier = self.next.filter(|next| sample.at - next.at <= 2.0 * span);
             self.next = Some(sample);
         }
-        self.earlier.is_some_and(|earlier| {
-            sample.value >= (NOTABLE_CHANGE * earlier.value).max(earlier.value + BURST)
-        })
+        (self.earlier).is_some_and(|earlier| has_climbed(earlier.value, sample.value))
     }
+}
+
+/// Whether a count of threads has risen by more than a busy moment explains.
+pub fn has_climbed(from: f64, to: f64) -> bool {
+    to >= (NOTABLE_CHANGE * from).max(from + BURST)
 }
 
 pub struct PodFinding<'a> {

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::pool::{PodFinding, Sign};
+use super::pool::{PodFinding, Sign, has_climbed};
 use super::routes::RouteLoad;
 use crate::decide::Settings;
 use crate::decide::law::math::{margin, mean, with_bursts};
@@ -14,6 +14,7 @@ use crate::decide::law::parameters::{
     CPU_EXHAUSTED, EXHAUSTED, FEWEST_REQUESTS, LONGEST_WINDOW, MOST_GROWTH, MOST_SLOWDOWN,
     NOTABLE_CHANGE, STUCK_AFTER, WARM_UP,
 };
+use crate::decide::law::record::Phase;
 use crate::decide::law::traffic::Traffic;
 use crate::decide::law::{Input, Record};
 use crate::policy::{PodState, Seconds, Signal, UnixTime};
@@ -69,6 +70,8 @@ struct Backlog {
     timeouts: f64,
     /// For how long it has been silent with no caller the worse for it.
     harmless_for: Seconds,
+    /// Its threads before the episode, or else when it was first heard.
+    calm_threads: Option<f64>,
 }
 
 impl StuckHistory {
@@ -137,8 +140,7 @@ impl StuckHistory {
                 };
                 (pod.name.clone(), backlog)
             });
-            let slots = record.slots.map(|it| it.per_pod);
-            let threads = finding.threads.or(slots).unwrap_or(1.0).max(1.0);
+            let threads = backlog.useful_threads(finding, record);
             // What its peers carry says nothing of a pod that is cold, or has fewer threads.
             let is_like_peers = !is_ready
                 || (now - pod.since >= WARM_UP
@@ -212,6 +214,27 @@ impl StuckHistory {
 }
 
 impl Backlog {
+    /// Threads that were added while work waited may all wait for one dependency, so they are not
+    /// counted on to work anything off.
+    fn useful_threads(&mut self, finding: &PodFinding, record: &Record) -> f64 {
+        if self.calm_threads.is_none() || record.phase == Phase::Calm {
+            self.calm_threads = finding.threads;
+        }
+        let slots = record.slots.map(|it| it.per_pod);
+        let has_grown = (finding.threads.zip(self.calm_threads))
+            .is_some_and(|(now, calm)| has_climbed(calm, now));
+        let may_be_spare =
+            has_grown || (record.overload).is_some_and(|it| it.is_elastic || it.has_spare_threads);
+        let threads = match may_be_spare {
+            true => [finding.threads, self.calm_threads, slots]
+                .into_iter()
+                .flatten()
+                .reduce(f64::min),
+            false => finding.threads.or(slots),
+        };
+        threads.unwrap_or(1.0).max(1.0)
+    }
+
     /// `room_for` is for how much longer its peers have now been seen with room, if they have it.
     fn follow(
         &mut self,
