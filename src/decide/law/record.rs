@@ -248,6 +248,9 @@ pub struct Overload {
     /// The threads of a pod whose pool was exhausted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub threads: Option<f64>,
+    /// The pools have been exhausted, whether or not they could say how many threads they had.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub was_exhausted: bool,
     /// Something runs out before the threads do, so their number is not the slots'.
     pub has_spare_threads: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

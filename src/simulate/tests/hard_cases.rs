@@ -139,3 +139,23 @@ fn the_last_known_count_of_proxies_stands_while_it_cannot_be_read() {
         }
     }
 }
+
+#[test]
+fn a_rate_limit_settles_on_a_pool_that_started_its_threads_only_at_the_onset() {
+    for failovers in ["[]", "[75]"] {
+        let sudden = scenario(&format!(
+            "{{load: [[70, 0.15], [70, 160]], call: [[0, 0.7]], threads: 16, replicas: 3,
+               failovers: {failovers}}}"
+        ));
+        for scenario in seeds(&sudden, 6) {
+            let frames = run(&scenario, &policy("rateLimit: {by: Rate}")).frames;
+            let (capacity, last) = (3.0 * 16.0 / 0.7, &frames[200..]);
+            let served = traffic(last).good / last.len() as f64;
+            let seed = scenario.seed;
+            assert!(
+                served > 0.8 * capacity,
+                "{failovers}, seed {seed}: {served}"
+            );
+        }
+    }
+}

@@ -10,7 +10,7 @@ use crate::decide::law::parameters::{
 use crate::decide::law::record::{OperatingPoint, Overload, Saturation, Slots};
 use crate::decide::law::tick::Tick;
 use crate::decide::law::traffic::Traffic;
-use crate::policy::{LimitKind, Seconds};
+use crate::policy::{LimitKind, Seconds, Signal};
 
 /// Settled traffic in which callers were answered.
 #[derive(Clone, Copy, Debug)]
@@ -58,7 +58,11 @@ fn note_pools(tick: &Tick, record: &Record, overload: &mut Overload) {
     let exhausted = pools
         .threads
         .filter(|count| pools.widespread && *count >= 1.0);
-    let reported = overload.threads.and(tick.evidence.vitals.threads);
+    // Silent pods tell their threads only afterwards, and a successor has heard none before.
+    overload.was_exhausted |= pools.widespread;
+    let counts_pool = tick.input.readings.signals.contains_key(&Signal::Threads);
+    let reported = (tick.evidence.vitals.threads)
+        .filter(|_| overload.threads.is_some() || (overload.was_exhausted && counts_pool));
     let reported = reported.map(|total| total / f64::from(pools.running.max(1)));
     let counts = [exhausted, reported, overload.threads];
     let threads = counts.into_iter().flatten().reduce(f64::max);
@@ -157,6 +161,8 @@ fn read_settled(
                 in_flight: least_in_flight,
                 throughput: point.throughput,
             });
+            // A pool that only started its threads late has stopped at its size.
+            overload.is_elastic &= overload.threads.is_none() || tick.evidence.pools.are_growing();
             let believed = overload.threads.unwrap_or(slots).max(slots);
             // Under a rate limit, one pod's backlog can hold latency up while the others idle.
             let is_capped = (traffic.limit).is_some_and(|it| it.kind == LimitKind::Concurrency);
