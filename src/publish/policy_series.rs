@@ -53,7 +53,8 @@ pub struct RecentTraffic {
 
 impl RecentTraffic {
     fn after(old: Option<Self>, elapsed: Seconds, proposal: &Proposal) -> Option<Self> {
-        let (offered, rejected) = proposal.explanation.demand.zip(proposal.vitals.rejected)?;
+        let offered = proposal.vitals.offered.or(proposal.explanation.demand)?;
+        let rejected = proposal.vitals.rejected?;
         let old = old.unwrap_or(Self { offered, rejected });
         let weight = 1.0 - (-elapsed / SMOOTHING).exp();
         (offered + rejected).is_finite().then_some(Self {

@@ -16,8 +16,11 @@ pub struct Explanation {
     pub queue_objective: Option<Seconds>,
     /// The limit turns traffic away.
     pub shedding: bool,
-    /// Requests a second that want an answer.
+    /// Requests a second that want an answer, over the last few seconds. The newest sample alone
+    /// misleads: a backlog ends in waves, and is counted then.
     pub demand: Option<f64>,
+    /// Those of them that are turned away.
+    pub rejected: Option<f64>,
     /// Requests arrive faster than they are answered.
     pub outrun: bool,
     pub pools: Pools,

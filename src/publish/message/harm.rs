@@ -6,7 +6,7 @@ use crate::policy::{Seconds, Verdict};
 
 /// The latency is then that of an earlier moment.
 fn leaves_none(proposal: &Proposal) -> bool {
-    let rates = (proposal.vitals.rejected).zip(proposal.explanation.demand);
+    let rates = (proposal.explanation.rejected).zip(proposal.explanation.demand);
     rates.is_some_and(|(rejected, demand)| rejected >= 0.995 * demand)
 }
 
@@ -52,7 +52,7 @@ pub fn clauses(proposal: &Proposal, words: Vocabulary) -> Vec<String> {
 }
 
 fn rejections(proposal: &Proposal) -> String {
-    let rates = proposal.vitals.rejected.zip(proposal.explanation.demand);
+    let rates = (proposal.explanation.rejected).zip(proposal.explanation.demand);
     let Some((rejected, demand)) = rates.filter(|(rejected, _)| *rejected > 0.0) else {
         return "requests are rejected at the limit".into();
     };

@@ -38,7 +38,7 @@ fn told(proposal: &Proposal) -> String {
 #[test]
 fn rejections_come_first_with_their_route_and_the_pods_are_counted_by_their_queues() {
     let mut proposal = proposal(Verdict::Shedding, Finding::Within, 1.5);
-    (proposal.vitals.rejected, proposal.vitals.queue) = (Some(25.0), Some(353.0));
+    (proposal.explanation.rejected, proposal.vitals.queue) = (Some(25.0), Some(353.0));
     let facts = &mut proposal.explanation;
     (facts.shedding, facts.demand) = (true, Some(40.0));
     (facts.pools.running, facts.pools.widespread) = (5, true);
@@ -160,7 +160,7 @@ fn random_proposal(rng: &mut Rng) -> Proposal {
     let objective = pick(rng, &[0.25, 1.0, 1.25, 2.0, 12.5]);
     let vitals = &mut proposal.vitals;
     (vitals.latency, vitals.queue_wait) = (around(rng, objective), around(rng, objective));
-    (vitals.rejected, vitals.queue) = (around(rng, 10.0), around(rng, 20.0));
+    (proposal.explanation.rejected, vitals.queue) = (around(rng, 10.0), around(rng, 20.0));
     let facts = &mut proposal.explanation;
     (facts.shedding, facts.demand) = (shedding, around(rng, 40.0));
     facts.latency_objective = Some(objective);

@@ -159,3 +159,18 @@ fn a_rate_limit_settles_on_a_pool_that_started_its_threads_only_at_the_onset() {
         }
     }
 }
+
+#[test]
+fn a_backlog_that_ends_in_a_wave_is_not_reported_as_demand() {
+    let spike = Scenario {
+        direct_reading: true,
+        ..built_in("spike")
+    };
+    for scenario in seeds(&spike, 6) {
+        let frames = run(&scenario, &scenario.default_settings()).frames;
+        let facts = frames.iter().map(|frame| &frame.proposal.explanation);
+        let demands = facts.filter(|it| it.shedding).filter_map(|it| it.demand);
+        let most = demands.reduce(f64::max).unwrap();
+        assert!(most < 1.5 * 120.0, "seed {}: {most}", scenario.seed);
+    }
+}
