@@ -185,6 +185,9 @@ async fn replay(ns: &Namespace, stored: &Path) {
         } else {
             ns.patch(&kind, &name, content).await;
         }
+        if kind == "Middleware" {
+            wait_until_loaded(ns, &name).await;
+        }
         if kind == POLICY {
             let status = Patch::Merge(json!({"status": object["status"]}));
             api.patch_status(&name, &params, &status).await.unwrap();
@@ -193,6 +196,28 @@ async fn replay(ns: &Namespace, stored: &Path) {
         let owners = json!({"metadata": {"managedFields": metadata["managedFields"]}});
         ns.patch(&kind, &name, owners).await;
     }
+}
+
+/// That release, too, let Traefik load a Middleware before any route referred to it.
+async fn wait_until_loaded(ns: &Namespace, middleware: &str) {
+    let host = format!("loaded.{ns}.lab");
+    let route = json!({
+        "apiVersion": "traefik.io/v1alpha1",
+        "kind": "IngressRoute",
+        "metadata": {"name": "loaded"},
+        "spec": {"routes": [{
+            "match": format!("Host(`{host}`)"),
+            "middlewares": [{"name": middleware}],
+            "services": [{"name": "orders", "port": 80}],
+        }]},
+    });
+    ns.apply(&route.to_string()).await;
+    eventually("Traefik has the Middleware", PATIENCE, async || {
+        let status = Traefik::shared().get(&host, "/").await?;
+        ensure(status == 200, status)
+    })
+    .await;
+    ns.delete("IngressRoute", "loaded").await;
 }
 
 /// Moves every time, written as a date or as seconds since 1970, that lies within a day of `near`.
