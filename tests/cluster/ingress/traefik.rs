@@ -15,18 +15,9 @@ async fn service(ns: &Namespace) {
         }
     };
     let (server, _) = serve(axum::Router::new().fallback(get(answer))).await;
-    let (ip, port) = (server.ip(), server.port());
+    let service = routes::service(server);
     ns.apply(&format!(
-        "
-{{apiVersion: v1, kind: Service, metadata: {{name: orders}}, spec: {{ports: [{{name: http, port: 80}}]}}}}
----
-apiVersion: discovery.k8s.io/v1
-kind: EndpointSlice
-metadata: {{name: orders, labels: {{kubernetes.io/service-name: orders}}}}
-addressType: IPv4
-ports: [{{name: http, port: {port}}}]
-endpoints: [{{addresses: [{ip}], conditions: {{ready: true, serving: true}}}}]
----
+        "{service}---
 apiVersion: traefik.io/v1alpha1
 kind: Middleware
 metadata: {{name: kept}}
