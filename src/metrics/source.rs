@@ -16,6 +16,9 @@ pub trait Source: Send + Sync {
     /// each call sets its pace.
     fn read(&self, policy: &StarvationPolicy, subject: &Subject) -> Measurements;
 
+    /// Has a policy's pods read and probed at once and each second, or at the calm pace again.
+    fn set_urgent(&self, _policy: &PolicyKey, _is_urgent: bool) {}
+
     /// Stops polling for a policy.
     fn forget(&self, policy: &PolicyKey);
 

@@ -36,7 +36,7 @@ pub use limit_undo::LimitUndo;
 pub use marks::fnv1a;
 pub use problem::Problem;
 pub use quantity::quantity;
-pub use readings::{Histogram, Reading, Readings, Sample};
+pub use readings::{Histogram, PodProbes, ProbeAnswer, Reading, Readings, Sample};
 pub use reason::Reason;
 pub use restraints::{Override, Overrides, ReplicaCeiling};
 pub use spec::*;

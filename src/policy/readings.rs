@@ -15,6 +15,8 @@ pub struct Readings {
     pub histogram: Option<Histogram>,
     /// The same by route, under the keys of `routes`.
     pub route_histograms: BTreeMap<String, Histogram>,
+    /// The queue probes, by the pod's name. A pod that has not been probed lately has no entry.
+    pub probes: BTreeMap<String, PodProbes>,
     /// The scrape interval really in use for the objective's signal.
     pub interval: Seconds,
     /// The intervals of signals that are collected apart from that one.
@@ -41,6 +43,31 @@ impl Reading {
     pub fn has_samples(&self) -> bool {
         matches!(self, Self::Whole(_) | Self::PerPod(_))
     }
+}
+
+/// What the queue probes to one container have shown. A queue probe is a request that does no work,
+/// so the time that it takes is the wait for a thread.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodProbes {
+    /// The answers of the last `PodProbes::ANSWERS_KEPT_FOR` seconds in the order of their arrival,
+    /// and always the latest one.
+    pub answers: Vec<ProbeAnswer>,
+    /// When the oldest probe that is still open was sent.
+    pub open_since: Option<UnixTime>,
+    /// Since when probes have been open without a break and none has been answered. This is the
+    /// time of the latest answer if other probes were open then. A probe's deadline does not reset it.
+    pub silent_since: Option<UnixTime>,
+}
+
+impl PodProbes {
+    pub const ANSWERS_KEPT_FOR: Seconds = 15.0;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ProbeAnswer {
+    pub sent: UnixTime,
+    /// The round trip, less the shortest one that the service has shown.
+    pub wait: Seconds,
 }
 
 /// How long the admitted requests of one span took.

@@ -92,6 +92,8 @@ pub enum Signal {
     Cpu,
     /// Share of the time in which threads could run and had no CPU, 0 to 1, per pod.
     CpuWait,
+    /// Share of its node's allocatable CPU that all pods on that node use, 0 to 1, per pod.
+    NodeCpu,
     /// Share of the memory limit in use, 0 to 1, per pod.
     Memory,
     /// 1 if the last scrape of the pod was answered, else 0.

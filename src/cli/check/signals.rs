@@ -134,7 +134,7 @@ impl SignalUnit {
         use Signal::*;
         match signal {
             Latency | QueueWait => Self::Seconds,
-            Busy | Cpu | Signal::CpuWait | Memory | Up => Self::Share,
+            Busy | Cpu | Signal::CpuWait | Signal::NodeCpu | Memory | Up => Self::Share,
             Offered | Admitted | Rejected | Unrouted | Served | Completed | OutboundCalls => {
                 Self::PerSecond
             }
