@@ -53,6 +53,7 @@ impl GiveBack {
             cluster,
             providers,
             last_scale: &mut self.replicas.last_scale,
+            stacks: None,
         };
         let seen = observer.observe_held(&self.policy, cause.clone()).await;
         let plan = decide::give_back(&seen.observation, release);

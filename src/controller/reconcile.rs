@@ -27,20 +27,19 @@ pub async fn reconcile(
         cluster,
         providers,
         last_scale: &mut state.replicas.last_scale,
+        stacks: state.stacks.report(),
     };
     let seen = observer.observe(&stored, validity, &*operator.source).await;
 
     let plan = (operator.ledger).decide((cluster, &stored), &seen.observation, &mut state.memory);
-    let record = &mut state.memory.law.record;
-    (state.stacks).follow(operator, &stored, (&seen.observation, &plan), record);
-    // An eviction destroys the evidence.
-    let eviction = plan
-        .eviction
-        .as_ref()
-        .filter(|_| !state.stacks.is_running());
+    if let Some(proposal) = plan.proposal() {
+        operator.source.set_urgent(&stored.key, proposal.is_urgent);
+    }
+    let record = &state.memory.law.record;
+    (state.stacks).start_if_due(operator, &stored, (&seen.observation, &plan), record);
     // Before any write is waited for, in which time a StatefulSet could reuse the name.
     let pod_named = |name: &String| cluster.workloads.pod(&stored.key.namespace, name);
-    let stuck = eviction.and_then(pod_named);
+    let stuck = plan.eviction.as_ref().and_then(pod_named);
 
     let executor = Executor {
         status: &mut status,

@@ -9,7 +9,7 @@ use crate::{
     act::{StatusWriter, WriteError},
     cluster::StoredPolicy,
     decide::{
-        Observation, Plan,
+        Observation, Plan, StackReport,
         law::{Proposal, Record},
     },
     metrics::{Capture, StackRequest},
@@ -23,41 +23,49 @@ const MOST_PODS: usize = 2;
 #[derive(Default)]
 pub struct StackCapture {
     running: JoinSet<Capture>,
+    report: Option<StackReport>,
 }
 
 impl StackCapture {
-    pub fn is_running(&self) -> bool {
-        !self.running.is_empty()
+    /// What has come of the last capture so far.
+    pub fn report(&mut self) -> Option<StackReport> {
+        let report = self.report.as_mut()?;
+        if let Some(Ok(capture)) = self.running.try_join_next() {
+            (report.blocked_in, report.origin) = (capture.blocked_in, capture.origin);
+        }
+        report.is_running = !self.running.is_empty();
+        Some(report.clone())
     }
 
-    /// Collects a capture that has ended, or starts the one that the open episode lacks.
-    pub fn follow(
+    /// Starts the capture that the open episode lacks.
+    pub fn start_if_due(
         &mut self,
         operator: &Operator,
         stored: &StoredPolicy,
         (seen, plan): (&Observation, &Plan),
-        record: &mut Record,
+        record: &Record,
     ) {
-        if let Some(Ok(capture)) = self.running.try_join_next()
-            && let Some(episode) = record.episodes.iter_mut().rfind(|it| it.stacks.is_some())
-        {
-            (episode.blocked_in, episode.stacks) = (capture.blocked_in, Some(capture.origin));
-        }
         let spec = &stored.policy.spec;
-        let open = record.episodes.last_mut().filter(|it| it.end.is_none());
-        if let Some(episode) = open.filter(|it| it.stacks.is_none() && !self.is_running())
-            && let Some((stacks, runtime)) = spec.stacks.as_ref().zip(spec.runtime)
-            && let Some(proposal) = plan.proposal()
-        {
-            let pods = choose_pods(operator, stored, seen, proposal);
-            let names: Vec<_> = pods.iter().map(|(name, _)| name.as_str()).collect();
-            if names.is_empty() {
-                episode.stacks = Some("none: no pod of the target was running".into());
-                return;
-            }
-            // A successor asks no second time, and leaves these words.
-            let names = names.join(" and ");
-            episode.stacks = Some(format!("asked of {names}; no answer is recorded"));
+        let open = record.episodes.last().filter(|last| last.end.is_none());
+        let lacking = open.filter(|episode| episode.stacks.is_none() && self.running.is_empty());
+        let (Some(episode), Some(stacks), Some(runtime), Some(proposal)) =
+            (lacking, &spec.stacks, spec.runtime, plan.proposal())
+        else {
+            return;
+        };
+        let pods = choose_pods(operator, stored, seen, proposal);
+        let names: Vec<_> = pods.iter().map(|(name, _)| name.as_str()).collect();
+        self.report = Some(StackReport {
+            episode_start: episode.start,
+            origin: match names.is_empty() {
+                true => "none: no pod of the target was running".into(),
+                // A successor asks no second time, and leaves these words.
+                false => format!("asked of {}; no answer is recorded", names.join(" and ")),
+            },
+            blocked_in: Vec::new(),
+            is_running: !names.is_empty(),
+        });
+        if !pods.is_empty() {
             let request = StackRequest {
                 namespace: stored.key.namespace.as_str().into(),
                 runtime,
@@ -85,7 +93,7 @@ pub async fn store(record: &Record, status: &mut StatusWriter<'_>) -> Result<(),
     }
 }
 
-/// The stuck pods, else the exhausted ones, else any that take traffic or did until their probes
+/// The stuck pods, else those with a queue, else any that take traffic or did until their probes
 /// failed. As for metrics, only pods that the target owns are asked.
 fn choose_pods(
     operator: &Operator,
@@ -100,7 +108,7 @@ fn choose_pods(
     };
     let choices = [
         proposal.stuck.iter().flat_map(|it| &it.pods).collect(),
-        proposal.explanation.pools.exhausted.iter().collect(),
+        proposal.explanation.queues.waiting.iter().collect(),
         in_state(PodState::Ready),
         in_state(PodState::Unready),
     ];

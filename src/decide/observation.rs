@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Fleet, LimiterState, RouteState, ceiling::PodSupply, replicas::ReplicaCount};
 use crate::policy::{
-    LimitUndo, Mode, Overrides, PolicyStatus, Problem, Readings, ReplicaCeiling, ReplicasUndo,
-    RouteLimits, RuntimeStatus, Signal, SourceStatus, UnixTime,
+    BlockedFrame, LimitUndo, Mode, Overrides, PolicyStatus, Problem, Readings, ReplicaCeiling,
+    ReplicasUndo, RouteLimits, RuntimeStatus, Signal, SourceStatus, UnixTime,
 };
 
 #[derive(Clone, Debug)]
@@ -18,6 +18,17 @@ pub struct Observation {
     pub raised: Result<Vec<ReplicaCount>, Problem>,
     /// Fails if nothing can be said of the service.
     pub service: Result<ServiceState, Problem>,
+    pub stacks: Option<StackReport>,
+}
+
+/// The stacks that this process has taken for an episode, or is taking.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StackReport {
+    pub episode_start: UnixTime,
+    /// Which pods they came from, or why there are none.
+    pub origin: String,
+    pub blocked_in: Vec<BlockedFrame>,
+    pub is_running: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -114,6 +125,7 @@ impl Observation {
             },
             records,
             raised: Ok(vec![count.clone()]),
+            stacks: None,
             service: Ok(ServiceState {
                 readings: Some(readings),
                 metrics: MetricsHealth::default(),

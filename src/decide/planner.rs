@@ -149,16 +149,10 @@ fn steer(
         limiter: service.limiter().filter(|_| permissions.plans_limit),
         routes: ingress.map(|it| it.routes.clone()).unwrap_or_default(),
         route_limits: (ingress.map(|it| it.route_limits.clone())).unwrap_or_default(),
-        has_ceiling: (settings.limiting.as_ref()).is_some_and(|it| it.max_rate.is_some()),
+        stacks: seen.stacks.clone(),
         enforcing: permissions.enforcing,
     };
-    let mut proposal;
-    (proposal, memory.law) = law::propose(
-        &permissions.settings(most),
-        &input,
-        mem::take(&mut memory.law),
-        now,
-    );
+    let mut proposal = law::propose(&permissions.settings(most), &input, &mut memory.law, now);
 
     let is_withdrawn = records
         .limit

@@ -10,6 +10,10 @@ pub struct Settings {
     pub queue_objective: Option<Seconds>,
     /// `None` allows none.
     pub evictions_per_hour: Option<u32>,
+    /// How long a pod must start no work to be stuck. `None` leaves that to the law.
+    pub evict_after: Option<Seconds>,
+    /// Stacks are taken when an episode opens, and an eviction waits for them.
+    pub takes_stacks: bool,
     /// For a simulation. In a cluster, the ingress matches them with its routes.
     pub routes: Vec<RouteSettings>,
     pub scaling: Option<ScalingSettings>,
@@ -40,6 +44,8 @@ impl From<&PolicySpec> for Settings {
             latency_objective: spec.latency_objective.map(seconds),
             latency_share: spec.latency_percentile.map(|percent| percent / 100.0),
             evictions_per_hour: spec.eviction.as_ref().map(|it| it.max_per_hour),
+            evict_after: (spec.eviction.as_ref()).and_then(|eviction| eviction.after.map(seconds)),
+            takes_stacks: spec.stacks.is_some() && spec.runtime.is_some(),
             queue_objective: spec.queue_objective.map(seconds),
             routes: spec
                 .ingress

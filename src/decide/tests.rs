@@ -79,6 +79,8 @@ impl Raise {
         };
         let settings = Settings {
             latency_share: None,
+            evict_after: None,
+            takes_stacks: false,
             routes: Vec::new(),
             evictions_per_hour: None,
             latency_objective: Some(1.0),

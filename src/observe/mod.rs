@@ -10,7 +10,9 @@ pub use strays::{Strays, Trace};
 use self::workload::WorkloadSnapshot;
 use crate::{
     cluster::{Cluster, LastScale, Quotas, StoredPolicy},
-    decide::{IngressState, MetricsHealth, Observation, PolicyState, Records, ServiceState},
+    decide::{
+        IngressState, MetricsHealth, Observation, PolicyState, Records, ServiceState, StackReport,
+    },
     ingress::{self, Context, Providers},
     metrics::{Measurements, RuntimeMetrics, Source},
     policy::{Problem, Reason, RuntimeStatus, StarvationPolicy, UnixTime},
@@ -20,6 +22,7 @@ pub struct Observer<'a> {
     pub cluster: &'a Cluster,
     pub providers: &'a Providers,
     pub last_scale: &'a mut LastScale,
+    pub stacks: Option<StackReport>,
 }
 
 /// An observation, and the counts in it at the versions that were read: a write names its version.
@@ -102,6 +105,7 @@ impl Observer<'_> {
             records,
             raised,
             service,
+            stacks: self.stacks,
         };
         Snapshot {
             observation,

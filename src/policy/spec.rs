@@ -270,6 +270,11 @@ pub struct Eviction {
     #[serde(default = "three")]
     #[schemars(range(min = 1, max = 60))]
     pub max_per_hour: u32,
+    /// How long a pod must answer nothing before it counts as stuck. Set it above your longest job.
+    /// By default it is three times the objective or the service time, and at least 8 s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = rules::duration)]
+    pub after: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -17,7 +17,7 @@ use super::{
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PolicyStatus {
-    /// What the evidence says: Healthy, Starving, CpuBound, MemoryBound, Slow, Shedding,
+    /// What the evidence says: Healthy, Starving, CpuBound, MemoryBound, NodeBound, Slow, Shedding,
     /// DependencyBound, StuckPod or Unknown.
     #[serde(default)]
     pub verdict: Verdict,

@@ -29,6 +29,7 @@ pub enum Verdict {
     Shedding,
     DependencyBound,
     StuckPod,
+    NodeBound,
     #[default]
     Unknown,
 }

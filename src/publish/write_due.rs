@@ -98,7 +98,10 @@ fn gist(status: &PolicyStatus) -> impl PartialEq {
     let is_holding = status.is_in_episode() || status.undo.replicas.is_some() || limit.is_some();
     (
         (
-            (record.phase, is_holding.then(|| record.gist())),
+            (
+                record.overloaded_since,
+                is_holding.then(|| record.urgent_fields()),
+            ),
             status.vitals.get("clockSkew"),
         ),
         (

@@ -196,6 +196,7 @@ pub fn shade(verdict: Verdict) -> RGBColor {
         Verdict::Starving => RED,
         Verdict::CpuBound => BLUE,
         Verdict::MemoryBound => RGBColor(0x8d, 0x5a, 0x2b),
+        Verdict::NodeBound => RGBColor(0x56, 0xb4, 0xe9),
         Verdict::Slow => RGBColor(0xcc, 0x79, 0xa7),
         Verdict::Shedding => ORANGE,
         Verdict::DependencyBound => PURPLE,

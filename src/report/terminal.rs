@@ -215,6 +215,7 @@ fn mark(verdict: Verdict) -> (char, Style) {
         Verdict::Starving => ('S', AnsiColor::Red),
         Verdict::CpuBound => ('C', AnsiColor::Red),
         Verdict::MemoryBound => ('M', AnsiColor::Red),
+        Verdict::NodeBound => ('N', AnsiColor::Red),
         Verdict::Slow => ('~', AnsiColor::Yellow),
         Verdict::Shedding => ('x', AnsiColor::Yellow),
         Verdict::DependencyBound => ('D', AnsiColor::Magenta),

@@ -134,7 +134,11 @@ pub fn gravity(verdict: Verdict) -> u8 {
         Verdict::Unknown => 1,
         Verdict::Slow => 2,
         Verdict::Shedding => 3,
-        Verdict::Starving | Verdict::CpuBound | Verdict::MemoryBound | Verdict::StuckPod => 4,
+        Verdict::Starving
+        | Verdict::CpuBound
+        | Verdict::MemoryBound
+        | Verdict::NodeBound
+        | Verdict::StuckPod => 4,
         Verdict::DependencyBound => 5,
     }
 }

@@ -11,6 +11,7 @@ pub enum Stream {
     Probes,
     ProxyScrapes,
     PodScrapes,
+    QueueProbes,
 }
 
 impl Stream {

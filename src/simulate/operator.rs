@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::monitor::Monitor;
+use super::monitor::{Monitor, QueueProbes};
 use super::scenario::{Path, START, has_just_passed};
 use super::world::World;
 use crate::decide::law::{Proposal, Record};
@@ -12,7 +12,7 @@ use crate::decide::{
     ServiceState, SetBy, Settings, decide,
 };
 use crate::policy::{
-    AutoscalerKind, AutoscalerRef, Mode, PodState, Seconds, UnixTime, marks::Raised,
+    AutoscalerKind, AutoscalerRef, Mode, PodState, Seconds, UnixTime, Verdict, marks::Raised,
 };
 
 /// The longest pause between passes, when there is no episode and no news.
@@ -33,6 +33,7 @@ struct Marks {
 pub struct Operator<'a> {
     settings: &'a Settings,
     monitor: Monitor,
+    probes: QueueProbes,
     memory: Memory,
     records: Records,
     workload: Marks,
@@ -50,6 +51,7 @@ impl<'a> Operator<'a> {
         Self {
             settings,
             monitor: Monitor::new(world.scenario),
+            probes: QueueProbes::new(world.scenario),
             memory: Memory::default(),
             records: Records::default(),
             workload: Marks::default(),
@@ -74,6 +76,11 @@ impl<'a> Operator<'a> {
             self.memory = Memory::resume(Record::read(&stored), Some(self.last_pass));
             self.absent_until = now + LEASE_DURATION;
         }
+        let is_blind = now < self.absent_until || world.scenario.has_metrics_outage(now);
+        match is_blind {
+            true => self.probes.forget(),
+            false => self.probes.collect(world),
+        }
         let states = || world.deployment.pods.iter().map(|pod| pod.state);
         let is_due = has_news
             || self.proposal.verdict.is_starved()
@@ -82,6 +89,9 @@ impl<'a> Operator<'a> {
         if is_due && now >= self.absent_until {
             (self.last_pass, self.pod_states) = (now, states().collect());
             self.reconcile(world);
+        }
+        if !is_blind {
+            self.probes.send(world, self.proposal.is_urgent);
         }
     }
 
@@ -107,7 +117,12 @@ impl<'a> Operator<'a> {
             self.proposal = proposal.into();
         }
         let is_refused = (seen.service).is_ok_and(|service| service.supply.obstacle().is_some());
+        let explanation = &self.proposal.explanation;
+        let is_unmeasured =
+            self.proposal.verdict == Verdict::Slow && explanation.queues.waiting.is_empty();
         self.is_scaling_limited = self.proposal.shortfall.is_some()
+            || explanation.is_blocked
+            || is_unmeasured
             || self.records.ceiling.is_some()
             || (is_refused && self.records.replicas.is_some());
     }
@@ -178,7 +193,8 @@ impl<'a> Operator<'a> {
             .filter_map(|probe| Some(f64::from(probe?.timeout_seconds)))
             .reduce(f64::min),
         };
-        let (readings, metrics) = self.monitor.read(world);
+        let (mut readings, metrics) = self.monitor.read(world);
+        readings.probes = self.probes.read();
         Observation {
             now: world.now,
             policy: PolicyState {
@@ -199,6 +215,7 @@ impl<'a> Operator<'a> {
                     .then(|| Ok(ingress(world, self.settings))),
             }),
             raised: Ok(counts),
+            stacks: None,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::callers::Requests;
 use crate::decide::law::{Proposal, Record};
 use crate::policy::{Limit, Seconds, UnixTime};
 
@@ -59,6 +60,15 @@ pub struct Totals {
 }
 
 impl Totals {
+    pub(super) fn add_answer(&mut self, requests: &Requests, now: UnixTime, objective: Seconds) {
+        let count = f64::from(requests.count);
+        self.latency_sum += count * (now - requests.sent);
+        match now - requests.first_sent <= objective {
+            true => self.good += count,
+            false => self.slow += count,
+        }
+    }
+
     pub fn good_share(&self) -> Option<f64> {
         (self.requests > 0.0).then(|| self.good / self.requests)
     }

@@ -77,6 +77,10 @@ pub struct Pool {
     pub stalled_for: Seconds,
     /// What it takes up of the main path never ends.
     pub is_deadlocked: bool,
+    /// The queue probes that wait, oldest first, with when each was sent.
+    open_probes: VecDeque<(UnixTime, Place)>,
+    /// When each answered queue probe was sent, and when it got its thread.
+    pub answered_probes: Vec<(UnixTime, UnixTime)>,
 }
 
 impl Pool {
@@ -91,6 +95,8 @@ impl Pool {
             taken_up_at: START,
             stalled_for: 0.0,
             is_deadlocked: false,
+            open_probes: VecDeque::new(),
+            answered_probes: Vec::new(),
         }
     }
 
@@ -125,6 +131,20 @@ impl Pool {
 
     pub fn has_reached(&self, place: Place) -> bool {
         (place.0).is_none_or(|ahead| self.queue.taken > ahead || self.room() > 0)
+    }
+
+    pub fn take_probe(&mut self, now: UnixTime) {
+        self.open_probes.push_back((now, self.join_queue()));
+        self.answer_probes(now);
+    }
+
+    pub fn answer_probes(&mut self, now: UnixTime) {
+        while let Some(&(sent, place)) = self.open_probes.front()
+            && self.has_reached(place)
+        {
+            self.open_probes.pop_front();
+            self.answered_probes.push((sent, now));
+        }
     }
 
     /// Adds threads to an elastic pool while work waits, and retires idle ones.

@@ -35,8 +35,11 @@ const FRESH_COUNTER: LimitCounter = LimitCounter {
     filled_at: START,
 };
 
-struct Unanswered {
-    requests: Requests,
+/// Requests that the limiter has let through.
+#[derive(Clone, Copy)]
+pub struct Admitted {
+    pub requests: Requests,
+    id: RequestId,
     proxy: usize,
     counter: usize,
 }
@@ -50,7 +53,7 @@ pub struct Proxies<'a> {
     pub numbers: Vec<Option<u32>>,
     counters: Vec<LimitCounter>,
     /// Oldest first. The first has `oldest` as its id, and somebody still waits for it.
-    unanswered: VecDeque<Unanswered>,
+    unanswered: VecDeque<Admitted>,
     oldest: RequestId,
     /// The limiter knows only of requests admitted since its last reload.
     first_since_reload: RequestId,
@@ -105,7 +108,8 @@ impl<'a> Proxies<'a> {
         self.counts[proxy][requests.path].rejected += f64::from(requests.count - count);
         let id = self.oldest + self.unanswered.len();
         if count > 0 {
-            self.unanswered.push_back(Unanswered {
+            self.unanswered.push_back(Admitted {
+                id,
                 requests: Requests { count, ..requests },
                 proxy,
                 counter: index,
@@ -120,31 +124,36 @@ impl<'a> Proxies<'a> {
         Some((sent + self.scenario.caller_timeout, self.oldest, count))
     }
 
-    /// Ends `count` of some requests, and gives them, unless their callers have left.
-    pub fn end(
-        &mut self,
-        (id, count): (RequestId, u32),
-        is_served: bool,
-        now: UnixTime,
-    ) -> Option<Requests> {
+    /// Takes `count` of some requests out of those whose callers may give up, unless they have.
+    pub fn take(&mut self, id: RequestId, count: u32) -> Option<Admitted> {
         let entry = &mut self.unanswered[id.checked_sub(self.oldest)?];
         entry.requests.count -= count;
-        let ended = Requests {
+        let requests = Requests {
             count,
             ..entry.requests
         };
-        let counts = &mut self.counts[entry.proxy][ended.path];
-        counts.admitted += f64::from(count);
-        counts.served += f64::from(count * u32::from(is_served));
-        counts.late += f64::from(count * u32::from(now - ended.sent > self.scenario.objective));
-        counts.seconds += f64::from(count) * (now - ended.sent);
-        if id >= self.first_since_reload {
-            self.counters[entry.counter].in_flight -= count;
-        }
+        let taken = Admitted { requests, ..*entry };
         while (self.unanswered.pop_front_if(|it| it.requests.count == 0)).is_some() {
             self.oldest += 1;
         }
-        Some(ended)
+        Some(taken)
+    }
+
+    /// A stream that was served `is_counted` in no metric.
+    pub fn end(&mut self, admitted: &Admitted, is_served: bool, is_counted: bool, now: UnixTime) {
+        let Requests {
+            count, path, sent, ..
+        } = admitted.requests;
+        if admitted.id >= self.first_since_reload {
+            self.counters[admitted.counter].in_flight -= count;
+        }
+        if is_counted {
+            let counts = &mut self.counts[admitted.proxy][path];
+            counts.admitted += f64::from(count);
+            counts.served += f64::from(count * u32::from(is_served));
+            counts.late += f64::from(count * u32::from(now - sent > self.scenario.objective));
+            counts.seconds += f64::from(count) * (now - sent);
+        }
     }
 
     /// Requests that have ended at any proxy, in any way.

@@ -11,8 +11,8 @@ use super::dependency::Dependency;
 use super::deployment::Deployment;
 use super::outcome::{PoolTotals, Totals};
 use super::pool::{Queue, Work};
-use super::proxy::{Proxies, RequestId};
-use super::scenario::{Path, START, Scenario, WorkSource};
+use super::proxy::{Admitted, Proxies, RequestId};
+use super::scenario::{Path, RequestKind, START, Scenario, WorkSource};
 use crate::policy::{Limit, RouteLimits, Seconds, UnixTime};
 
 const NEVER: UnixTime = UnixTime::from_secs(f64::INFINITY);
@@ -22,12 +22,14 @@ const SMALL_BATCH: u32 = 16;
 /// that are freed together take up work together, so batches do not split without end.
 const GRID: u32 = 64;
 
-/// Work that holds threads until a known moment.
+/// Work that ends at a known moment.
 struct Running {
     until: UnixTime,
     /// The pod's number, and how often it had been restarted.
     container: (u32, u32),
     work: Work,
+    /// Set for work that waits without a thread.
+    waiting: Option<Admitted>,
 }
 
 impl Ord for Running {
@@ -130,11 +132,18 @@ impl<'a> World<'a> {
         let start = self.now;
         self.calls = self.paths.iter().map(|it| it.call.at(start)).collect();
         self.node_cpu = self.scenario.node_cpu.at(start);
+        if self.scenario.shared_node && self.node_cpu < 1.0 {
+            let pods = self.endpoints.len().max(1) as f64;
+            self.node_cpu *= (f64::from(self.scenario.replicas) / pods).min(1.0);
+        }
         for requests in self.callers.arrivals(&self.paths, start) {
             self.advance(requests.sent);
             let (traffic, count) = (&mut self.traffic[requests.path], f64::from(requests.count));
             traffic.requests += count;
-            if requests.cost * self.calls[requests.path] <= self.scenario.objective {
+            let call = requests.cost * self.calls[requests.path];
+            if call <= self.scenario.objective
+                || self.paths[requests.path].requests != RequestKind::Blocking
+            {
                 traffic.attainable += count;
             }
             self.send(requests);
@@ -185,8 +194,9 @@ impl<'a> World<'a> {
     fn mean_call(&self) -> Seconds {
         let loads = || self.paths.iter().map(|path| path.load.at(self.now));
         let work: f64 = loads()
-            .zip(&self.calls)
-            .map(|(load, call)| load * call)
+            .zip(self.calls.iter().zip(&self.paths))
+            .filter(|(_, (_, path))| path.requests == RequestKind::Blocking)
+            .map(|(load, (call, _))| load * call)
             .sum();
         match loads().sum::<f64>() {
             0.0 => self.calls[0],
@@ -285,15 +295,36 @@ impl<'a> World<'a> {
                 pod.pool.queue.add(job);
             }
             let Some(work) = pod.pool.take_up(now) else {
-                return;
+                return pod.pool.answer_probes(now);
             };
             let usual = self.calls[usize::from(work.path)];
             let (mut call, slots) = (usual * f64::from(work.cost), f64::from(pod.pool.slots));
+            if pod.created > START && now - pod.since < scenario.cold_for {
+                call *= scenario.cold_slowdown;
+            }
+            let container = (pod.number, pod.restarts);
+            if self.paths[usize::from(work.path)].requests != RequestKind::Blocking {
+                pod.pool.finish(work.count);
+                if let Some(admitted) = self.proxies.take(work.id, work.count) {
+                    self.traffic[admitted.requests.path].add_answer(
+                        &admitted.requests,
+                        now,
+                        scenario.objective,
+                    );
+                    self.running.push(Running {
+                        until: now + call,
+                        container,
+                        work,
+                        waiting: Some(admitted),
+                    });
+                }
+                continue;
+            }
             pod.cpu_seconds += f64::from(work.count) * call * scenario.cpu_when_full / slots;
             let cpu_wanted = scenario.cpu_when_full * f64::from(pod.pool.busy) / slots;
             call *= (cpu_wanted / self.node_cpu).max(1.0);
 
-            let (container, is_main) = ((pod.number, pod.restarts), work.path == 0);
+            let is_main = work.path == 0;
             let mut until = now + call;
             if let Some(stuck) = scenario.stuck_pod.filter(|stuck| stuck.contains(now))
                 && is_main
@@ -313,6 +344,7 @@ impl<'a> World<'a> {
                 until,
                 container,
                 work,
+                waiting: None,
             });
         }
     }
@@ -321,30 +353,33 @@ impl<'a> World<'a> {
         let Some(done) = self.running.pop() else {
             return;
         };
+        if let Some(admitted) = &done.waiting {
+            let is_counted = self.paths[admitted.requests.path].requests != RequestKind::Stream;
+            return self.proxies.end(admitted, true, is_counted, self.now);
+        }
         let (pods, (number, restarts)) = (&mut self.deployment.pods, done.container);
         let pod = pods.binary_search_by_key(&number, |pod| pod.number).ok();
         let pod = pod.filter(|pod| pods[*pod].restarts == restarts);
         self.end((done.work.id, done.work.count), pod.is_some());
         let Some(pod) = pod else { return };
         self.deployment.pods[pod].pool.finish(done.work.count);
-        if self.running.peek() != Some(&done) {
+        if (self.running.peek()).is_none_or(|next| *next != done || next.waiting.is_some()) {
             self.start_work(pod);
         }
     }
 
-    fn end(&mut self, requests: (RequestId, u32), is_served: bool) {
-        let Some(ended) = self.proxies.end(requests, is_served, self.now) else {
+    fn end(&mut self, (id, count): (RequestId, u32), is_served: bool) {
+        let Some(admitted) = self.proxies.take(id, count) else {
             return;
         };
-        let (traffic, count) = (&mut self.traffic[ended.path], f64::from(ended.count));
-        traffic.latency_sum += count * (self.now - ended.sent);
-        if !is_served {
-            traffic.failed += count;
-            self.callers.note_failure(ended, self.now);
-        } else if self.now - ended.first_sent <= self.scenario.objective {
-            traffic.good += count;
+        self.proxies.end(&admitted, is_served, true, self.now);
+        let (requests, traffic) = (admitted.requests, &mut self.traffic[admitted.requests.path]);
+        if is_served {
+            traffic.add_answer(&requests, self.now, self.scenario.objective);
         } else {
-            traffic.slow += count;
+            traffic.latency_sum += f64::from(count) * (self.now - requests.sent);
+            traffic.failed += f64::from(count);
+            self.callers.note_failure(requests, self.now);
         }
     }
 }

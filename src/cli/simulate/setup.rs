@@ -79,7 +79,7 @@ impl Setup {
             self.notes.push(note.into());
         }
         if spec.ingress.is_none() && spec.latency_objective.is_none() && scenario.has_ingress() {
-            scenario.work_from = WorkSource::Push;
+            scenario.work_from = WorkSource::Service;
         }
         let provider = spec.ingress.as_ref().map(|ingress| ingress.provider);
         if scenario.has_ingress() && provider != Some(ProviderName::Traefik) {

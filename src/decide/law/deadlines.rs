@@ -1,17 +1,18 @@
-//! How long a remedy is held on poor evidence. The clocks are stored, so a restart resets none.
+//! How long a remedy is kept on poor evidence. The clocks are stored, so a restart resets none.
 
 use serde::{Deserialize, Serialize};
 
-use crate::policy::{Seconds, UnixTime};
+use super::Input;
+use crate::policy::{Reading, Seconds, UnixTime};
 
-/// An emergency limit goes when nothing has shown the need for it for this long.
+/// Without data, the limit of an overload goes after this long.
 const LIMIT_LIFETIME: Seconds = 900.0;
-/// A fault that has lasted this long is how things are, and no longer puts off giving back.
-const DOUBT_LIFETIME: Seconds = 600.0;
-/// One that recurs within this time has not ended.
-const DOUBT_GAP: Seconds = 60.0;
 /// Spare pods harm no caller, so without data they stay far longer than a limit does.
 const REPLICAS_LIFETIME: Seconds = 3600.0;
+/// Partial answers and mixed revisions delay a scale-in for this long at most.
+const DOUBT_LIFETIME: Seconds = 600.0;
+/// A doubt that returns within this time has not ended.
+const DOUBT_GAP: Seconds = 60.0;
 
 /// When each wait began. One that is not running is left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,19 +26,6 @@ pub struct Deadlines {
     pub doubted_since: Option<UnixTime>,
     #[serde(skip)]
     last_doubted: Option<UnixTime>,
-    /// Nothing shows an overload, and no sound reading shows a recovery.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub unsupported_since: Option<UnixTime>,
-    /// Added replicas have been waiting out `scaleInAfter`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub quiet_since: Option<UnixTime>,
-}
-
-/// Which of the clocks the present evidence keeps running.
-pub struct Flaws {
-    pub is_blind: bool,
-    pub is_doubted: bool,
-    pub is_unsupported: bool,
 }
 
 impl Deadlines {
@@ -45,26 +33,29 @@ impl Deadlines {
         *self == Self::default()
     }
 
-    pub(super) fn note(&mut self, flaws: Flaws, now: UnixTime) {
-        let run = |clock: &mut Option<UnixTime>, is_running: bool| {
-            *clock = is_running.then(|| clock.unwrap_or(now));
-        };
-        run(&mut self.blind_since, flaws.is_blind);
-        run(&mut self.unsupported_since, flaws.is_unsupported);
-        if flaws.is_doubted {
+    pub(super) fn update(&mut self, input: &Input, is_blind: bool, now: UnixTime) {
+        let mut readings = input.readings.signals.values();
+        let has_failure = readings.any(|reading| *reading == Reading::Failed);
+        if input.readings.partial || has_failure || input.fleet.rolling_out {
             self.last_doubted = Some(now);
         }
         self.last_doubted.take_if(|at| now - *at > DOUBT_GAP);
-        run(&mut self.doubted_since, self.last_doubted.is_some());
+        self.doubted_since = self.last_doubted.map(|_| self.doubted_since.unwrap_or(now));
+        self.blind_since = is_blind.then(|| self.blind_since.unwrap_or(now));
     }
 
     pub(super) fn limit_has_expired(&self, now: UnixTime) -> bool {
-        let mut clocks = [self.blind_since, self.unsupported_since].into_iter();
-        clocks.any(|since| left(since, LIMIT_LIFETIME, now) == Some(0.0))
+        left(self.blind_since, LIMIT_LIFETIME, now) == Some(0.0)
     }
 
     pub fn doubt_has_expired(&self, now: UnixTime) -> bool {
         self.doubt_left(now) == Some(0.0)
+    }
+
+    /// Whether the readings are sound enough to give replicas back on.
+    pub(super) fn allows_scale_in(&self, input: &Input, now: UnixTime) -> bool {
+        let is_doubted = input.readings.partial || input.fleet.rolling_out;
+        self.blind_since.is_none() && (!is_doubted || self.doubt_has_expired(now))
     }
 
     pub(super) fn replicas_have_expired(&self, now: UnixTime) -> bool {
@@ -80,15 +71,12 @@ impl Deadlines {
     }
 
     pub(super) fn moments(&mut self) -> impl Iterator<Item = &mut UnixTime> {
-        [
+        let all = [
             &mut self.blind_since,
             &mut self.doubted_since,
             &mut self.last_doubted,
-            &mut self.unsupported_since,
-            &mut self.quiet_since,
-        ]
-        .into_iter()
-        .flatten()
+        ];
+        all.into_iter().flatten()
     }
 }
 

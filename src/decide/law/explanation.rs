@@ -1,6 +1,6 @@
 //! The facts behind a proposal, for others to put into words.
 
-use super::{DependencyBound, Harm, Pools};
+use super::DependencyBound;
 use crate::policy::{Seconds, Signal};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,14 +21,12 @@ pub struct Explanation {
     pub demand: Option<f64>,
     /// Those of them that are turned away.
     pub rejected: Option<f64>,
-    /// Requests arrive faster than they are answered.
-    pub outrun: bool,
-    pub pools: Pools,
-    pub has_cold_pods: bool,
+    pub queues: Queues,
+    pub resources: Resources,
+    /// Nothing has been seen to complete since the pods began to queue, so no pods are added.
+    pub is_blocked: bool,
     /// More replicas were tried, and served no more.
     pub bound: Option<DependencyBound>,
-    /// Added replicas have served little more so far, and no others are added until that is settled.
-    pub doubts_pods: bool,
     /// The policy's `maxRequestsPerSecond`, if that is what turns traffic away.
     pub ceiling: Option<f64>,
 
@@ -40,11 +38,37 @@ pub struct Explanation {
     /// The policy scales, and the target has more replicas than it rests at.
     pub has_extra_replicas: bool,
     pub has_limit: bool,
-    /// There is no episode, and none is being recovered from.
+    /// There is no open episode.
     pub calm: bool,
     pub hold: Option<Hold>,
     /// How far the source's clock is ahead of the operator's.
     pub clock_skew: Option<Seconds>,
+}
+
+/// Which pods make requests wait for a thread.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Queues {
+    /// `None` if no wait is measured.
+    pub source: Option<WaitSource>,
+    /// The pods whose wait is measured.
+    pub measured: u32,
+    /// Those of them that have a queue, the longest first.
+    pub waiting: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitSource {
+    Probes,
+    Runtime,
+}
+
+/// Shares from 0 to 1, as means over the pods.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Resources {
+    pub cpu: Option<f64>,
+    pub cpu_wait: Option<f64>,
+    pub node_cpu: Option<f64>,
+    pub memory: Option<f64>,
 }
 
 /// What keeps added replicas though nothing shows the need for them, and for how much longer.
@@ -75,4 +99,26 @@ pub enum Finding {
         value: f64,
     },
     NoData(Signal),
+}
+
+impl Finding {
+    /// The signal for lack of which nothing can be said.
+    pub fn missing_signal(self) -> Option<Signal> {
+        match self {
+            Self::Unreadable(signal)
+            | Self::NoData(signal)
+            | Self::Stale { signal, .. }
+            | Self::Inconclusive { signal, .. } => Some(signal),
+            Self::Within | Self::Idle | Self::Over(_) | Self::ScaledToZero => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Harm {
+    Latency,
+    QueueWait,
+    /// Work waits and none finishes.
+    Stalled,
+    NoReadyPod,
 }

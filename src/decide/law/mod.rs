@@ -1,114 +1,135 @@
 //! The control law: a pure function with no I/O and no clock. `docs/how-it-decides.md` has its model.
 
-mod bottleneck;
-mod cause;
-mod changes;
 mod deadlines;
-mod detector;
-mod episode;
-mod estimator;
-mod eviction;
+mod dependency;
+mod detect;
+mod episodes;
+mod evict;
 mod explanation;
-mod filter;
 mod input;
-mod limiter;
-mod math;
-mod memory;
+mod limit;
+mod measure;
 mod migration;
-mod model;
-mod parameters;
 mod proposal;
 mod record;
-mod scaler;
+mod scale;
+mod statistics;
 #[cfg(test)]
 mod tests;
-mod tick;
-mod traffic;
 mod verdict;
 mod vitals;
-mod window;
 
-pub use detector::{Harm, Pools, Sign};
-pub use explanation::{Explanation, Finding, Hold};
+pub use dependency::DependencyBound;
+pub use episodes::Episode;
+pub use explanation::{Explanation, Finding, Harm, Hold, Queues, Resources, WaitSource};
 pub use input::Input;
-pub use memory::Memory;
-pub use proposal::{PlannedLimit, Proposal, RouteVitals, Shortfall, StuckPods, StuckRemedy};
-pub use record::{Capacity, DependencyBound, Episode, Record};
+pub use proposal::{
+    Capacity, PlannedLimit, Proposal, RouteVitals, Shortfall, StuckPods, StuckRemedy,
+};
+pub use record::Record;
 pub use vitals::Vitals;
 
 use crate::decide::Settings;
 use crate::policy::UnixTime;
-use detector::Health;
-use limiter::{Ceiling, bulkheads::Bulkheads, counters};
-use tick::Tick;
+
+/// A stored record, and recent samples whose loss only delays the next decision.
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    pub record: Record,
+    history: measure::History,
+    detector: detect::Detector,
+    limiter: limit::Limiter,
+}
+
+impl Memory {
+    /// The memory of a new process that carries on from a stored record.
+    pub fn resume(record: Record) -> Self {
+        Self {
+            record,
+            ..Self::default()
+        }
+    }
+}
 
 /// Decides what should be true of a workload. It may be called at any rate: it goes by the times
 /// of the samples, not by calls.
-///
-/// The order matters: each part reads what those before it have put in the record.
-pub fn propose(
-    settings: &Settings,
-    input: &Input,
-    mut memory: Memory,
-    now: UnixTime,
-) -> (Proposal, Memory) {
+pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: UnixTime) -> Proposal {
     let Memory {
         record,
+        history,
         detector,
-        changes,
-        proxies,
-        relief,
-        calm,
         limiter,
-        scaler,
-    } = &mut memory;
-    changes.note(input, now);
-    estimator::forget(input, record, now);
-    proxies.note(input, record, now);
-    let in_force = counters::in_force(input, record);
-    let evidence = detector.examine((settings, input), record, in_force, calm.usual_rate, now);
-    let flaws = evidence.flaws(input, record.phase);
-    record.deadlines.note(flaws, now);
-    let bulkheads = Bulkheads::of(input, &evidence.routes, record);
-    let tick = &Tick {
-        settings: &detector.steered_by(settings, input, record, now),
+    } = memory;
+    let is_calm = record.overloaded_since.is_none();
+    let facts = &measure::measure(
+        settings,
         input,
-        evidence: &evidence,
-        window: &detector.window,
-        changes,
-        deadlines: record.deadlines,
+        history,
+        &mut record.estimates,
+        is_calm,
         now,
+    );
+
+    let is_limit_justified =
+        record.dependency.bound.is_some() || limit::reached_ceiling(facts).is_some();
+    let diagnosis = &detector.detect(
+        facts,
+        &mut record.overloaded_since,
+        &mut record.deadlines,
+        &record.episodes,
+        is_limit_justified,
+    );
+    let culprits = &record.limit.update_culprits(facts, diagnosis);
+    let scope = Some(culprits).filter(|routes| !routes.is_empty());
+    let bound = record.dependency.check(facts, diagnosis, scope);
+    episodes::update(
+        &mut record.episodes,
+        facts,
+        diagnosis,
+        culprits,
+        bound.is_some(),
+    );
+
+    let situation = limit::Situation {
+        facts,
+        diagnosis,
+        deadlines: &record.deadlines,
+        culprits,
+        dependency: bound.zip(record.dependency.baseline),
     };
+    let limit = limiter.plan(&situation, &mut record.limit);
 
-    let ceiling = Ceiling::reached(tick, record);
-    let has_opened = episode::advance(tick, record, relief, ceiling);
-    calm.learn(tick, record);
-    let feedback = estimator::learn_in_overload(tick, record, has_opened);
-    cause::note(tick, record, calm, feedback);
-    bottleneck::check(tick, record, feedback);
-    let scaling = scaler.plan(tick, record, feedback, ceiling);
-    if scaling.replicas.is_none() {
-        episode::finish_recovery(tick, record, ceiling);
-    }
-    let limit = limiter.plan(tick, record, has_opened, feedback, bulkheads.as_ref());
+    let lacks_stacks = record
+        .episodes
+        .last()
+        .is_some_and(|episode| episode.stacks.is_none());
+    let is_taking_stacks = input
+        .stacks
+        .as_ref()
+        .is_some_and(|report| report.is_running);
+    let awaits_stacks = settings.takes_stacks && (lacks_stacks || is_taking_stacks);
+    let stuck = record
+        .evictions
+        .plan(facts, &diagnosis.stuck_pods, awaits_stacks);
+    let scaling = (record.scaling).plan(
+        facts,
+        diagnosis,
+        &record.deadlines,
+        bound,
+        record.evictions.replicas,
+    );
 
-    let proposal = Proposal {
-        verdict: verdict::verdict(tick, record),
-        explanation: verdict::explain(tick, record, ceiling),
+    Proposal {
+        verdict: verdict::verdict(facts, diagnosis, record),
+        explanation: verdict::explain(facts, diagnosis, record),
         replicas: scaling.replicas,
-        routes: verdict::routes(tick, record, limit.as_ref()),
-        limit: limit.as_ref().map(|it| it.whole),
-        route_limits: limit.map(|it| it.routes).unwrap_or_default(),
-        stuck: eviction::plan(tick, record),
+        routes: verdict::routes(facts, limit.as_ref()),
+        limit: limit.as_ref().map(|limit| limit.whole),
+        route_limits: limit.map(|limit| limit.routes).unwrap_or_default(),
+        stuck,
         shortfall: scaling.shortfall,
-        blind_to: match evidence.health {
-            Health::Blind(signal) => Some(signal),
-            _ => None,
-        },
-        vitals: Vitals {
-            latency: (evidence.vitals.latency).map(|all| evidence.judgement.latency.unwrap_or(all)),
-            ..evidence.vitals
-        },
-    };
-    (proposal, memory)
+        blind_to: diagnosis.finding.missing_signal(),
+        vitals: verdict::vitals(facts, diagnosis),
+        is_urgent: diagnosis.is_urgent,
+    }
 }

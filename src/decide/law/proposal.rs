@@ -20,6 +20,8 @@ pub struct Proposal {
     /// The objective's signal, when the lack of it is why the verdict is `Unknown`.
     pub blind_to: Option<Signal>,
     pub vitals: Vitals,
+    /// The pods should be read and probed each second.
+    pub is_urgent: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,7 +42,7 @@ pub struct RouteVitals {
     pub limit: Option<f64>,
 }
 
-/// Pods that stay exhausted though their peers have room, or though almost nothing is sent to them.
+/// Pods that give no thread to any request.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StuckPods {
     /// Never empty.
@@ -53,8 +55,10 @@ pub enum StuckRemedy {
     Evict(String),
     /// The policy has no `eviction`.
     NotAllowed,
-    /// The last eviction's replacement is not ready yet.
+    /// No other pod is ready, or the last eviction's replacement is not ready yet.
     AwaitReplacement,
+    /// The pod's stacks are being taken.
+    AwaitStacks,
     /// `maxPerHour` is used up for this much longer.
     BudgetSpent {
         left: Seconds,
@@ -72,4 +76,12 @@ pub enum Shortfall {
     PodsStuck {
         stuck: u32,
     },
+}
+
+/// Requests a second that one pod can serve.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Capacity {
+    pub per_pod: f64,
+    /// Seen with the pool full. Otherwise it is only the most that was ever asked of a pod.
+    pub measured: bool,
 }

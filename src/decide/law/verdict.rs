@@ -1,131 +1,160 @@
-//! The verdict and its explanation, which are derived last.
+//! The verdict, and the figures that explain it.
 
-use super::detector::{Harm, Health};
-use super::limiter::{Ceiling, LimitPlan, bulkheads};
-use super::record::Phase;
-use super::tick::Tick;
-use super::{Explanation, Finding, Hold, Record, RouteVitals};
-use crate::policy::{Reading, Verdict};
+use super::deadlines::Deadlines;
+use super::detect::Diagnosis;
+use super::limit::{self, Division};
+use super::measure::{ENDLESS_WAIT, Facts, only};
+use super::{Explanation, Finding, Harm, Hold, Queues, Record, RouteVitals, Vitals};
+use crate::policy::{PodState, Signal, Verdict};
 
-pub fn verdict(tick: &Tick, record: &Record) -> Verdict {
-    let evidence = tick.evidence;
-    let cause = record
+pub fn verdict(facts: &Facts, diagnosis: &Diagnosis, record: &Record) -> Verdict {
+    let open = record
         .episodes
         .last()
-        .filter(|_| record.phase.is_rescue())
-        .map(|episode| match episode.verdict {
-            // A cause that only a later release knows, or pods that have since been replaced.
-            Verdict::Unknown | Verdict::StuckPod => Verdict::Starving,
-            cause => cause,
-        });
-    match (evidence.health, cause) {
-        _ if evidence.stuck.is_the_trouble() => Verdict::StuckPod,
-        (_, None) if evidence.stuck.is_any() => Verdict::StuckPod,
-        (Health::Blind(_), _) => Verdict::Unknown,
-        (Health::Over(_), Some(Verdict::Starving))
-            if evidence.is_slow_with_room() && !evidence.is_shedding() =>
+        .filter(|episode| episode.end.is_none());
+    let cause = open
+        .filter(|_| diagnosis.overloaded_since.is_some())
+        .map(|episode| episode.verdict);
+    let is_waiting = facts
+        .pods
+        .iter()
+        .any(|pod| pod.wait > facts.targets.starved);
+    let stuck = diagnosis.stuck_pods.len();
+    match (diagnosis.finding, cause) {
+        _ if stuck > 0 && (!diagnosis.is_overloaded || 2 * stuck >= facts.pods.len()) => {
+            Verdict::StuckPod
+        }
+        (finding, _) if finding.missing_signal().is_some() => Verdict::Unknown,
+        (Finding::ScaledToZero, _) => Verdict::Unknown,
+        (Finding::Over(harm), Some(cause))
+            if diagnosis.is_overloaded || is_waiting || harm == Harm::NoReadyPod =>
         {
-            Verdict::Slow
-        }
-        (Health::Over(_), Some(cause)) => cause,
-        (Health::Over(harm), None) if evidence.is_lasting || harm == Harm::NoReadyPod => {
-            Verdict::Slow
-        }
-        (_, Some(Verdict::DependencyBound)) if evidence.is_shedding() => Verdict::DependencyBound,
-        (_, Some(cause @ (Verdict::CpuBound | Verdict::MemoryBound))) if evidence.is_shedding() => {
             cause
         }
-        _ if evidence.is_shedding() => Verdict::Shedding,
+        (_, Some(cause)) if diagnosis.is_shedding && cause != Verdict::Starving => cause,
+        _ if diagnosis.is_shedding => Verdict::Shedding,
+        (Finding::Over(harm), _) if diagnosis.is_harm_lasting || harm == Harm::NoReadyPod => {
+            Verdict::Slow
+        }
         _ => Verdict::Healthy,
     }
 }
 
-pub fn explain(tick: &Tick, record: &Record, ceiling: Option<Ceiling>) -> Explanation {
-    let (settings, evidence, fleet) = (tick.settings, tick.evidence, &tick.input.fleet);
-    let judgement = &evidence.judgement;
+pub fn explain(facts: &Facts, diagnosis: &Diagnosis, record: &Record) -> Explanation {
+    let (settings, fleet, lateness) = (facts.settings, &facts.input.fleet, &diagnosis.lateness);
+    let mut waiting: Vec<_> = facts
+        .pods
+        .iter()
+        .filter(|pod| pod.wait > facts.targets.noise)
+        .collect();
+    waiting.sort_by(|one, other| other.wait.total_cmp(&one.wait));
+    let percentile = settings
+        .latency_share
+        .map(|share| (share * 1e4).round() / 1e2);
     Explanation {
-        finding: finding(tick),
-        latency_objective: judgement.objective.or(settings.latency_objective),
-        percentile: (settings.latency_share.map(|it| (it * 1e4).round() / 1e2))
-            .zip(judgement.late_share),
-        late_route: judgement.route.clone(),
+        finding: diagnosis.finding,
+        latency_objective: lateness.objective,
+        percentile: percentile.zip(lateness.late_share),
+        late_route: lateness.route.clone(),
         queue_objective: settings.queue_objective,
-        shedding: evidence.is_shedding(),
-        demand: (evidence.traffic.and_then(|it| it.demand())).or(evidence.vitals.offered),
-        rejected: (evidence.traffic.and_then(|it| it.rejected)).or(evidence.vitals.rejected),
-        outrun: evidence.is_outrun,
-        pools: evidence.pools.clone(),
-        has_cold_pods: tick.has_cold_pods(),
-        bound: record.bottleneck(),
-        doubts_pods: record.overload.is_some_and(|it| it.is_in_doubt),
-        ceiling: ceiling.map(|ceiling| ceiling.rate),
-        enforcing: tick.input.enforcing,
+        shedding: diagnosis.is_shedding,
+        demand: facts
+            .recent
+            .and_then(|traffic| traffic.rejected().and(traffic.least_demand())),
+        rejected: facts.recent.and_then(|traffic| traffic.rejected()),
+        queues: Queues {
+            source: facts.pods.first().map(|pod| pod.source),
+            measured: facts.pods.len() as u32,
+            waiting: waiting
+                .iter()
+                .map(|measured| measured.pod.name.clone())
+                .collect(),
+        },
+        resources: diagnosis.resources,
+        is_blocked: diagnosis.is_blocked && diagnosis.is_starved,
+        bound: record.dependency.bound,
+        ceiling: limit::reached_ceiling(facts).filter(|_| diagnosis.is_shedding),
+        enforcing: facts.input.enforcing,
         current_replicas: fleet.wanted,
         has_autoscaler: fleet.autoscaler.is_some(),
         has_extra_replicas: fleet.wanted > fleet.resting && settings.scaling.is_some(),
-        has_limit: tick.input.limit_in_force().is_some(),
-        calm: record.phase == Phase::Calm,
-        hold: hold(tick),
-        clock_skew: tick.input.readings.clock_skew,
+        has_limit: facts.input.limit_in_force().is_some(),
+        calm: diagnosis.overloaded_since.is_none(),
+        hold: hold(facts, diagnosis, &record.deadlines),
+        clock_skew: facts.input.readings.clock_skew,
     }
 }
 
-pub fn routes(tick: &Tick, record: &Record, limit: Option<&LimitPlan>) -> Vec<RouteVitals> {
-    let vitals = tick.evidence.routes.iter().map(|load| {
-        let route = tick.input.routes.iter().find(|it| it.name == load.name);
-        let limit = route.zip(limit).and_then(|(route, limit)| {
-            let own = limit.routes.get(route.group.as_ref()?);
-            let number = own.unwrap_or(&limit.whole.written.per_counter);
-            Some(f64::from(*number) * bulkheads::counters(route, record))
-        });
-        RouteVitals {
-            name: load.name.clone(),
-            latency: load.latency,
-            offered: Some(load.admitted + load.rejected),
-            rejected: Some(load.rejected),
-            limit,
-        }
-    });
-    vitals.filter(|_| tick.evidence.traffic.is_some()).collect()
-}
-
-fn hold(tick: &Tick) -> Option<Hold> {
-    if !tick.has_added_replicas() {
+/// What keeps added replicas though nothing shows the need for them.
+fn hold(facts: &Facts, diagnosis: &Diagnosis, deadlines: &Deadlines) -> Option<Hold> {
+    let (input, now) = (facts.input, facts.now);
+    if input.fleet.held() <= facts.fewest_replicas() || diagnosis.is_overloaded {
         return None;
     }
-    if let Some(left) = tick.deadlines.replicas_left(tick.now) {
-        let is_outage = tick.now - tick.deadlines.blind_since? > tick.input.readings.max_age();
+    if let Some(left) = deadlines.replicas_left(now) {
+        let is_outage = now - deadlines.blind_since? > input.readings.max_age();
         return is_outage.then_some(Hold::NoData { left });
     }
-    let is_waiting =
-        tick.evidence.is_fine() && !tick.evidence.is_shedding() && !tick.may_give_back();
-    let left = tick.deadlines.doubt_left(tick.now).filter(|_| is_waiting)?;
-    Some(match tick.input.readings.partial {
+    let left = (deadlines.doubt_left(now)).filter(|_| !deadlines.allows_scale_in(input, now))?;
+    Some(match input.readings.partial {
         true => Hold::PartialAnswers { left },
         false => Hold::MixedRevisions { left },
     })
 }
 
-fn finding(tick: &Tick) -> Finding {
-    let readings = &tick.input.readings;
-    match tick.evidence.health {
-        Health::Within => Finding::Within,
-        Health::Idle => Finding::Idle,
-        Health::Over(harm) => Finding::Over(harm),
-        Health::Blind(_) if tick.input.fleet.wanted == 0 => Finding::ScaledToZero,
-        Health::Blind(signal) => match readings.signals.get(&signal) {
-            Some(Reading::Failed) => Finding::Unreadable(signal),
-            Some(Reading::Whole(sample)) if (tick.now - sample.at).abs() > readings.max_age() => {
-                Finding::Stale {
-                    signal,
-                    age: tick.now - sample.at,
-                }
-            }
-            Some(Reading::Whole(sample)) => Finding::Inconclusive {
-                signal,
-                value: sample.value,
-            },
-            _ => Finding::NoData(signal),
-        },
+pub fn vitals(facts: &Facts, diagnosis: &Diagnosis) -> Vitals {
+    let (input, now) = (facts.input, facts.now);
+    let of_fleet = |signal| input.of_fleet(signal, now);
+    let whole = |signal| Some(input.readings.whole(signal, now)?.value);
+    let newest = facts.traffic.newest(None);
+    let rejected = newest.and_then(|traffic| traffic.rejected());
+    // The two counts of threads differ, so one never stands in for a gap in the other.
+    let threads = match input.readings.signals.contains_key(&Signal::Threads) {
+        true => Signal::Threads,
+        false => Signal::ContainerThreads,
+    };
+    let silent = input
+        .fleet
+        .running()
+        .filter(|pod| pod.state == PodState::Unready || input.misses_scrapes(pod, now));
+    Vitals {
+        latency: (diagnosis.lateness.latency)
+            .or(facts.recent.and_then(|traffic| traffic.latency())),
+        queue_wait: facts.wait.filter(|wait| *wait < ENDLESS_WAIT),
+        offered: whole(Signal::Offered)
+            .or(rejected.and(newest.and_then(|traffic| traffic.least_demand()))),
+        served: whole(Signal::Served),
+        rejected: rejected.filter(|rate| *rate > 0.0 || whole(Signal::Rejected).is_some()),
+        queue: of_fleet(Signal::Queue),
+        threads: of_fleet(threads),
+        in_flight: of_fleet(Signal::InFlight),
+        outbound_calls: of_fleet(Signal::OutboundCalls),
+        busy: of_fleet(Signal::Busy),
+        cpu: diagnosis.resources.cpu,
+        memory: diagnosis.resources.memory,
+        ready_pods: input.fleet.ready(),
+        silent_pods: silent.count() as u32,
     }
+}
+
+/// `limit` is the plan, if it has a number for each route.
+pub fn routes(facts: &Facts, limit: Option<&Division>) -> Vec<RouteVitals> {
+    let vitals = facts.traffic.routes().filter_map(|name| {
+        let traffic = facts
+            .traffic
+            .recent(Some(&only(name)), facts.recent?.span)?;
+        let route = facts.input.routes.iter().find(|route| route.name == *name);
+        let number = route.zip(limit).and_then(|(route, limit)| {
+            let own = limit.routes.get(route.group.as_ref()?);
+            Some(*own.unwrap_or(&limit.whole.written.per_counter))
+        });
+        Some(RouteVitals {
+            name: name.clone(),
+            latency: traffic.latency(),
+            offered: traffic.least_demand(),
+            rejected: traffic.rejected(),
+            limit: number.map(|number| f64::from(number) * limit::counters(facts)),
+        })
+    });
+    vitals.collect()
 }

@@ -10,8 +10,14 @@ pub fn describe(proposal: &Proposal, spent_budget: Option<u32>) -> String {
         (Some(most), _) => Some(format!(
             "more replicas are needed and all policies together may add only {most} (maxAddedReplicas)"
         )),
-        (_, Some(Shortfall::AtMaximum { needed, maximum })) => {
-            Some(format!("{needed} are needed and the maximum is {maximum}"))
+        (_, Some(Shortfall::AtMaximum { needed, maximum })) => Some(format!(
+            "{needed} replicas are needed and the maximum is {maximum}"
+        )),
+        _ if proposal.explanation.is_blocked => {
+            Some("adding no pods while nothing completes".into())
+        }
+        _ if proposal.verdict == Verdict::NodeBound => {
+            Some("adding no pods while their nodes are short of CPU".into())
         }
         _ => None,
     };
@@ -51,9 +57,10 @@ fn eviction(proposal: &Proposal) -> Option<String> {
             )
         }
         StuckRemedy::AwaitReplacement => format!(
-            "{} for the last evicted pod's replacement before the next eviction",
+            "{} for a replacement to be ready before the next eviction",
             verb(proposal, "waiting", "wait")
         ),
+        StuckRemedy::AwaitStacks => "taking stacks before the eviction".into(),
         StuckRemedy::BudgetSpent { left } => format!(
             "eviction.maxPerHour is used up for {} more, so take a stack dump and delete {them} yourself",
             minutes(*left)

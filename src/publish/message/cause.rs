@@ -1,32 +1,25 @@
 //! What the pods and the record say of the harm's cause.
 
 use super::words::{Vocabulary, duration, figure, listed, minutes, short};
-use crate::decide::law::{Hold, Proposal, Sign};
+use crate::decide::law::{Finding, Harm, Hold, Proposal, WaitSource};
 use crate::policy::Verdict;
 
 pub fn clauses(proposal: &Proposal, words: Vocabulary) -> Vec<String> {
     let (facts, verdict) = (&proposal.explanation, proposal.verdict);
     let mut clauses = Vec::new();
-    match verdict {
-        Verdict::Unknown | Verdict::StuckPod => {}
-        Verdict::Healthy => clauses.extend(few_pods(proposal, words)),
-        _ => {
-            clauses.extend(
-                few_pods(proposal, words).map_or_else(|| pools(proposal, words), |it| vec![it]),
-            );
-            clauses.extend(resources(proposal));
-        }
+    if !matches!(
+        verdict,
+        Verdict::Unknown | Verdict::StuckPod | Verdict::Healthy
+    ) {
+        clauses.extend(queues(proposal, words));
+        clauses.extend(resources(proposal));
     }
-    if verdict.is_starved() && verdict != Verdict::StuckPod {
-        clauses.extend(match facts.bound {
-            Some(bound) => Some(format!(
-                "{} replicas served no more than {}/s, so the bottleneck is behind the service",
-                bound.tried_replicas,
-                figure(bound.served)
-            )),
-            None => (facts.doubts_pods)
-                .then(|| "the added replicas have served little more so far".into()),
-        });
+    if let Some(bound) = facts.bound.filter(|_| verdict == Verdict::DependencyBound) {
+        clauses.push(format!(
+            "{} replicas served no more than {}/s, so the bottleneck is behind the service",
+            bound.tried_replicas,
+            figure(bound.served)
+        ));
     }
     clauses.extend(facts.ceiling.map(|rate| {
         format!(
@@ -60,81 +53,58 @@ fn hold(hold: Hold) -> String {
     )
 }
 
-/// Names the pods, if the trouble is theirs and not the workload's.
-fn few_pods(proposal: &Proposal, words: Vocabulary) -> Option<String> {
-    let (facts, pools) = (&proposal.explanation, &proposal.explanation.pools);
-    let count = pools.exhausted.len();
-    if pools.widespread || count == 0 || facts.has_cold_pods {
-        return None;
-    }
-    let trouble = match pools.showing(Sign::Queue) + pools.showing(Sign::Full) {
-        0 => "signs of overload".into(),
-        _ => words.exhaustion(),
-    };
-    Some(format!(
-        "only {count} of {} pods {} {trouble} ({})",
-        pools.running,
-        if count == 1 { "has" } else { "have" },
-        listed(pools.exhausted.iter().map(|pod| short(pod)))
-    ))
-}
-
-fn pools(proposal: &Proposal, words: Vocabulary) -> Vec<String> {
-    let (facts, pools) = (&proposal.explanation, &proposal.explanation.pools);
-    let (running, slots) = (pools.running, words.slots);
-    let pods = |count: u32, [one, many]: [&str; 2], rest: &str| {
-        let verb = if count == 1 { one } else { many };
-        (count > 0).then(|| format!("{count} of {running} pods {verb} {rest}"))
-    };
-    // A pod with a queue has nothing free either, whatever its gauge of use says.
-    let full = pools.showing(Sign::Queue).max(pools.showing(Sign::Full));
-    let climbing = pools.showing(Sign::ThreadsClimbing);
-    let clauses = [
-        waiting(proposal, words).filter(|_| pools.showing(Sign::Queue) > 0),
-        pods(full, ["has", "have"], &words.exhaustion()),
-        pods(climbing, ["keeps", "keep"], "adding threads"),
-        pods(
-            pools.showing(Sign::Silent),
-            ["misses", "miss"],
-            "scrapes or probes",
+/// Which pods have a queue. Where none has, how to get a measurement that would show one.
+fn queues(proposal: &Proposal, words: Vocabulary) -> Option<String> {
+    let (facts, slot) = (&proposal.explanation, words.a_slot());
+    let (waiting, measured) = (&facts.queues.waiting, facts.queues.measured as usize);
+    let is_slow =
+        proposal.verdict == Verdict::Slow && facts.finding != Finding::Over(Harm::NoReadyPod);
+    Some(match facts.queues.source {
+        None if is_slow => format!(
+            "the wait for {slot} is not measured (see status.sources, and set the pods' annotation unstarve.io/probe-port or the policy's runtime)"
         ),
-        pods(pools.showing(Sign::Restarting), ["is", "are"], "restarting"),
-    ];
-    let mut clauses: Vec<_> = clauses.into_iter().flatten().collect();
-    if clauses.is_empty() && facts.outrun {
-        clauses.push("requests arrive faster than they are answered".into());
-    } else if clauses.is_empty() && proposal.verdict == Verdict::Slow {
-        clauses.push(match pools.free_at {
-            Some(_) => format!("the {slots} have room"),
-            None => format!("nothing shows that the {slots} are exhausted"),
-        });
-    }
-    clauses
-}
-
-fn waiting(proposal: &Proposal, words: Vocabulary) -> Option<String> {
-    let (vitals, work, slot) = (&proposal.vitals, words.work, words.a_slot());
-    Some(match vitals.queue.filter(|queue| *queue >= 1.5) {
-        Some(queue) => format!("{queue:.0} {work} are waiting for {slot}"),
-        None => format!("{work} wait {} for {slot}", duration(vitals.queue_wait?)),
+        Some(WaitSource::Probes) if is_slow && waiting.is_empty() => format!(
+            "the queue probes do not wait for {slot}, so either there is no queue or they bypass it (name a path that needs {slot} in the pods' annotation unstarve.io/probe-path)"
+        ),
+        Some(WaitSource::Runtime) if is_slow && waiting.is_empty() => {
+            "the runtime reports no queue".into()
+        }
+        _ if waiting.is_empty() => return None,
+        _ if 2 * waiting.len() <= measured => format!(
+            "only {} of {measured} measured pods {} a queue ({})",
+            waiting.len(),
+            if waiting.len() == 1 { "has" } else { "have" },
+            listed(waiting.iter().map(|pod| short(pod)))
+        ),
+        _ => {
+            let pods = format!("in {} of {measured} measured pods", waiting.len());
+            let is_told = facts.finding == Finding::Over(Harm::QueueWait);
+            match proposal.vitals.queue_wait.filter(|_| !is_told) {
+                Some(wait) => format!("{} wait {} for {slot} {pods}", words.work, duration(wait)),
+                None => format!("there is a queue {pods}"),
+            }
+        }
     })
 }
 
+/// The figures that were measured and bear on the verdict.
 fn resources(proposal: &Proposal) -> Vec<String> {
-    let (pools, verdict) = (&proposal.explanation.pools, proposal.verdict);
-    let share = |name: &str, share: Option<f64>| match share {
-        Some(share) => format!("{name} is at {:.0}%", share * 100.0),
-        None => format!("{name} is unmeasured"),
-    };
-    let mut clauses = vec![share("CPU", pools.cpu)];
-    if let Some(wait) = pools.cpu_wait.filter(|wait| Some(*wait) > pools.cpu) {
-        clauses.push(format!(
-            "pods wait for a CPU {:.0}% of the time",
-            wait * 100.0
-        ));
-    }
-    if verdict == Verdict::MemoryBound || (verdict == Verdict::Starving && pools.memory.is_none()) {
-        clauses.push(share("memory", pools.memory));
-    }
-    clauses
+    let (resources, verdict) = (proposal.explanation.resources, proposal.verdict);
+    let percent = |share: f64| format!("{:.0}%", share * 100.0);
+    let cpu_wait = resources
+        .cpu_wait
+        .filter(|wait| Some(*wait) > resources.cpu);
+    let node_cpu = resources
+        .node_cpu
+        .filter(|_| matches!(verdict, Verdict::NodeBound | Verdict::Slow));
+    let memory = resources.memory.filter(|_| verdict == Verdict::MemoryBound);
+    let clauses = [
+        resources
+            .cpu
+            .map(|cpu| format!("CPU is at {}", percent(cpu))),
+        cpu_wait.map(|wait| format!("pods wait for a CPU {} of the time", percent(wait))),
+        node_cpu.map(|cpu| format!("the nodes' CPU is at {}", percent(cpu))),
+        memory.map(|memory| format!("memory is at {}", percent(memory))),
+    ];
+    clauses.into_iter().flatten().collect()
 }

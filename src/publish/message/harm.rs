@@ -40,7 +40,7 @@ pub fn clauses(proposal: &Proposal, words: Vocabulary) -> Vec<String> {
             false => format!("the {signal} signal is {} old", duration(age)),
         }),
         Finding::Inconclusive { signal, value } => clauses.push(format!(
-            "the {signal} signal reads {value} and the service is not provably idle"
+            "the {signal} signal reads {value}, and nothing shows whether there is traffic"
         )),
         Finding::NoData(signal) => clauses.push(format!("the {signal} signal has no current data")),
     }
@@ -179,11 +179,17 @@ fn over(proposal: &Proposal, harm: Harm, words: Vocabulary) -> String {
             latency.map(|it| late_share(proposal, &it, percentile))
         }
         (Harm::Latency, None) => latency.map(|it| it.is_over()),
-        (Harm::LatencyCrossing, _) => latency.map(|it| match it.looks_over() {
-            true => it.is("climbing past"),
-            false => it.is("climbing towards"),
-        }),
-        (Harm::QueueWait, _) => Measure::queue_wait(proposal).map(|it| it.is_over()),
+        (Harm::QueueWait, _) => match Measure::queue_wait(proposal).filter(Measure::looks_over) {
+            Some(wait) => Some(wait.is_over()),
+            None => (proposal.vitals.queue_wait).map(|wait| {
+                format!(
+                    "{} wait {} for {}",
+                    words.work,
+                    duration(wait),
+                    words.a_slot()
+                )
+            }),
+        },
         (Harm::NoReadyPod, _) => Some("no pod is ready".into()),
         (Harm::Stalled, _) => None,
     };
@@ -208,7 +214,7 @@ fn late_share(proposal: &Proposal, latency: &Measure, (percentile, late): (f64, 
 /// The verdict is still `Healthy`, so nothing may be said to be wrong.
 fn unconfirmed(proposal: &Proposal, harm: Harm, words: Vocabulary) -> String {
     let measure = match harm {
-        Harm::Latency | Harm::LatencyCrossing => Measure::latency(proposal),
+        Harm::Latency => Measure::latency(proposal),
         Harm::QueueWait => Measure::queue_wait(proposal),
         Harm::Stalled | Harm::NoReadyPod => None,
     };

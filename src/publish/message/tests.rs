@@ -3,8 +3,8 @@ use regex::Regex;
 
 use super::Message;
 use crate::decide::law::{
-    self, Finding, Harm, Hold, PlannedLimit, Proposal, RouteVitals, Shortfall, Sign, StuckPods,
-    StuckRemedy,
+    self, Finding, Harm, Hold, PlannedLimit, Proposal, Queues, RouteVitals, Shortfall, StuckPods,
+    StuckRemedy, WaitSource,
 };
 use crate::policy::{Limit, LimitKind, Runtime, Signal, UnixTime, Verdict};
 
@@ -16,7 +16,7 @@ fn proposal(verdict: Verdict, finding: Finding, latency: f64) -> Proposal {
     proposal.vitals.latency = Some(latency);
     let facts = &mut proposal.explanation;
     (facts.finding, facts.latency_objective, facts.enforcing) = (finding, Some(2.0), true);
-    facts.pools.cpu = Some(0.01);
+    facts.resources.cpu = Some(0.01);
     proposal
 }
 
@@ -38,11 +38,14 @@ fn told(proposal: &Proposal) -> String {
 #[test]
 fn rejections_come_first_with_their_route_and_the_pods_are_counted_by_their_queues() {
     let mut proposal = proposal(Verdict::Shedding, Finding::Within, 1.5);
-    (proposal.explanation.rejected, proposal.vitals.queue) = (Some(25.0), Some(353.0));
+    (proposal.explanation.rejected, proposal.vitals.queue_wait) = (Some(25.0), Some(1.1));
     let facts = &mut proposal.explanation;
     (facts.shedding, facts.demand) = (true, Some(40.0));
-    (facts.pools.running, facts.pools.widespread) = (5, true);
-    facts.pools.signs = [(Sign::Queue, 4), (Sign::Full, 1)].into();
+    facts.queues = Queues {
+        source: Some(WaitSource::Probes),
+        measured: 5,
+        waiting: ["a", "b", "c", "d"].map(String::from).into(),
+    };
     proposal.limit = in_flight(38);
     let route = |name: &str, rejected, limit| RouteVitals {
         name: name.into(),
@@ -54,8 +57,8 @@ fn rejections_come_first_with_their_route_and_the_pods_are_counted_by_their_queu
     assert_eq!(
         told(&proposal),
         "63% of requests are rejected (25 of 40 a second, on /quote), for the rest latency 1.5 s \
-         is within the 2 s objective, 353 requests are waiting for a worker, 4 of 5 pods have no \
-         free worker, CPU is at 1%; limiting requests in flight by route: /quote to 8 and /item to 30."
+         is within the 2 s objective, requests wait 1.1 s for a worker in 4 of 5 measured \
+         pods, CPU is at 1%; limiting requests in flight by route: /quote to 8 and /item to 30."
     );
 }
 
@@ -93,7 +96,7 @@ fn a_stuck_pod_is_named_with_what_happens_to_it() {
         (StuckRemedy::NotAllowed, "the policy allows no eviction"),
         (
             StuckRemedy::AwaitReplacement,
-            "waiting for the last evicted pod's replacement",
+            "waiting for a replacement to be ready",
         ),
         (
             StuckRemedy::BudgetSpent { left: 90.0 },
@@ -106,6 +109,19 @@ fn a_stuck_pod_is_named_with_what_happens_to_it() {
         });
         let wanted = format!("Pod a is stuck with no free worker; {action}");
         assert!(told(&proposal).starts_with(&wanted), "{}", told(&proposal));
+    }
+}
+
+#[test]
+fn slowness_with_no_measured_queue_says_how_to_get_a_measurement() {
+    let mut proposal = proposal(Verdict::Slow, Finding::Over(Harm::Latency), 3.3);
+    for (source, advice) in [
+        (None, "unstarve.io/probe-port"),
+        (Some(WaitSource::Probes), "unstarve.io/probe-path"),
+        (Some(WaitSource::Runtime), "the runtime reports no queue"),
+    ] {
+        proposal.explanation.queues.source = source;
+        assert!(told(&proposal).contains(advice), "{}", told(&proposal));
     }
 }
 
@@ -130,7 +146,6 @@ fn random_proposal(rng: &mut Rng) -> Proposal {
     use Verdict::*;
     let harms = [
         Harm::Latency,
-        Harm::LatencyCrossing,
         Harm::QueueWait,
         Harm::Stalled,
         Harm::NoReadyPod,
@@ -141,7 +156,10 @@ fn random_proposal(rng: &mut Rng) -> Proposal {
         &[Finding::NoData(Signal::Latency), Finding::ScaledToZero],
     );
     let fine = pick(rng, &[Finding::Within, Finding::Within, Finding::Idle]);
-    let starved = pick(rng, &[Starving, CpuBound, MemoryBound, DependencyBound]);
+    let starved = pick(
+        rng,
+        &[Starving, CpuBound, MemoryBound, NodeBound, DependencyBound],
+    );
     let (sheds, any) = (rng.bool(), pick(rng, &[over, fine, blind]));
     let (verdict, finding, shedding) = pick(
         rng,
@@ -173,7 +191,7 @@ fn random_proposal(rng: &mut Rng) -> Proposal {
         facts.enforcing,
         facts.calm,
         facts.has_limit,
-        facts.doubts_pods,
+        facts.is_blocked,
         facts.has_autoscaler,
         facts.has_extra_replicas,
     ] = [(); 6].map(|()| rng.bool());
@@ -185,19 +203,14 @@ fn random_proposal(rng: &mut Rng) -> Proposal {
         replicas: 3,
     });
     facts.hold = (!shedding && rng.bool()).then_some(Hold::MixedRevisions { left: 90.0 });
-    let pools = &mut facts.pools;
-    (pools.running, pools.widespread, pools.exhausted) = (9, rng.bool(), names(rng, "pod-", 4));
-    for sign in [
-        Sign::Queue,
-        Sign::Full,
-        Sign::ThreadsClimbing,
-        Sign::Silent,
-        Sign::Restarting,
-    ] {
-        pools
-            .signs
-            .extend(rng.bool().then(|| (sign, rng.u32(1..=9))));
-    }
+    facts.queues = Queues {
+        source: pick(
+            rng,
+            &[None, Some(WaitSource::Probes), Some(WaitSource::Runtime)],
+        ),
+        measured: 5,
+        waiting: names(rng, "pod-", 5).split_off(1),
+    };
     proposal.replicas = rng.bool().then(|| rng.u32(1..9));
     proposal.shortfall = rng.bool().then_some(Shortfall::AtMaximum {
         needed: 13,
@@ -239,7 +252,7 @@ fn no_message_contradicts_its_verdict_its_figures_or_its_mode() {
         pattern(r"([\d.]+) (m?s) is (over|within|climbing \w+) \w+ ([\d.]+) (m?s) objective");
     let share = pattern(r"([\d.]+)% of requests are rejected \(([\d.]+) of ([\d.]+) ");
     let late = pattern(r"([\d.]+)% of requests (?:to \S+ )?take longer .* allows ([\d.]+)%");
-    let full = pattern(r", (\d+) of 9 pods ha\w+ (no free|a blocked)");
+    let full = pattern(r"(\d+) of 5 measured pods");
     let garbled = pattern(r"NaN|\binf\b|^[^A-Z0-9]|, [,;]|  |; .*; ");
     let number = |text: &str| text.parse::<f64>().unwrap();
     let seconds = |value: &str, unit: &str| number(value) / if unit == "ms" { 1000.0 } else { 1.0 };
@@ -321,8 +334,8 @@ fn no_message_contradicts_its_verdict_its_figures_or_its_mode() {
         }
         if let Some(found) = full.captures(&text) {
             holds(
-                number(&found[1]) >= facts.pools.showing(Sign::Queue).into(),
-                "a pod with a queue is full",
+                number(&found[1]) == facts.queues.waiting.len() as f64,
+                "counts the pods that have a queue",
             );
             compared[3] += 1;
         }

@@ -1,6 +1,6 @@
 //! Each runtime's terms, and how figures and names are written.
 
-use crate::decide::law::Explanation;
+use crate::decide::law::{Explanation, WaitSource};
 use crate::policy::{Runtime, Seconds};
 
 const MOST_LISTED: usize = 3;
@@ -12,23 +12,18 @@ pub struct Vocabulary {
     pub work: &'static str,
     /// What serves one of them.
     pub slot: &'static str,
-    pub slots: &'static str,
     /// There is no pool: all work shares the one slot.
     pub is_event_loop: bool,
 }
 
 impl Vocabulary {
     pub fn of(runtime: Option<Runtime>, facts: &Explanation) -> Self {
-        let work = match runtime {
-            Some(Runtime::DotNet) => "work items",
-            None if facts.latency_objective.is_none() => "jobs",
-            _ => "requests",
-        };
-        let (slot, slots) = slot_names(runtime);
+        let is_reported = facts.queues.source == Some(WaitSource::Runtime);
+        let is_worker = runtime.is_none() && facts.latency_objective.is_none() && is_reported;
+        let work = if is_worker { "jobs" } else { "requests" };
         Self {
             work,
-            slot,
-            slots,
+            slot: slot_names(runtime).0,
             is_event_loop: runtime == Some(Runtime::Node),
         }
     }

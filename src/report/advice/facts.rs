@@ -79,7 +79,10 @@ impl Facts<'_> {
     }
 
     pub(super) fn lacks_cpu_or_memory(&self) -> bool {
-        matches!(self.cause(), Some(Verdict::CpuBound | Verdict::MemoryBound))
+        matches!(
+            self.cause(),
+            Some(Verdict::CpuBound | Verdict::MemoryBound | Verdict::NodeBound)
+        )
     }
 
     /// Whether it would not contradict the verdict to blame requests that hold the pool.

@@ -57,6 +57,12 @@ fn other_cause(facts: &Facts) -> Option<Advice> {
             "Raise the container's CPU limit, or profile the busiest endpoint. More threads or \
              asynchronous I/O will not help.",
         ),
+        Verdict::NodeBound => (
+            Topic::Cpu,
+            "The pods' nodes ran out of CPU, so no pods were added.",
+            "Find what else runs on those nodes with kubectl top. Give the container a CPU request \
+             that covers its use, or add nodes.",
+        ),
         Verdict::MemoryBound => (
             Topic::Memory,
             "The overload came from running out of memory, not from blocked threads.",

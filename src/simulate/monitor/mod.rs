@@ -2,6 +2,7 @@
 //! cannot answer.
 
 mod pods;
+mod probes;
 mod traffic;
 
 use super::scenario::Scenario;
@@ -9,6 +10,7 @@ use super::world::World;
 use crate::decide::MetricsHealth;
 use crate::policy::{Problem, Reading, Readings, Reason};
 use pods::PodScrapes;
+pub use probes::QueueProbes;
 use traffic::ProxyScrapes;
 
 pub struct Monitor {
@@ -37,7 +39,7 @@ impl Monitor {
     /// Delivers the last second's scrapes and makes this one's. Says whether anything was delivered.
     /// Direct reading has no such delay.
     pub fn end_second(&mut self, world: &World) -> bool {
-        if world.scenario.direct_reading {
+        if world.scenario.is_read_directly() {
             self.pods.scrape(world);
             self.pods.deliver(world, &mut self.delivered);
             if let Some(proxies) = &mut self.proxies {

@@ -8,7 +8,7 @@ use crate::policy::{Reading, Readings, Sample, Seconds, Signal, UnixTime};
 use crate::simulate::chance::Stream;
 use crate::simulate::pod::SimulatedPod;
 use crate::simulate::pool::Place;
-use crate::simulate::scenario::{START, Scenario, WorkSource};
+use crate::simulate::scenario::{Period, START, Scenario, WorkSource};
 use crate::simulate::world::World;
 
 const LONGEST_SCRAPE_TIMEOUT: Seconds = 10.0;
@@ -19,10 +19,16 @@ const CADVISOR_REFRESH: Seconds = 15.0;
 /// Threads of the runtime that are not in the pool.
 const OTHER_THREADS: f64 = 12.0;
 const MEMORY_SHARE: f64 = 0.3;
+const CALM_NODE_CPU: f64 = 0.5;
 /// ASP.NET Core runs about this many work items for one request.
 const WORK_ITEMS_PER_REQUEST: f64 = 4.0;
 
-const CONTAINER_SIGNALS: [Signal; 3] = [Signal::Cpu, Signal::Memory, Signal::ContainerThreads];
+const CONTAINER_SIGNALS: [Signal; 4] = [
+    Signal::Cpu,
+    Signal::NodeCpu,
+    Signal::Memory,
+    Signal::ContainerThreads,
+];
 
 /// A counter's value when it was last read.
 #[derive(Default)]
@@ -38,9 +44,9 @@ impl Counter {
 }
 
 fn timeout(scenario: &Scenario) -> Seconds {
-    match scenario.direct_reading {
+    match scenario.is_read_directly() {
         true => LONGEST_SCRAPE_TIMEOUT,
-        false => scenario.scrape_interval.min(LONGEST_SCRAPE_TIMEOUT),
+        false => scenario.interval().min(LONGEST_SCRAPE_TIMEOUT),
     }
 }
 
@@ -190,10 +196,13 @@ impl Target {
                 value: cpu.value.min(most),
                 ..cpu
             });
+            let node = if most < 1.0 { 1.0 } else { CALM_NODE_CPU };
+            let node = world.scenario.shared_node.then(|| level(node, now));
             let threads = f64::from(pod.pool.threads()) + OTHER_THREADS;
-            let threads = (!world.scenario.direct_reading).then(|| level(threads, now));
+            let threads = (!world.scenario.is_read_directly()).then(|| level(threads, now));
             self.news.extend([
                 (Signal::Cpu, cpu),
+                (Signal::NodeCpu, node),
                 (Signal::Memory, Some(level(MEMORY_SHARE, now))),
                 (Signal::ContainerThreads, threads),
             ]);
@@ -211,17 +220,19 @@ impl Target {
             scrape.place = pod.pool.join_queue();
         }
         let (at, is_over) = (scrape.began, world.now - scrape.began >= timeout(scenario));
-        let is_answered = !is_refused && scrape.turns_left == 0;
-        if scenario.direct_reading {
+        let is_during = |periods: &[Period]| periods.iter().any(|period| period.contains(at));
+        let has_reply = !is_refused && scrape.turns_left == 0 && !is_during(&scenario.page_stalls);
+        let is_error = has_reply && is_during(&scenario.page_failures);
+        let is_answered = has_reply && !is_error;
+        if scenario.is_read_directly() {
             let (now, duration) = (world.now, world.now - at);
-            self.scrape
-                .take_if(|_| is_answered || is_refused || is_over);
-            if is_answered {
+            self.scrape.take_if(|_| has_reply || is_refused || is_over);
+            if has_reply {
                 self.last_duration = Some(duration);
                 self.news.push((Signal::Up, Some(level(true, now))));
                 for &signal in signals {
-                    let sample = self.read_pool(signal, pod, scenario, now);
-                    self.news.push((signal, sample));
+                    let sample = is_answered.then(|| self.read_pool(signal, pod, scenario, now));
+                    self.news.push((signal, sample.flatten()));
                 }
             } else if (self.last_duration)
                 .is_some_and(|last| is_refused || duration >= (2.0 * last).clamp(1.0, 5.0))
@@ -230,7 +241,7 @@ impl Target {
             }
             return;
         }
-        if !is_answered && !is_refused && !is_over {
+        if !has_reply && !is_refused && !is_over {
             return;
         }
         self.scrape = None;

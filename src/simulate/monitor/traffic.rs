@@ -92,7 +92,7 @@ impl ProxyScrapes {
         }
         for (index, signal) in SIGNALS.into_iter().enumerate() {
             let reading = whole.get(&signal).copied();
-            let counts_rejections = scenario.router_metrics || scenario.direct_reading;
+            let counts_rejections = scenario.router_metrics || scenario.is_read_directly();
             if reading.is_some() && index >= 4 && !counts_rejections {
                 readings.signals.remove(&signal);
             } else {

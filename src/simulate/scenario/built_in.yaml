@@ -55,13 +55,12 @@
   threads: 4
   maxReplicas: 3
 - name: bulkhead
-  about: The mixed incident, read directly, with a limit counter for each path
+  about: The mixed incident, with a limit counter for each path
   load: [[60, 12], [60, 60], [210, 60], [210, 12]]
   otherPaths: [{path: /cheap, load: [[0, 40]], call: [[0, 0.001]]}]
   threads: 4
   maxReplicas: 3
   limitByPath: true
-  directReading: true
 - name: hung
   about: From 60 s on, the calls of one pod in four never return
   load: [[0, 24]]
@@ -69,7 +68,6 @@
   replicas: 4
   stuckPod: [60, 14400]
   eviction: true
-  directReading: true
 - name: deadlock
   about: A dependency slows from 250 ms to 1.8 s, and the pools that it fills never recover
   load: [[0, 10]]
@@ -80,4 +78,23 @@
   deadlocks: true
   eviction: true
   limitByPath: true
-  directReading: true
+- name: internal
+  about: The spike, on a service with no ingress and no runtime metrics
+  workFrom: Service
+  poolMetrics: false
+- name: websockets
+  about: A spike of 15 s, on a service whose WebSockets would fill a cap
+  load: [[60, 4], [60, 18], [75, 18], [75, 4]]
+  call: [[0, 0.8]]
+  threads: 4
+  otherPaths: [{path: /hub, requests: Stream, load: [[0, 1.5]], call: [[0, 600]]}]
+  routerMetrics: false
+- name: longpolls
+  about: A path goes from 2 to 7 a second on 4 threads, beside long polls that hold none
+  load: [[60, 2], [60, 7], [210, 7], [210, 2]]
+  call: [[0, 0.8]]
+  threads: 4
+  replicas: 1
+  maxReplicas: 1
+  otherPaths: [{path: /poll, requests: Waiting, load: [[0, 1]], call: [[0, 20]]}]
+  limitByPath: true

@@ -31,6 +31,8 @@ pub struct Scenario {
     pub slow_share: f64,
     /// The standard deviation of a call's length, as a share of its mean.
     pub call_spread: f64,
+    /// How the main path's requests spend their `call`.
+    pub requests: RequestKind,
     /// They share the pods' threads with the main path, but not its dependency.
     pub other_paths: Vec<Path>,
 
@@ -44,6 +46,11 @@ pub struct Scenario {
     pub cpu_when_full: f64,
     /// The share of its CPU limit that a pod can get from its node.
     pub node_cpu: Schedule,
+    /// All pods share the CPU that `nodeCpu` leaves the first ones, and the node's use is measured.
+    pub shared_node: bool,
+    /// For this long after a new pod turns ready, its calls take `coldSlowdown` times as long.
+    pub cold_for: Seconds,
+    pub cold_slowdown: f64,
     /// In this period the first pod's calls do not return, unless it is restarted.
     pub stuck_pod: Option<Period>,
     /// A pod stops for good once as many of the main path's requests wait as it has threads.
@@ -83,9 +90,20 @@ pub struct Scenario {
     /// With `limitByPath`, each also has a number of its own, as the routes of an IngressRoute do.
     pub number_by_path: bool,
 
-    /// The operator reads proxies and pods itself, each second, in place of `scrapeInterval`.
-    pub direct_reading: bool,
-    pub scrape_interval: Seconds,
+    /// The operator reads proxies and pods itself, each second. It does unless `scrapeInterval` is given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub direct_reading: Option<bool>,
+    /// Of Prometheus, where the pods are out of the operator's reach. By default 5 s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scrape_interval: Option<Seconds>,
+    /// Whether the queue probe gets its answer without a thread of the pool.
+    pub probe_bypasses_pool: bool,
+    /// The most that the network and a busy node add to a queue probe.
+    pub probe_noise: Seconds,
+    /// In these periods a pod's metrics page answers 500.
+    pub page_failures: Vec<Period>,
+    /// In these periods a pod's metrics page takes longer than any scrape waits.
+    pub page_stalls: Vec<Period>,
     /// Whether pods export their pool's metrics.
     pub pool_metrics: bool,
     /// Whether those include the share of the pool in use, as Puma's do and .NET's do not.
@@ -106,6 +124,20 @@ pub struct Path {
     pub path: String,
     pub load: Schedule,
     pub call: Schedule,
+    #[serde(default)]
+    pub requests: RequestKind,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum RequestKind {
+    /// It holds a thread throughout.
+    #[default]
+    Blocking,
+    /// It needs a thread for an instant and then waits without one, as a long poll or a download
+    /// does. Its caller waits for the whole `call`, and it is good if it began within the objective.
+    Waiting,
+    /// The same, but the proxy's metrics leave it out, as they do a WebSocket or an event stream.
+    Stream,
 }
 
 /// A probe that needs a thread of the pool. The names and defaults are Kubernetes' own.
@@ -143,6 +175,8 @@ pub enum HpaMetric {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WorkSource {
     Ingress,
+    /// Callers reach the pods through their Service, with no proxy.
+    Service,
     /// A broker deals jobs to the pods at once, and they wait in each pod's pool.
     Push,
     /// Jobs wait at a broker, which reports their number, until a pod has a thread free.
@@ -175,12 +209,16 @@ impl Default for Scenario {
             call: Schedule::constant(0.4),
             slow_share: 0.0,
             call_spread: 0.0,
+            requests: RequestKind::Blocking,
             other_paths: Vec::new(),
             threads: 8,
             thread_growth: 0.0,
             dependency_connections: None,
             cpu_when_full: 0.05,
             node_cpu: Schedule::constant(1.0),
+            shared_node: false,
+            cold_for: 0.0,
+            cold_slowdown: 1.0,
             stuck_pod: None,
             deadlocks: false,
             eviction: false,
@@ -202,8 +240,12 @@ impl Default for Scenario {
             routes: 1,
             limit_by_path: false,
             number_by_path: false,
-            direct_reading: false,
-            scrape_interval: 5.0,
+            direct_reading: None,
+            scrape_interval: None,
+            probe_bypasses_pool: false,
+            probe_noise: 0.01,
+            page_failures: Vec::new(),
+            page_stalls: Vec::new(),
             pool_metrics: true,
             busy_metric: false,
             router_metrics: true,
@@ -226,17 +268,28 @@ impl Scenario {
             path: MAIN_PATH.into(),
             load: self.load.clone(),
             call: self.call.clone(),
+            requests: self.requests,
         };
         [vec![main], self.other_paths.clone()].concat()
     }
 
     /// Between two readings of a proxy or a pod.
     pub fn interval(&self) -> Seconds {
-        if self.direct_reading {
-            1.0
-        } else {
-            self.scrape_interval
+        match self.is_read_directly() {
+            true => 1.0,
+            false => self.scrape_interval.unwrap_or(5.0),
         }
+    }
+
+    pub fn is_read_directly(&self) -> bool {
+        self.direct_reading
+            .unwrap_or(self.scrape_interval.is_none())
+    }
+
+    /// A worker has no port to probe.
+    pub fn is_probed(&self) -> bool {
+        self.is_read_directly()
+            && matches!(self.work_from, WorkSource::Ingress | WorkSource::Service)
     }
 
     pub fn has_ingress(&self) -> bool {
@@ -262,8 +315,6 @@ impl Scenario {
     pub fn default_settings(&self) -> Settings {
         Settings {
             latency_objective: self.has_ingress().then_some(self.objective),
-            latency_share: None,
-            routes: Vec::new(),
             evictions_per_hour: self.eviction.then_some(3),
             queue_objective: (!self.has_ingress()).then_some(self.objective / 2.0),
             scaling: Some(ScalingSettings {
@@ -278,6 +329,7 @@ impl Scenario {
                 min_rate: 1.0,
                 max_rate: None,
             }),
+            ..Settings::default()
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Period, Scenario, Schedule};
+use super::{Period, RequestKind, Scenario, Schedule};
 
 #[derive(Debug, thiserror::Error)]
 pub enum InvalidScenario {
@@ -88,7 +88,11 @@ impl Scenario {
                 None => name.into(),
             };
             path.load.validate(&field("load"), 0.0, 100_000.0)?;
-            path.call.validate(&field("call"), 0.001, 60.0)?;
+            let longest = match path.requests {
+                RequestKind::Blocking => 60.0,
+                RequestKind::Waiting | RequestKind::Stream => 3600.0,
+            };
+            path.call.validate(&field("call"), 0.001, longest)?;
             if let Some(name) = names.replace(path.path) {
                 return Err(InvalidScenario::RepeatedPath(name));
             }
@@ -112,6 +116,8 @@ impl Scenario {
         }
         within("cpuWhenFull", self.cpu_when_full, 0.0, 1.0)?;
         self.node_cpu.validate("nodeCpu", 0.01, 1.0)?;
+        within("coldFor", self.cold_for, 0.0, 3600.0)?;
+        within("coldSlowdown", self.cold_slowdown, 1.0, 100.0)?;
         (self.stuck_pod.iter()).try_for_each(|period| period.validate("stuckPod"))?;
         within("replicas", self.replicas, 1.0, 500.0)?;
         let replicas = self.replicas.into();
@@ -143,7 +149,22 @@ impl Scenario {
     }
 
     fn validate_metrics(&self) -> Validity {
-        within("scrapeInterval", self.scrape_interval, 1.0, 120.0)?;
+        within(
+            "scrapeInterval",
+            self.scrape_interval.unwrap_or(1.0),
+            1.0,
+            120.0,
+        )?;
+        within("probeNoise", self.probe_noise, 0.0, 10.0)?;
+        for (field, periods) in [
+            ("pageFailures", &self.page_failures),
+            ("pageStalls", &self.page_stalls),
+        ] {
+            at_most(field, periods, 100)?;
+            periods
+                .iter()
+                .try_for_each(|period| period.validate(field))?;
+        }
         within("lostScrapes", self.lost_scrapes, 0.0, 0.9)?;
         at_most("metricsOutages", &self.metrics_outages, 100)?;
         (self.metrics_outages.iter()).try_for_each(|period| period.validate("metricsOutages"))?;

@@ -128,7 +128,7 @@ fn a_hung_pod_is_evicted_once_and_its_peers_are_left_alone() {
     for (replicas, direct_reading, least) in [(4, true, 98.5), (4, false, 98.0), (12, true, 99.4)] {
         let mut hung = Scenario {
             replicas,
-            direct_reading,
+            direct_reading: Some(direct_reading),
             ..built_in("hung")
         };
         hung.load.0[0].1 = 5.0 * f64::from(replicas);
@@ -199,7 +199,7 @@ fn pods_that_are_overloaded_or_work_off_a_backlog_are_never_evicted() {
     let overloads = Scenario::built_in().into_iter().filter(|it| !it.eviction);
     for (scenario, direct_reading) in overloads.flat_map(|it| [(it.clone(), true), (it, false)]) {
         let scenario = Scenario {
-            direct_reading,
+            direct_reading: Some(direct_reading),
             ..scenario
         };
         for limits in [true, false] {
@@ -227,7 +227,7 @@ fn an_episode_names_its_cause() {
     ] {
         for direct_reading in [true, false] {
             let scenario = Scenario {
-                direct_reading,
+                direct_reading: Some(direct_reading),
                 ..built_in(name)
             };
             for scenario in seeds(&scenario, 3) {

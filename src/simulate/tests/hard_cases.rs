@@ -163,7 +163,7 @@ fn a_rate_limit_settles_on_a_pool_that_started_its_threads_only_at_the_onset() {
 #[test]
 fn a_backlog_that_ends_in_a_wave_is_not_reported_as_demand() {
     let spike = Scenario {
-        direct_reading: true,
+        direct_reading: Some(true),
         ..built_in("spike")
     };
     for scenario in seeds(&spike, 6) {

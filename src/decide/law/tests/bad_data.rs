@@ -155,7 +155,7 @@ fn a_dip_after_an_outage_is_no_ground_for_scaling_in() {
 #[test]
 fn a_passing_partial_answer_neither_ends_an_episode_nor_teaches() {
     let mut rig = mid_episode();
-    let slots = rig.memory.record.slots;
+    let slots = rig.memory.record.estimates.threads;
     rig.seen.readings.partial = true;
     let plans = rig.play(590.0, |rig| {
         rig.healthy();
@@ -163,7 +163,10 @@ fn a_passing_partial_answer_neither_ends_an_episode_nor_teaches() {
     });
     assert_eq!(replica_writes(&plans), [0; 0]);
     assert_eq!(
-        (rig.memory.record.slots, rig.memory.record.episodes[0].end),
+        (
+            rig.memory.record.estimates.threads,
+            rig.memory.record.episodes[0].end
+        ),
         (slots, None)
     );
 }
@@ -173,7 +176,7 @@ fn one_odd_rate_moves_nothing_and_teaches_nothing() {
     for (odd, measured) in [(50_000.0, false), (50_000.0, true), (0.0, true)] {
         let mut rig = Rig::new();
         rig.knows(4.0, measured);
-        let slots = rig.memory.record.slots;
+        let slots = rig.memory.record.estimates.threads;
         for rate in [
             100.0, 100.0, odd, 100.0, 100.0, 100.0, 100.0, odd, 100.0, 100.0,
         ] {
@@ -183,7 +186,7 @@ fn one_odd_rate_moves_nothing_and_teaches_nothing() {
             });
         }
         assert_no_action(&rig.plans);
-        assert_eq!(rig.memory.record.slots, slots);
+        assert_eq!(rig.memory.record.estimates.threads, slots);
     }
 }
 

@@ -140,7 +140,7 @@ fn an_hour_of_starvation_never_becomes_the_baseline() {
     });
     let record = &rig.memory.record;
     assert_eq!((record.episodes.len(), record.episodes[0].end), (1, None));
-    assert!((rig.usual_hold() - 0.1).abs() < 1e-9);
+    assert!((rig.usual_service_time() - 0.1).abs() < 1e-9);
 }
 
 #[test]

@@ -87,7 +87,7 @@ fn health_checks_do_not_set_the_baseline_for_real_traffic() {
         rig.set_traffic(0.4, 0.4);
     });
     let plans = rig.play(30.0, Rig::healthy_with_traffic);
-    assert!(rig.usual_hold() > 0.07);
+    assert!(rig.usual_service_time() > 0.07);
     assert!(
         plans
             .iter()

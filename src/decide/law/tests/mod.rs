@@ -8,7 +8,7 @@ mod scaling;
 mod stored;
 mod stuck;
 
-use super::record::{Slots, UsualHold};
+use super::measure::{Load, Threads};
 use super::*;
 use crate::decide::{Autoscaler, Fleet, LimitSettings, LimiterState, Pod, ScalingSettings};
 use crate::policy::{
@@ -37,6 +37,8 @@ impl Rig {
     fn with_replicas(replicas: u32) -> Self {
         let mut rig = Self {
             settings: Settings {
+                evict_after: None,
+                takes_stacks: false,
                 latency_share: None,
                 routes: Vec::new(),
                 evictions_per_hour: None,
@@ -74,7 +76,7 @@ impl Rig {
                     write_gap: 0.0,
                 }),
                 revision: None,
-                has_ceiling: false,
+                stacks: None,
                 enforcing: true,
             },
             memory: Memory::default(),
@@ -175,13 +177,7 @@ impl Rig {
     }
 
     fn tick(&mut self) {
-        let plan;
-        (plan, self.memory) = propose(
-            &self.settings,
-            &self.seen,
-            std::mem::take(&mut self.memory),
-            self.now,
-        );
+        let plan = propose(&self.settings, &self.seen, &mut self.memory, self.now);
         if self.seen.enforcing {
             self.seen.limiter.as_mut().unwrap().in_force = plan.limit.map(|limit| limit.written);
             if let Some(replicas) = plan.replicas {
@@ -194,24 +190,24 @@ impl Rig {
         self.plans.push(plan);
     }
 
-    /// As if it had learned this many slots, and the hold time of [`Self::healthy`].
+    /// As if it had learned this many threads, and the service time of [`Self::healthy`].
     fn knows(&mut self, per_pod: f64, measured: bool) {
-        let (record, at) = (&mut self.memory.record, self.now);
-        record.slots = Some(Slots {
+        let (estimates, at) = (&mut self.memory.record.estimates, self.now);
+        estimates.threads = Some(Threads {
             per_pod,
             measured,
-            assumed_hold: None,
             at,
         });
-        record.usual = Some(UsualHold {
-            seconds: 0.1,
-            routes: Default::default(),
-            at,
+        estimates.whole = Some(Load {
+            service_time: 0.1,
+            usual_service_time: Some(0.1),
+            ..Load::default()
         });
     }
 
-    fn usual_hold(&self) -> Seconds {
-        self.memory.record.usual.as_ref().unwrap().seconds
+    fn usual_service_time(&self) -> Seconds {
+        let whole = self.memory.record.estimates.whole;
+        whole.unwrap().usual_service_time.unwrap()
     }
 
     fn restart(&mut self) {

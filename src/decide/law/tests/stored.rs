@@ -77,7 +77,12 @@ fn an_episode_of_the_first_version_is_carried_on_and_given_back_whole() {
     let record = &rig.memory.record;
     assert_eq!((rig.wanted(), rig.limit()), (4, None));
     assert!(matches!(&record.episodes[..], [only] if only.end.is_some()));
-    assert!(record.slots.is_some_and(|slots| slots.at > UnixTime::EPOCH));
+    assert!(
+        record
+            .estimates
+            .threads
+            .is_some_and(|slots| slots.at > UnixTime::EPOCH)
+    );
 }
 
 /// The first release reads its record strictly, and starts afresh if that fails.

@@ -72,12 +72,12 @@ fn an_eviction_that_is_refused_until_the_pod_recovers_costs_no_budget() {
     let mut rig = calm_rig(1);
     rig.play(600.0, hanging(1));
     assert_eq!(
-        (remedy(&rig), rig.memory.record.evictions.len()),
+        (remedy(&rig), rig.memory.record.evictions.recent.len()),
         (evict("pod-0"), 1)
     );
     rig.play(30.0, hanging(0));
     assert_eq!((rig.last().verdict, remedy(&rig)), (Verdict::Healthy, None));
-    assert_eq!(rig.memory.record.evictions, []);
+    assert_eq!(rig.memory.record.evictions.recent, []);
     assert!(rig.memory.record.episodes[0].end.is_some());
 }
 
@@ -139,7 +139,7 @@ fn a_pool_that_finishes_work_again_is_not_stuck_though_nothing_says_that_it_is_u
                 Some(if index < hung { 0.0 } else { 12.5 })
             });
         });
-        assert_eq!(rig.memory.record.stuck_pods.len(), hung);
+        assert_eq!(rig.last().stuck.iter().count(), hung);
     }
 }
 
@@ -150,7 +150,7 @@ fn an_unready_pod_takes_the_turn_of_a_ready_one_whose_eviction_is_refused() {
     rig.seen.fleet.pods[1].state = PodState::Unready;
     rig.play(90.0, hanging(2));
     assert_eq!(
-        (remedy(&rig), rig.memory.record.evictions.len()),
+        (remedy(&rig), rig.memory.record.evictions.recent.len()),
         (evict("pod-1"), 1)
     );
 }

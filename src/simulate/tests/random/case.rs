@@ -17,7 +17,7 @@ pub struct Case {
 /// From a change to the operator's answer: a request must end, and a whole reading must show it.
 /// The rest is for a failover.
 pub fn reaction_time(scenario: &Scenario) -> Seconds {
-    scenario.caller_timeout + 3.0 * scenario.scrape_interval + 15.0
+    scenario.caller_timeout + 3.0 * scenario.interval() + 15.0
 }
 
 /// From one step of scaling to the next: the new pods must start and be measured.

@@ -4,8 +4,8 @@ use super::case::{Case, SCALE_IN_AFTER, give_back_time, reaction_time, step_time
 use super::draws::Draws;
 use crate::policy::Seconds;
 use crate::simulate::scenario::{
-    Hpa, HpaMetric, HttpProbe, Path, Period, SLOW_CALL_FACTOR, START, Scenario, Schedule,
-    WorkSource,
+    Hpa, HpaMetric, HttpProbe, Path, Period, RequestKind, SLOW_CALL_FACTOR, START, Scenario,
+    Schedule, WorkSource,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,6 +27,7 @@ pub fn generate(draws: &Draws) -> Case {
     };
     draw_service(draws, &mut scenario);
     draw_callers(draws, &mut scenario);
+    draw_requests_without_threads(draws, &mut scenario);
     draw_cluster(draws, &mut scenario);
     draw_metrics(draws, &mut scenario);
     let policy = draw_policy(draws, &scenario);
@@ -51,6 +52,7 @@ fn mean_call(scenario: &Scenario, path: &Path) -> Seconds {
 /// The requests a second to the main path that would fill the first pods.
 fn capacity(scenario: &Scenario) -> f64 {
     let others = scenario.other_paths.iter();
+    let others = others.filter(|path| path.requests == RequestKind::Blocking);
     let taken: f64 = others
         .map(|it| it.load.at(START) * mean_call(scenario, it))
         .sum();
@@ -59,8 +61,14 @@ fn capacity(scenario: &Scenario) -> f64 {
 }
 
 fn draw_service(draws: &Draws, scenario: &mut Scenario) {
-    if draws.chance("worker", 0.12) {
-        scenario.work_from = draws.one_of("source", &[WorkSource::Push, WorkSource::Pull]);
+    if draws.chance("no ingress", 0.2) {
+        let sources = [
+            WorkSource::Service,
+            WorkSource::Service,
+            WorkSource::Push,
+            WorkSource::Pull,
+        ];
+        scenario.work_from = draws.one_of("source", &sources);
     }
     scenario.replicas = draws.one_of("replicas", &[2, 1, 2, 3, 4, 6, 10]);
     if draws.chance("has slow calls", 0.25) {
@@ -100,6 +108,7 @@ fn draw_service(draws: &Draws, scenario: &mut Scenario) {
             path: "/other".into(),
             load: Schedule::constant(rounded(load)),
             call: Schedule::constant(rounded(call * cost).max(0.001)),
+            requests: RequestKind::Blocking,
         });
     }
     let mut load = usage * capacity(scenario);
@@ -122,6 +131,28 @@ fn draw_callers(draws: &Draws, scenario: &mut Scenario) {
         (scenario.retries, scenario.retry_share, scenario.retry_after) =
             draws.one_of("retries", &[(2, 0.0, 0.1), (1, 0.0, 1.0), (0, 0.7, 1.0)]);
     }
+}
+
+/// Long polls, downloads and streams. They fill a limit and raise the latency, and are harmless.
+fn draw_requests_without_threads(draws: &Draws, scenario: &mut Scenario) {
+    if !scenario.has_ingress() || !draws.chance("has requests without threads", 0.2) {
+        return;
+    }
+    let (path, kind, lengths) = match draws.chance("streams", 0.5) {
+        true => ("/stream", RequestKind::Stream, 30.0..600.0),
+        false => ("/poll", RequestKind::Waiting, 5.0..40.0),
+    };
+    let share = draws.number("share without threads", 0.2, 0.02..0.5);
+    scenario.other_paths.push(Path {
+        path: path.into(),
+        load: Schedule::constant(rounded(share * scenario.load.at(START))),
+        call: Schedule::constant(
+            draws
+                .number("length without a thread", 20.0, lengths)
+                .round(),
+        ),
+        requests: kind,
+    });
 }
 
 fn draw_cluster(draws: &Draws, scenario: &mut Scenario) {
@@ -168,10 +199,15 @@ fn draw_cluster(draws: &Draws, scenario: &mut Scenario) {
 }
 
 fn draw_metrics(draws: &Draws, scenario: &mut Scenario) {
-    let intervals = [5.0, 1.0, 1.0, 2.0, 5.0, 10.0, 15.0, 30.0, 60.0];
-    scenario.scrape_interval = draws.one_of("interval", &intervals);
-    scenario.direct_reading = scenario.scrape_interval == 1.0 && draws.chance("direct", 0.75);
-    scenario.pool_metrics = !(scenario.has_ingress() && draws.chance("no runtime", 0.25));
+    if draws.chance("pods are out of reach", 0.2) {
+        let intervals = [5.0, 5.0, 10.0, 15.0, 30.0, 60.0];
+        scenario.scrape_interval = Some(draws.one_of("interval", &intervals));
+    }
+    let is_worker = matches!(scenario.work_from, WorkSource::Push | WorkSource::Pull);
+    let needs_runtime = is_worker || !(scenario.has_ingress() || scenario.is_probed());
+    scenario.pool_metrics = needs_runtime || !draws.chance("no runtime", 0.4);
+    scenario.probe_bypasses_pool = draws.chance("probe bypasses the pool", 0.05);
+    scenario.probe_noise = draws.one_of("probe noise", &[0.01, 0.01, 0.002, 0.05]);
     scenario.busy_metric = scenario.thread_growth == 0.0 && draws.chance("busy metric", 0.3);
     scenario.router_metrics = !draws.chance("no router metrics", 0.2);
     if draws.chance("loses scrapes", 0.15) {
@@ -186,14 +222,16 @@ fn draw_policy(draws: &Draws, scenario: &Scenario) -> String {
     let (mut scales, mut limits) = (true, false);
     if scenario.has_ingress() {
         spec.push(format!("latencyObjective: {}", millis(scenario.objective)));
-        let routes = match scenario.number_by_path && draws.chance("priority", 0.4) {
+        let routes = match scenario.number_by_path
+            && scenario.other_paths[0].path == "/other"
+            && draws.chance("priority", 0.4)
+        {
             true => ", routes: [{path: /other, priority: High}]",
             false => "",
         };
         spec.push(format!(
             "ingress: {{provider: Traefik, targetRefs: [{{kind: Service, name: orders}}]{routes}}}"
         ));
-        spec.extend(draws.chance("eviction", 0.6).then(|| "eviction: {}".into()));
         limits = !draws.chance("only scales", 0.15);
         scales = !(limits && draws.chance("only limits", 0.15));
     } else {
@@ -202,6 +240,7 @@ fn draw_policy(draws: &Draws, scenario: &Scenario) -> String {
             millis(scenario.objective / 2.0)
         ));
     }
+    spec.extend(draws.chance("eviction", 0.6).then(|| "eviction: {}".into()));
     if scales {
         let most = scenario.max_replicas;
         spec.push(format!(
@@ -260,11 +299,52 @@ fn draw_events(draws: &Draws, scenario: &mut Scenario) -> Option<Period> {
             .metrics_outages
             .push(Period(from, from + (beat * length).round()));
     }
-    if draws.chance("healthy", 0.2) {
+    if draws.chance("healthy", 0.3) {
+        draw_look_alike(draws, scenario, Period(start, end));
         return None;
     }
     draw_incident(draws, scenario, Period(start, end));
     Some(Period(start, end))
+}
+
+/// Something that looks like starvation from outside, while no request waits for a thread.
+fn draw_look_alike(draws: &Draws, scenario: &mut Scenario, period: Period) {
+    let Period(start, end) = period;
+    let during = |usual: f64, peak: f64| {
+        Schedule(vec![
+            (start, usual),
+            (start, rounded(peak)),
+            (end, rounded(peak)),
+            (end, usual),
+        ])
+    };
+    match draws.one_of("metrics page", &["answers", "answers", "fails", "stalls"]) {
+        "fails" => scenario.page_failures.push(period),
+        "stalls" => scenario.page_stalls.push(period),
+        _ => {}
+    }
+    let factor = draws.number("look-alike's size", 5.0, 2.0..20.0);
+    let (load, call) = (scenario.load.at(START), scenario.call.at(START));
+    match draws.one_of(
+        "look-alike",
+        &["none", "reports", "slow and async", "cold start"],
+    ) {
+        "reports" if scenario.has_ingress() => scenario.other_paths.push(Path {
+            path: "/report".into(),
+            load: during(0.0, load * factor / 10.0),
+            call: Schedule::constant(rounded(factor * scenario.objective).min(60.0)),
+            requests: RequestKind::Waiting,
+        }),
+        "slow and async" => {
+            scenario.requests = RequestKind::Waiting;
+            scenario.call = during(call, call * factor);
+        }
+        "cold start" => {
+            scenario.rollouts = vec![start];
+            (scenario.cold_for, scenario.cold_slowdown) = (25.0, rounded(factor.sqrt()));
+        }
+        _ => {}
+    }
 }
 
 fn draw_incident(draws: &Draws, scenario: &mut Scenario, period: Period) {
@@ -309,6 +389,7 @@ fn draw_incident(draws: &Draws, scenario: &mut Scenario, period: Period) {
         StuckPod => scenario.stuck_pod = Some(period),
         BusyNode => {
             scenario.cpu_when_full = 0.5;
+            scenario.shared_node = draws.chance("shared node", 0.5);
             change(&mut scenario.node_cpu, start, 0.5 / slowdown);
         }
     }

@@ -1,4 +1,4 @@
-//! The promises, tried on seeded random services.
+//! The promises, tried on seeded random services. Each may be broken in a stated share of them.
 //!
 //! `SIMULATE_SERVICES` and `SIMULATE_SEED` say how many, and from which seed. The first
 //! `SIMULATE_SHRINK` breaches of each promise are made as plain as they can be.
@@ -17,21 +17,18 @@ use generator::generate;
 use promises::{Judgement, PROMISES, Promise, Trial};
 
 /// What an ordinary test run has time for.
-const QUICK_SERVICES: u64 = 40;
+const QUICK_SERVICES: u64 = 200;
 
-/// The promises that the law is known to break among those. The manual gives the causes.
-const KNOWN_BREACHES: [(u64, &str); 4] = [
-    (8, "limit-steady"),
-    (10, "limit-steady"),
-    (22, "cap-over-slots"),
-    (39, "limit-steady"),
-];
+/// No service may have so many points fewer good requests than with no operator.
+const WORST_LOSS: f64 = 10.0;
 
 struct Outcome {
     seed: u64,
     judgements: [Judgement; PROMISES.len()],
     /// With the operator, and without.
     totals: [Totals; 2],
+    /// Points of good requests that the operator has cost it.
+    loss: f64,
 }
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -66,7 +63,8 @@ fn judge(seed: u64) -> Outcome {
     let trial = Trial::play(generate(&Draws::new(seed)));
     Outcome {
         seed,
-        judgements: PROMISES.map(|(_, judge)| judge(&trial)),
+        judgements: PROMISES.map(|(_, _, judge)| judge(&trial)),
+        loss: trial.loss().unwrap_or(0.0),
         totals: [trial.guarded.totals, trial.unaided.totals],
     }
 }
@@ -84,7 +82,7 @@ fn shrink(mut draws: Draws, fails: impl Fn(&Draws) -> bool) -> Draws {
 }
 
 /// With files that `unstarve simulate scenario.yaml -f policy.yaml` takes.
-fn describe_breach(seed: u64, (name, judge): Promise, how: &str, shrinks: bool) -> String {
+fn describe_breach(seed: u64, (name, _, judge): Promise, how: &str, shrinks: bool) -> String {
     let breach = |draws: &Draws| judge(&Trial::play(generate(draws)))?.err();
     let (mut draws, mut heading) = (Draws::new(seed), format!("{name}, seed {seed}: {how}"));
     if shrinks {
@@ -107,7 +105,7 @@ fn summary(outcomes: &[Outcome]) -> String {
         "{} services: {with:.2}% good against {without:.2}% with no operator, at {cost:.3} times the cost",
         outcomes.len()
     )];
-    for (index, (name, _)) in PROMISES.iter().enumerate() {
+    for (index, (name, ..)) in PROMISES.iter().enumerate() {
         let judged = outcomes.iter().filter(|it| it.judgements[index].is_some());
         let broken = judged
             .clone()
@@ -119,6 +117,15 @@ fn summary(outcomes: &[Outcome]) -> String {
             judged.count()
         ));
     }
+    let worst = outcomes
+        .iter()
+        .max_by(|one, other| one.loss.total_cmp(&other.loss));
+    lines.extend(worst.map(|worst| {
+        format!(
+            "the worst loss is {:.1} points, seed {}",
+            worst.loss, worst.seed
+        )
+    }));
     lines.join("\n")
 }
 
@@ -126,7 +133,7 @@ fn summary(outcomes: &[Outcome]) -> String {
 fn random_services_get_what_is_promised() {
     let first = setting("SIMULATE_SEED", 1);
     let seeds: Vec<_> = (first..first + setting("SIMULATE_SERVICES", QUICK_SERVICES)).collect();
-    let shrunk = setting("SIMULATE_SHRINK", 1);
+    let shrunk = setting("SIMULATE_SHRINK", 0);
     let outcomes = map_in_parallel(&seeds, |seed| judge(*seed));
 
     let mut breaches = Vec::new();
@@ -143,8 +150,22 @@ fn random_services_get_what_is_promised() {
         describe_breach(*seed, *promise, how, *shrinks)
     });
     println!("{}\n{}", reports.join("\n"), summary(&outcomes));
-    breaches.retain(|(seed, (name, _), ..)| !KNOWN_BREACHES.contains(&(*seed, *name)));
-    assert!(breaches.is_empty(), "{} new breaches", breaches.len());
+    for (index, (name, allowed_percent, _)) in PROMISES.into_iter().enumerate() {
+        let judged = outcomes
+            .iter()
+            .filter_map(|outcome| outcome.judgements[index].as_ref());
+        let broken = judged
+            .clone()
+            .filter(|judgement| judgement.is_err())
+            .count() as f64;
+        let allowed = allowed_percent / 100.0 * judged.count() as f64;
+        // A law that keeps the rate passes on nineteen sets of seeds out of twenty, or more.
+        assert!(
+            broken <= (allowed + 2.0 * allowed.sqrt()).ceil(),
+            "{name} is broken in over {allowed_percent}%"
+        );
+    }
+    assert!(outcomes.iter().all(|outcome| outcome.loss <= WORST_LOSS));
 }
 
 #[test]

@@ -3,23 +3,36 @@
 use super::case::{Case, give_back_time, reaction_time, step_time};
 use crate::decide::Settings;
 use crate::policy::{Limit, LimitKind, LimitWhen, Seconds, UnixTime};
-use crate::simulate::scenario::{SLOW_CALL_FACTOR, START, Scenario};
+use crate::simulate::scenario::{RequestKind, SLOW_CALL_FACTOR, START, Scenario};
 use crate::simulate::tests::{cap, traffic};
 use crate::simulate::{Frame, Simulation, play, run, run_unaided, world::World};
 
 /// `None` if the promise does not apply to the run. An error says how it was broken.
 pub type Judgement = Option<Result<(), String>>;
-pub type Promise = (&'static str, fn(&Trial) -> Judgement);
+/// Its name, the percentage of services in which it may be broken, and its judge.
+pub type Promise = (&'static str, f64, fn(&Trial) -> Judgement);
 
 pub const PROMISES: [Promise; 8] = [
-    ("no-worse", Trial::is_no_worse_than_no_operator),
-    ("healthy-untouched", Trial::leaves_a_healthy_service_alone),
-    ("gives-back", Trial::gives_everything_back),
-    ("scales-or-says-why", Trial::adds_pods_or_says_why_not),
-    ("cap-over-slots", Trial::keeps_the_cap_over_the_known_slots),
-    ("limit-steady", Trial::does_not_hunt),
-    ("limit-not-too-low", Trial::does_not_reject_for_idle_threads),
-    ("evicts-only-stuck", Trial::evicts_only_stuck_pods),
+    ("no-worse", 0.5, Trial::is_no_worse_than_no_operator),
+    (
+        "healthy-untouched",
+        0.5,
+        Trial::leaves_a_healthy_service_alone,
+    ),
+    ("gives-back", 4.0, Trial::gives_everything_back),
+    ("scales-or-says-why", 4.0, Trial::adds_pods_or_says_why_not),
+    (
+        "cap-over-slots",
+        3.0,
+        Trial::keeps_the_cap_over_the_known_slots,
+    ),
+    ("limit-steady", 5.0, Trial::does_not_hunt),
+    (
+        "limit-not-too-low",
+        2.0,
+        Trial::does_not_reject_for_idle_threads,
+    ),
+    ("evicts-only-stuck", 0.3, Trial::evicts_only_stuck_pods),
 ];
 
 /// One case, played on the same requests with the operator and without.
@@ -61,8 +74,14 @@ impl Trial {
         (self.settings.limiting.as_ref()).is_some_and(|it| it.when == LimitWhen::Always)
     }
 
-    /// What the user's own ceiling rejects is not held against the operator.
     fn is_no_worse_than_no_operator(&self) -> Judgement {
+        let loss = self.loss()?;
+        kept_unless((loss > 2.0).then(|| format!("{loss:.1} points fewer good requests")))
+    }
+
+    /// The points of good requests that the operator has cost. What the user's own ceiling rejects
+    /// is not held against the operator.
+    pub fn loss(&self) -> Option<f64> {
         let with = self.guarded.totals.good_share()?;
         let mut without = self.unaided.totals.good_share()?;
         if let Some(ceiling) = self.ceiling() {
@@ -73,10 +92,7 @@ impl Trial {
             });
             without = without.min(play(world, None).totals.good_share()?);
         }
-        let [with, without] = [with, without].map(|share| 100.0 * share);
-        kept_unless(
-            (with < without - 2.0).then(|| format!("{with:.1}% good against {without:.1}%")),
-        )
+        Some(100.0 * (without - with))
     }
 
     fn evicts_only_stuck_pods(&self) -> Judgement {
@@ -280,9 +296,13 @@ impl Trial {
     /// The threads that the load would keep busy.
     fn needed_slots(&self, at: UnixTime) -> f64 {
         let scenario = self.scenario();
-        let others = scenario.other_paths.iter();
-        let others: f64 = others.map(|it| it.load.at(at) * it.call.at(at)).sum();
-        (scenario.load.at(at) * scenario.call.at(at) + others)
+        let paths = scenario.paths();
+        let blocking = paths
+            .iter()
+            .filter(|path| path.requests == RequestKind::Blocking);
+        blocking
+            .map(|path| path.load.at(at) * path.call.at(at))
+            .sum::<f64>()
             * (1.0 + (SLOW_CALL_FACTOR - 1.0) * scenario.slow_share)
     }
 

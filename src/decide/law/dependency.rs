@@ -1,0 +1,143 @@
+//! The check that more threads helped. If they only made requests slower, a dependency is full.
+
+use serde::{Deserialize, Serialize};
+
+use super::detect::Diagnosis;
+use super::measure::{Facts, Scope, Traffic};
+use super::statistics::NOTABLE_CHANGE;
+use crate::policy::{PodState, Seconds, UnixTime};
+
+/// A share of the throughput that more busy threads should bring. With less, threads are not what is short.
+const USEFUL_GAIN: f64 = 0.4;
+/// More pods are tried again after this long.
+const RETRY_AFTER: Seconds = 600.0;
+
+/// The service with full pools, to compare with after pods are added.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Baseline {
+    pub pods: u32,
+    pub served: f64,
+    pub service_time: Seconds,
+    /// Of one pod, as the runtime reported them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub threads: Option<f64>,
+}
+
+/// The finding that more replicas served no more.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DependencyBound {
+    pub since: UnixTime,
+    /// The most that was served, and by how many pods.
+    pub served: f64,
+    pub tried_replicas: u32,
+    /// The replicas that should serve as much.
+    pub replicas: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Dependency {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Baseline>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bound: Option<DependencyBound>,
+}
+
+impl Dependency {
+    /// `scope` is the traffic that causes the overload.
+    pub fn check(
+        &mut self,
+        facts: &Facts,
+        diagnosis: &Diagnosis,
+        scope: Scope,
+    ) -> Option<DependencyBound> {
+        let has_expired = self
+            .bound
+            .is_some_and(|bound| facts.now - bound.since > RETRY_AFTER);
+        if diagnosis.overloaded_since.is_none() || has_expired {
+            *self = Self::default();
+        } else if facts.has_new_traffic && !facts.input.readings.partial {
+            self.compare(facts, diagnosis, scope);
+        }
+        self.bound
+    }
+
+    fn compare(&mut self, facts: &Facts, diagnosis: &Diagnosis, scope: Scope) -> Option<()> {
+        let latency = facts.traffic.recent(scope, 0.0)?.latency()?;
+        let pods = facts.input.fleet.pods.iter();
+        let ready = pods
+            .filter(|pod| pod.state == PodState::Ready)
+            .map(|pod| pod.since);
+        let changes = ready
+            .chain(diagnosis.overloaded_since)
+            .chain(self.bound.map(|bound| bound.since));
+        let settled_at = changes.reduce(UnixTime::max)? + latency;
+        let traffic = facts.traffic.settled(scope, settled_at, 2.0 * latency)?;
+        let waits = facts.waits_during(&traffic)?;
+        let now = Baseline {
+            pods: facts.input.fleet.ready(),
+            threads: facts.estimates.reported_threads,
+            served: traffic.served().filter(|served| *served > 0.0)?,
+            service_time: (traffic.latency()? - facts.shared_wait(&traffic, waits.mean)).max(0.0),
+        };
+        if let Some(bound) = self.bound {
+            let has_widened = now.served > bound.served * NOTABLE_CHANGE * traffic.margin();
+            // The limit and the pods were cut, and throughput went with them.
+            let was_mistaken = diagnosis.is_shedding
+                && now.served * NOTABLE_CHANGE * traffic.margin() < bound.served
+                && now.service_time > NOTABLE_CHANGE * self.baseline?.service_time;
+            if has_widened || was_mistaken {
+                *self = Self::default();
+            }
+        } else if let Some(before) = self
+            .baseline
+            .filter(|before| did_not_help(before, &now, &traffic, waits.error))
+        {
+            let useful = f64::from(before.pods) * (now.served / before.served).max(1.0);
+            self.bound = Some(DependencyBound {
+                since: facts.now.floor(),
+                served: now.served.max(before.served),
+                tried_replicas: now.pods,
+                replicas: (useful.ceil() as u32).min(now.pods),
+            });
+        } else if waits.is_full(facts.targets.wait)
+            && !traffic.has_failures()
+            && traffic.is_steady()
+        {
+            let is_superseded = self.baseline.is_none_or(|before| {
+                now.growth(&before) <= 1.0 || now.served > NOTABLE_CHANGE * before.served
+            });
+            // A few probes measure the wait roughly, so the longer of two figures is taken.
+            let service_time = facts.service_time(scope)?.max(now.service_time);
+            self.baseline = Some(Baseline {
+                service_time,
+                ..now
+            })
+            .filter(|_| is_superseded)
+            .or(self.baseline);
+        }
+        Some(())
+    }
+}
+
+impl Baseline {
+    /// The factor by which the threads of all pods have grown since `before`.
+    fn growth(&self, before: &Self) -> f64 {
+        let pools = self.threads.zip(before.threads);
+        f64::from(self.pods) / f64::from(before.pods)
+            * pools.map_or(1.0, |(now, before)| now / before)
+    }
+}
+
+/// More threads work on more requests, and each takes longer, so that hardly any more are served.
+/// The service time may be off by `error`.
+fn did_not_help(before: &Baseline, now: &Baseline, traffic: &Traffic, error: Seconds) -> bool {
+    let slowdown = (now.service_time - error) / before.service_time;
+    let gain = now.served / before.served;
+    now.growth(before) > NOTABLE_CHANGE
+        && slowdown > NOTABLE_CHANGE.max(traffic.margin())
+        && gain * slowdown > NOTABLE_CHANGE
+        && gain - 1.0 < USEFUL_GAIN * ((gain * slowdown).min(now.growth(before)) - 1.0)
+}

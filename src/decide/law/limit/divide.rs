@@ -1,0 +1,221 @@
+//! From a total to the number that each of the proxies' counters is given.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::decide::RouteState;
+use crate::decide::law::PlannedLimit;
+use crate::decide::law::measure::{Facts, Scope};
+use crate::decide::law::statistics::{NOTABLE_CHANGE, with_bursts};
+use crate::policy::{Limit, LimitKind, Priority, RouteLimits, Seconds};
+
+/// Requests. A counter needs this much room for chance bursts, however little traffic there is.
+const BURST: f64 = 5.0;
+/// Each write reloads a proxy, so a number that is off by a smaller share is not written.
+const LEAST_CHANGE: f64 = 0.08;
+/// A spared route may grow by this factor before its number rejects anything.
+const SPARED_GROWTH: f64 = 2.0;
+
+#[derive(Clone, Debug)]
+pub struct Division {
+    pub whole: PlannedLimit,
+    pub routes: RouteLimits,
+}
+
+/// How many counters share a total. Where each proxy keeps several, as for hosts, one is taken to
+/// be busy: the wait soon corrects a limit that is too loose, and a tight one loses requests.
+pub fn counters(facts: &Facts) -> f64 {
+    match facts.input.limiter.is_some_and(|limiter| limiter.per_pod) {
+        true => facts.ready(),
+        false => facts.estimates.proxies.unwrap_or(1.0),
+    }
+}
+
+/// The most that one counter may allow, if all of them together are to keep the policy's ceiling.
+pub fn ceiling_for_each(facts: &Facts, kind: LimitKind) -> Option<f64> {
+    let rate = facts.settings.limiting.as_ref()?.max_rate?;
+    let total = match kind {
+        LimitKind::Rate => rate,
+        LimitKind::Concurrency => with_bursts(with_bursts(rate * facts.service_time(None)?)),
+    };
+    let all = counters(facts) * f64::from(facts.input.limiter?.counters_per_proxy.max(1));
+    Some((total / all).floor().max(1.0))
+}
+
+/// Whether each route has counters of its own. A ceiling must hold whatever the mix of routes.
+pub fn is_by_route(facts: &Facts) -> bool {
+    let has_ceiling =
+        (facts.settings.limiting.as_ref()).is_some_and(|limit| limit.max_rate.is_some());
+    let routes = &facts.input.routes;
+    !has_ceiling
+        && facts.input.limiter.is_some_and(|limiter| !limiter.per_pod)
+        && routes.len() > 1
+        && routes.iter().all(|route| route.group.is_some())
+}
+
+/// A number for one counter that rejects nothing while `used` of it is taken on average.
+pub fn ample(used: f64) -> f64 {
+    with_bursts(with_bursts(used)) + BURST
+}
+
+/// The spared routes that take the number of a limited one, with their rates and service times.
+pub fn spared_siblings(facts: &Facts, limited: &BTreeSet<String>) -> Vec<(f64, Seconds)> {
+    let routes = || facts.input.routes.iter();
+    let shares_number = |route: &RouteState| {
+        routes().any(|other| other.group == route.group && limited.contains(&other.name))
+    };
+    let siblings = routes().filter(|route| !limited.contains(&route.name) && shares_number(route));
+    siblings
+        .filter_map(|route| facts.route_load(&route.name))
+        .collect()
+}
+
+/// `total` is for the routes in `scope`, whose requests should queue for `wait`. While `is_held`,
+/// the proxy is still loading the last write.
+pub fn divide(
+    facts: &Facts,
+    kind: LimitKind,
+    total: f64,
+    scope: Scope,
+    wait: Seconds,
+    is_held: bool,
+) -> Division {
+    let (input, counters) = (facts.input, counters(facts));
+    let in_force = input.limit_in_force().filter(|limit| limit.kind == kind);
+    let most = ceiling_for_each(facts, kind).unwrap_or(i32::MAX.into());
+    let steady = |number: f64, old: Option<u32>| {
+        let number = number.round().clamp(1.0, most);
+        let is_near =
+            |old: f64| (number / old - 1.0).abs() < LEAST_CHANGE && number < most && old <= most;
+        old.filter(|old| is_held || is_near((*old).into()))
+            .unwrap_or(number as u32)
+    };
+    let groups = scope
+        .map(|limited| by_group(facts, kind, total, limited, wait))
+        .unwrap_or_default();
+
+    // A group with a number of its own costs an object at the proxy, so the busiest takes the common one.
+    let limited = groups.iter().filter(|(_, group)| group.is_limited);
+    let lead = limited.max_by(|(one_name, one), (other_name, other)| {
+        let is_unlisted = |name: &str| !input.route_limits.contains_key(name);
+        (is_unlisted(one_name).cmp(&is_unlisted(other_name)))
+            .then(one.number.total_cmp(&other.number))
+    });
+    let common = lead.map_or(total / counters, |(_, group)| group.number);
+    let per_counter = steady(common, in_force.map(|limit| limit.per_counter));
+    let mut routes = RouteLimits::new();
+    let names = groups
+        .keys()
+        .copied()
+        .chain(input.route_limits.keys().map(String::as_str));
+    for name in names {
+        let old = input
+            .route_limits
+            .get(name)
+            .copied()
+            .filter(|_| in_force.is_some());
+        let number = match groups.get(name) {
+            None => common,
+            Some(group) if group.is_limited => group.number,
+            // A spared group keeps its number until its traffic comes near it.
+            Some(group) => match f64::from(old.unwrap_or(per_counter)) {
+                enough if enough * NOTABLE_CHANGE >= group.number => enough,
+                _ => group.number,
+            },
+        };
+        let is_listed = input.route_limits.contains_key(name);
+        let is_common =
+            number == common || (number / f64::from(per_counter) - 1.0).abs() < LEAST_CHANGE;
+        let number = steady(number, old);
+        if is_listed || !is_common {
+            routes.insert(name.to_owned(), number);
+        }
+    }
+    let total = if groups.is_empty() {
+        f64::from(per_counter) * counters
+    } else {
+        total
+    };
+    let written = Limit { kind, per_counter };
+    Division {
+        whole: PlannedLimit { written, total },
+        routes,
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Group {
+    /// For each counter.
+    number: f64,
+    is_limited: bool,
+}
+
+/// Limited routes are served by priority, and share evenly within one. Each gets the number that
+/// it could fill if it asked for everything.
+fn by_group<'a>(
+    facts: &'a Facts,
+    kind: LimitKind,
+    total: f64,
+    limited: &BTreeSet<String>,
+    wait: Seconds,
+) -> BTreeMap<&'a str, Group> {
+    let need = |route: &RouteState, wait: Seconds| {
+        let (rate, service_time) = facts.route_load(&route.name)?;
+        Some(match kind {
+            LimitKind::Concurrency => rate * (service_time + wait),
+            LimitKind::Rate => rate,
+        })
+    };
+    let routes = facts.input.routes.iter();
+    let rivals = routes.clone().filter(|route| limited.contains(&route.name));
+    let rivals = rivals.map(|route| {
+        (
+            &route.name,
+            route.priority,
+            need(route, wait).unwrap_or(0.0),
+        )
+    });
+    let rivals: Vec<_> = rivals.collect();
+    let mut groups = BTreeMap::<&str, Group>::new();
+    for route in routes {
+        let is_limited = limited.contains(&route.name);
+        let number = match is_limited {
+            true => Some(share_of(&route.name, route.priority, &rivals, total) / counters(facts)),
+            false => need(route, facts.targets.objective)
+                .map(|used| ample(SPARED_GROWTH * used / counters(facts))),
+        };
+        let Some((name, number)) = route.group.as_deref().zip(number) else {
+            continue;
+        };
+        let group = groups.entry(name).or_default();
+        if (is_limited, number) > (group.is_limited, group.number) {
+            *group = Group { number, is_limited };
+        }
+    }
+    groups
+}
+
+fn share_of(
+    name: &String,
+    priority: Priority,
+    rivals: &[(&String, Priority, f64)],
+    total: f64,
+) -> f64 {
+    let others = rivals.iter().filter(|rival| rival.0 != name);
+    let higher: f64 = others
+        .clone()
+        .filter(|rival| rival.1 > priority)
+        .map(|rival| rival.2)
+        .sum();
+    let mut equals: Vec<f64> = others
+        .filter(|rival| rival.1 == priority)
+        .map(|rival| rival.2)
+        .collect();
+    equals.sort_by(f64::total_cmp);
+    let (mut left, mut sharers) = ((total - higher).max(0.0), 1.0 + equals.len() as f64);
+    for need in equals {
+        if need * sharers < left {
+            (left, sharers) = (left - need, sharers - 1.0);
+        }
+    }
+    left / sharers
+}
