@@ -18,6 +18,8 @@ direct:
   enabled: true
   # Between two reads of a proxy, from 250ms to 60s. One that is slow to answer is read less often.
   interval: 1s
+  # Times a request that does no work, to measure how long the targets' requests wait for a thread.
+  probe: true
 
 # Optional: the Prometheus servers that policies may name. A policy that names none gets `default`.
 sources: {}
@@ -117,11 +119,11 @@ networkPolicy:
   enabled: false
   # Who may read the metrics. Empty means anyone.
   ingressFrom: []
-  # The targets' pods whose metrics and stacks may be read. Without direct reading, none until one of these is set.
+  # The targets' pods that may be probed and read. Without direct reading, none until one of these is set.
   targets:
     # NetworkPolicy peers. Empty means every pod in the namespaces that the operator serves.
     to: []
-    # Names or numbers, those of the policies' `stacks` too. Empty means every TCP port.
+    # Names or numbers, those of the queue probes and the policies' `stacks` too. Empty means every TCP port.
     ports: []
   # Replaces all default rules: for DNS, the API server, the sources, the proxies and the targets.
   egress: []

@@ -4,6 +4,7 @@ mod autoscaler;
 mod cache;
 pub mod connect;
 pub mod managed_fields;
+mod owner;
 mod pods;
 mod policies;
 mod quotas;
@@ -19,7 +20,7 @@ mod workload_summary;
 
 pub use autoscaler::AutoscalerObject;
 pub use cache::{Caches, Kind, Object, Objects, index};
-pub use pods::PodSummary;
+pub use pods::{Container, PodSummary};
 pub use policies::{FINALIZER, Policies, StoredPolicy};
 pub use quotas::Quotas;
 pub use raw::RawObject;

@@ -5,9 +5,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, de::IgnoredAny};
 
+use super::owner::{Lineage, OwnerReference};
 use super::raw::RawObject;
 use crate::policy::{
-    DeclaredPort, PodEndpoint, PodState, ScrapeAnnotations, Seconds, UnixTime, quantity,
+    DeclaredPort, HttpPort, HttpVersion, PodEndpoint, PodState, Port, PortName, ScrapeAnnotations,
+    Seconds, UnixTime, fnv1a, quantity,
 };
 
 /// The labels by which Deployments, StatefulSets and Argo Rollouts mark a revision.
@@ -24,6 +26,12 @@ pub struct PodSummary {
     pub labels: BTreeMap<String, String>,
     /// The name of the workload that controls it, directly or through a ReplicaSet.
     pub owner: Option<String>,
+    /// What tells that workload from another of the same name.
+    pub lineage: Option<Lineage>,
+    pub node: Option<Arc<str>>,
+    /// It changes when the pod is replaced by one of the same name, or a container restarts.
+    pub incarnation: u32,
+    pub probe: ProbeAnnotations,
     pub state: PodState,
     pub since: UnixTime,
     pub created: UnixTime,
@@ -52,8 +60,23 @@ pub struct Container {
     pub cpu_limit: Option<f64>,
     /// In bytes.
     pub memory_limit: Option<f64>,
-    /// The shortest of its probes', but for TCP ones, which the kernel answers.
+    /// The shortest of its HTTP and gRPC probes'. No other kind of probe waits for a thread.
     pub probe_timeout: Option<Seconds>,
+    /// The port of its readiness probe, if that speaks plain HTTP or gRPC.
+    pub readiness_port: Option<HttpPort>,
+    /// It declares a port that is not named as one for management.
+    pub has_serving_port: bool,
+}
+
+/// What the pod's owner says about the queue probe.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct ProbeAnnotations {
+    #[serde(rename = "unstarve.io/probe")]
+    pub enabled: Option<Box<str>>,
+    #[serde(rename = "unstarve.io/probe-port")]
+    pub port: Option<Box<str>>,
+    #[serde(rename = "unstarve.io/probe-path")]
+    pub path: Option<Box<str>>,
 }
 
 impl PodSummary {
@@ -84,9 +107,15 @@ impl PodSummary {
             annotations: metadata.annotations.scrape.clone(),
         });
         let scheduling = status.condition("PodScheduled");
+        let (owner, lineage) = Lineage::of(&metadata.owner_references, &metadata.labels).unzip();
+        let restarts = status.container_statuses.iter().map(|c| c.restart_count);
         Ok(Self {
             name: raw.name().to_owned(),
-            owner: metadata.owner(),
+            owner,
+            lineage,
+            node: spec.node_name.as_deref().map(Arc::from),
+            incarnation: restarts.fold(fnv1a(&metadata.uid), u32::wrapping_add),
+            probe: metadata.annotations.probe,
             state,
             since,
             created,
@@ -118,10 +147,14 @@ impl From<FullContainer> for Container {
         let limit = |name| container.resources.limit(name);
         let probes = [&container.readiness_probe, &container.liveness_probe];
         let timeouts = (probes.into_iter().flatten())
-            .filter(|probe| probe.tcp_socket.is_none())
+            .filter(|probe| probe.http_get.is_some() || probe.grpc.is_some())
             .map(|probe| probe.timeout_seconds.unwrap_or(1.0));
+        let mut names = container.ports.iter().map(|port| port.name.as_deref());
         Self {
             probe_timeout: timeouts.reduce(f64::min),
+            readiness_port: container.readiness_port(),
+            has_serving_port: names
+                .any(|name| !name.is_some_and(|name| PortName(name).is_for_management())),
             cpu_limit: limit("cpu"),
             memory_limit: limit("memory"),
             name: container.name,
@@ -147,21 +180,10 @@ struct Metadata {
     uid: Box<str>,
     labels: BTreeMap<String, String>,
     annotations: Annotations,
-    owner_references: Vec<Owner>,
+    owner_references: Vec<OwnerReference>,
     creation_timestamp: Option<Time>,
     deletion_timestamp: Option<Time>,
     deletion_grace_period_seconds: Seconds,
-}
-
-impl Metadata {
-    fn owner(&self) -> Option<String> {
-        let owner = self.owner_references.iter().find(|o| o.controller)?;
-        let name = match (owner.kind.as_str(), owner.name.rsplit_once('-')) {
-            ("ReplicaSet", Some((workload, _hash))) => workload,
-            _ => &owner.name,
-        };
-        Some(name.to_owned())
-    }
 }
 
 #[derive(Default, Deserialize)]
@@ -170,14 +192,8 @@ struct Annotations {
     default_container: Option<String>,
     #[serde(flatten)]
     scrape: ScrapeAnnotations,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Owner {
-    kind: String,
-    name: String,
-    controller: bool,
+    #[serde(flatten)]
+    probe: ProbeAnnotations,
 }
 
 #[derive(Default, Deserialize)]
@@ -186,6 +202,7 @@ struct Spec {
     containers: Vec<FullContainer>,
     init_containers: Vec<FullContainer>,
     host_network: bool,
+    node_name: Option<String>,
     resources: Resources,
 }
 
@@ -225,7 +242,51 @@ struct FullContainer {
 #[serde(rename_all = "camelCase")]
 struct Probe {
     timeout_seconds: Option<Seconds>,
-    tcp_socket: Option<IgnoredAny>,
+    http_get: Option<HttpGet>,
+    grpc: Option<Grpc>,
+}
+
+#[derive(Deserialize)]
+struct HttpGet {
+    port: Port,
+    #[serde(default)]
+    path: String,
+    host: Option<String>,
+    scheme: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Grpc {
+    port: u16,
+}
+
+impl FullContainer {
+    fn readiness_port(&self) -> Option<HttpPort> {
+        let probe = self.readiness_probe.as_ref()?;
+        if let Some(Grpc { port }) = probe.grpc {
+            return Some(HttpPort {
+                number: port,
+                version: HttpVersion::Http2,
+            });
+        }
+        // Istio's injector points the probe at its own agent, under this prefix.
+        let get = probe.http_get.as_ref().filter(|get| {
+            get.host.is_none()
+                && get.scheme.as_deref() != Some("HTTPS")
+                && !get.path.starts_with("/app-health/")
+        })?;
+        let number = match &get.port {
+            Port::Number(number) => *number,
+            Port::Name(name) => {
+                let mut ports = self.ports.iter();
+                (ports.find(|port| port.name.as_deref() == Some(name))?).container_port
+            }
+        };
+        Some(HttpPort {
+            number,
+            version: HttpVersion::Http1,
+        })
+    }
 }
 
 #[derive(Default, Deserialize)]

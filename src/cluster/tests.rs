@@ -83,6 +83,7 @@ fn only_a_pod_that_was_ready_and_still_runs_is_unready() {
 fn a_pod_keeps_its_workload_and_its_default_container_s_limits() {
     let metadata = json!({
         "annotations": {"kubectl.kubernetes.io/default-container": "app"},
+        "labels": {"pod-template-hash": "5d8f"},
         "ownerReferences": [{"kind": "ReplicaSet", "name": "orders-canary-5d8f", "controller": true}],
     });
     let pod = pod(metadata, json!({"phase": "Failed"}));
@@ -92,6 +93,92 @@ fn a_pod_keeps_its_workload_and_its_default_container_s_limits() {
     assert_eq!(container.name, "app");
     assert_eq!(container.cpu_limit, Some(0.5));
     assert_eq!(container.memory_limit, Some(1_073_741_824.0));
+}
+
+#[test]
+fn a_pod_belongs_to_its_own_workload_and_not_to_a_namesake() {
+    let hash = json!({"pod-template-hash": "5d8f"});
+    let of_rollout = json!({"rollouts-pod-template-hash": "5d8f"});
+    let of_config = json!({"deploymentconfig": "web"});
+    for (owner, labels, target, is_owned) in [
+        (
+            "ReplicaSet web-v2",
+            &json!({}),
+            "apps/v1 ReplicaSet web-v2 a",
+            true,
+        ),
+        (
+            "ReplicaSet web-v2",
+            &json!({}),
+            "apps/v1 Deployment web a",
+            false,
+        ),
+        (
+            "ReplicaSet web-5d8f",
+            &hash,
+            "apps/v1 Deployment web b",
+            true,
+        ),
+        (
+            "ReplicaSet web-5d8f",
+            &hash,
+            "apps/v1 StatefulSet web b",
+            false,
+        ),
+        (
+            "ReplicaSet web-5d8f",
+            &of_rollout,
+            "apps/v1 Deployment web b",
+            false,
+        ),
+        (
+            "ReplicaSet web-5d8f",
+            &of_rollout,
+            "argoproj.io/v1alpha1 Rollout web b",
+            true,
+        ),
+        (
+            "StatefulSet web",
+            &json!({}),
+            "apps/v1 StatefulSet web a",
+            true,
+        ),
+        (
+            "StatefulSet web",
+            &json!({}),
+            "apps/v1 StatefulSet web b",
+            false,
+        ),
+        (
+            "StatefulSet web",
+            &json!({}),
+            "example.com/v1 Shop web b",
+            true,
+        ),
+        ("Job web", &json!({}), "apps/v1 Deployment web b", false),
+        (
+            "ReplicationController web-3",
+            &of_config,
+            "apps.openshift.io/v1 DeploymentConfig web b",
+            true,
+        ),
+    ] {
+        let (kind, name) = owner.split_once(' ').unwrap();
+        let reference = json!({"kind": kind, "name": name, "uid": "a", "controller": true});
+        let pod = pod(
+            json!({"labels": labels, "ownerReferences": [reference]}),
+            json!({}),
+        );
+        let words: Vec<_> = target.split(' ').collect();
+        let target = crate::policy::TargetRef {
+            api_version: words[0].into(),
+            kind: words[1].into(),
+            name: words[2].into(),
+        };
+        let found = pod.owner.as_ref() == Some(&target.name)
+            && pod.lineage.unwrap().leads_to(&target, words[3]);
+        assert_eq!(found, is_owned, "{owner} and {words:?}");
+    }
 }
 
 #[test]

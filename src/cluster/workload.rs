@@ -150,7 +150,16 @@ impl Workloads {
             );
             Problem::new(Reason::TargetNotScalable, message)
         })?;
-        let selected = |pod: &PodSummary| !pod.finished && selector.matches(&pod.labels);
+        let is_of_namesake = |pod: &PodSummary| {
+            let lineage = pod
+                .lineage
+                .as_ref()
+                .filter(|_| pod.owner.as_ref() == Some(name));
+            lineage.is_some_and(|lineage| !lineage.leads_to(target, &workload.summary.uid))
+        };
+        let selected = |pod: &PodSummary| {
+            !pod.finished && selector.matches(&pod.labels) && !is_of_namesake(pod)
+        };
         // A canary or a Job may carry the same labels.
         let mut owned = self.pods.referring_to(namespace, &[name])?;
         owned.retain(|pod| selected(pod));

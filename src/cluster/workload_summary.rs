@@ -13,6 +13,7 @@ use super::{
 use crate::policy::marks::{RAISED_LABEL, Raised};
 
 pub struct WorkloadSummary {
+    pub uid: Box<str>,
     pub version: u64,
     /// Known for the built-in kinds. Any other says where its count is through its subresource.
     pub replicas: Option<u32>,
@@ -66,6 +67,7 @@ impl WorkloadSummary {
             .any(|all| all.contains_key(RAISED_LABEL));
         let place = || Box::new((raw.namespace().into(), raw.name().into()));
         Ok(Self {
+            uid: metadata.uid.as_deref().unwrap_or_default().into(),
             version: raw.version(),
             replicas: replicas.filter(|_| is_built_in),
             selector: selector.filter(|selector| !selector.selects_all()),

@@ -28,4 +28,5 @@ pub use inspection::inspect;
 pub use json::difference;
 pub use layout::{Layout, Part};
 pub use providers::{Providers, series};
+pub use routes::SERVICE;
 pub use wish::Wish;

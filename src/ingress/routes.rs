@@ -17,8 +17,13 @@ use crate::{
     policy::Problem,
 };
 
+/// It can be looked up by the values of its selector.
 pub const SERVICE: Kind = Kind {
     prune: keep_selector,
+    refers_to: |service| {
+        let selector = service.data["selector"].as_object().into_iter().flatten();
+        selector.filter_map(|(_, value)| value.as_str()).collect()
+    },
     ..kind("", "v1", "Service", "services")
 };
 
@@ -177,7 +182,8 @@ pub fn class(ingress: &DynamicObject) -> Option<&str> {
 fn keep_selector(service: &mut DynamicObject) {
     keep_last_editor(service);
     service.metadata.labels = None;
-    service.data = json!({"selector": service.data["spec"]["selector"]});
+    let spec = &service.data["spec"];
+    service.data = json!({"selector": spec["selector"], "ports": spec["ports"]});
 }
 
 fn keep_backends(ingress: &mut DynamicObject) {

@@ -29,6 +29,6 @@ pub use proxy_config::{MetricsUrl, ProxyPods};
 pub use source::{Measurements, RuntimeMetrics, Source};
 pub use sources::Sources;
 pub use stacks::{Capture, StackReader, StackRequest};
-pub use subject::{ContainerLimits, PodCounts, Proxies, Subject};
+pub use subject::{ContainerLimits, PodCounts, PodLimits, ProbeTarget, Proxies, Subject};
 pub use traffic::RouteSelector;
 pub use traffic::normalize;

@@ -5,21 +5,37 @@ use crate::policy::{PolicySpec, Problem, Reading, Reason, Signal};
 
 /// For measurements in which a signal is either there or has a gap.
 pub fn unmet(spec: &PolicySpec, measured: &Measurements) -> Option<Problem> {
+    let latency = spec
+        .latency_objective
+        .and_then(|_| lack(Signal::Latency, measured));
+    latency.or_else(|| unmet_queue(spec, measured))
+}
+
+pub fn unmet_queue(spec: &PolicySpec, measured: &Measurements) -> Option<Problem> {
     let signals = &measured.readings.signals;
-    let has = |signal| signals.get(&signal).is_some_and(Reading::has_samples);
-    let queue = match has(Signal::QueueWait) || !signals.contains_key(&Signal::Queue) {
-        true => Signal::QueueWait,
-        false => Signal::Queue,
-    };
     // That pods fall silent is a finding, not a fault in the policy.
     let are_silent = matches!(measured.runtime, Some(RuntimeMetrics::Found(_)))
         && matches!(signals.get(&Signal::Up),
             Some(Reading::PerPod(pods)) if pods.values().any(|up| up.value == 0.0));
-    let required = [
-        spec.latency_objective.map(|_| Signal::Latency),
-        spec.queue_objective.filter(|_| !are_silent).map(|_| queue),
-    ];
-    let signal = required.into_iter().flatten().find(|it| !has(*it))?;
+    if spec.queue_objective.is_none() || measured.is_probed || are_silent {
+        return None;
+    }
+    let mut problem = lack(Signal::QueueWait, measured)?;
+    if signals.contains_key(&Signal::Queue) {
+        problem = lack(Signal::Queue, measured)?;
+    }
+    Some(match (&measured.probe_gap, problem.reason) {
+        (Some(why), Reason::ObjectiveUnmeasured) => {
+            Problem::new(Reason::NoData, format!("No data for queueWait: {why}"))
+        }
+        _ => problem,
+    })
+}
+
+fn lack(signal: Signal, measured: &Measurements) -> Option<Problem> {
+    if (measured.readings.signals.get(&signal)).is_some_and(Reading::has_samples) {
+        return None;
+    }
     Some(match measured.gaps.get(&signal) {
         Some(why) => Problem::new(Reason::NoData, format!("No data for {signal}: {why}")),
         None => unmeasured(signal),
@@ -33,8 +49,8 @@ pub fn unmeasured(signal: Signal) -> Problem {
              A runtime's own latency leaves out the wait for a thread"
         }
         _ => {
-            "Nothing measures queueObjective: set a runtime that exports its queue, or \
-             metrics.queries.queueWait, or both queue and completed"
+            "Nothing measures queueObjective: it needs the queue probe, a runtime that exports its \
+             queue, metrics.queries.queueWait, or both queue and completed"
         }
     };
     Problem::new(Reason::ObjectiveUnmeasured, message)

@@ -12,8 +12,7 @@ use crate::policy::{
 
 /// Keeps the signals of many policies up to date, in the background.
 pub trait Source: Send + Sync {
-    /// The latest readings, at once. The first call starts the polling that the policy needs, and
-    /// each call sets its pace.
+    /// The latest readings, at once. The first call starts the polling that the policy needs.
     fn read(&self, policy: &StarvationPolicy, subject: &Subject) -> Measurements;
 
     /// Has a policy's pods read and probed at once and each second, or at the calm pace again.
@@ -39,6 +38,10 @@ pub struct Measurements {
     pub queries: BTreeMap<Signal, Arc<str>>,
     /// Why a signal is empty or has failed.
     pub gaps: BTreeMap<Signal, Arc<str>>,
+    /// The queue probes measure the wait.
+    pub is_probed: bool,
+    /// Why they do not.
+    pub probe_gap: Option<String>,
     /// Where the signals come from.
     pub sources: Vec<SourceStatus>,
     pub detail: TrafficDetail,

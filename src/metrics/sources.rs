@@ -13,8 +13,8 @@ use super::prometheus::{DEFAULT_SOURCE, Prometheus, SourceConfig};
 use super::source::{Measurements, RuntimeMetrics, Source, is_per_pod};
 use super::subject::{Proxies, Subject};
 use crate::policy::{
-    PolicyKey, PolicySpec, Problem, Reading, Reason, Sample, Signal, SourceName, SourceStatus,
-    StarvationPolicy, UnixTime,
+    PolicyKey, PolicySpec, Problem, Reading, Readings, Reason, Sample, Seconds, Signal, SourceName,
+    SourceStatus, StarvationPolicy, UnixTime,
 };
 
 pub struct Sources {
@@ -49,17 +49,14 @@ impl Source for Sources {
             }
             Some(direct) => {
                 let scraped = listed(self.prometheus.read(policy, subject));
-                let read = direct.read(policy, subject);
-                let is_blind = read.problem.is_some();
-                let merged = merge(&policy.spec, subject, read, scraped);
-                if is_blind {
-                    direct.heed(policy, subject, &merged.readings);
-                }
-                merged
+                merge(&policy.spec, subject, direct.read(policy, subject), scraped)
             }
         };
         let signals = &measured.readings.signals;
-        let missing = signals.iter().filter(|(_, it)| !it.has_samples());
+        let is_probed = |signal| signal == Signal::QueueWait && measured.is_probed;
+        let missing = signals.iter();
+        let missing =
+            missing.filter(|(signal, reading)| !reading.has_samples() && !is_probed(**signal));
         let missing = SourceStatus::new(SourceName::None, missing.map(|it| *it.0), None, None);
         (measured.sources).extend(Some(missing).filter(|it| !it.signals.is_empty()));
         if let Some(preset) = subject.ingress {
@@ -70,6 +67,12 @@ impl Source for Sources {
             measured.notes.extend(note);
         }
         measured
+    }
+
+    fn set_urgent(&self, policy: &PolicyKey, is_urgent: bool) {
+        if let Some(direct) = &self.direct {
+            direct.set_urgent(policy, is_urgent);
+        }
     }
 
     fn forget(&self, policy: &PolicyKey) {
@@ -152,12 +155,27 @@ pub(super) fn merge(
         merged.readings.signals.insert(signal, reading);
     }
 
+    merged.readings.probes = std::mem::take(&mut direct.readings.probes);
+    (merged.is_probed, merged.probe_gap) = (direct.is_probed, direct.probe_gap.take());
+
     let stands_in = (spec.latency_objective.is_none() || takes_traffic)
-        && (spec.queue_objective.is_none() || takes_pods);
+        && (spec.queue_objective.is_none() || takes_pods || direct.is_probed);
     if stands_in {
+        let scraped = merged.readings.interval;
         stand_in(spec, &direct, &mut merged);
-    } else if merged.problem.is_some() {
-        merged.pending |= direct.pending && spec.metrics.queries.is_empty();
+        if direct.is_probed && !takes_pods {
+            keep_interval(&mut merged.readings, scraped);
+        }
+    } else if let Some(problem) = &merged.problem {
+        // Prometheus knows nothing of the probes.
+        let unmet = objectives::unmet(spec, &merged);
+        let is_probed_instead =
+            problem.reason == Reason::NoData && direct.is_probed && unmet.is_none();
+        if problem.reason == Reason::ObjectiveUnmeasured || is_probed_instead {
+            merged.problem = unmet;
+        }
+        merged.pending |=
+            merged.problem.is_some() && direct.pending && spec.metrics.queries.is_empty();
     }
     if !matches!(merged.runtime, Some(RuntimeMetrics::Found(_))) {
         merged.runtime = direct.runtime.or(merged.runtime);
@@ -204,6 +222,19 @@ fn stand_in(spec: &PolicySpec, direct: &Measurements, merged: &mut Measurements)
     merged.problem = asked
         .or_else(|| objectives::unmet(spec, merged))
         .or(disputed);
+}
+
+/// The pods' signals are no fresher for the probes being frequent.
+fn keep_interval(readings: &mut Readings, scraped: Seconds) {
+    if scraped > readings.interval {
+        for signal in readings
+            .signals
+            .keys()
+            .filter(|signal| is_per_pod(**signal))
+        {
+            readings.intervals.entry(*signal).or_insert(scraped);
+        }
+    }
 }
 
 /// The signals of traffic must add up, so they all come from one source.

@@ -1,9 +1,10 @@
 //! What a source is asked about.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Backend, IngressPreset, MetricsUrl, RouteLabel};
-use crate::policy::{Limit, PodEndpoint, Port};
+use crate::policy::{HttpPort, Limit, PodEndpoint, Port};
 
 /// What the API server knows about a policy's target.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,6 +28,14 @@ pub struct Subject {
     pub other_containers: Vec<ContainerLimits>,
     /// In cores, for all of a pod's containers together.
     pub pod_cpu_limit: Option<f64>,
+    /// By name, the pods whose limits are not those above, as in a rollout or under a VPA.
+    pub own_limits: BTreeMap<String, PodLimits>,
+    /// The name of each scheduled pod, and that of its node.
+    pub nodes: Vec<(String, Arc<str>)>,
+    /// The pods that the target owns, that have been ready and still run.
+    pub probe_targets: Vec<ProbeTarget>,
+    /// The Services cannot be listed for now, so the ports of `probe_targets` may be wrong.
+    pub are_services_awaited: bool,
     /// The running pods that the target owns, by name.
     pub endpoints: Vec<(String, Arc<PodEndpoint>)>,
     pub proxies: Proxies,
@@ -42,6 +51,26 @@ pub struct ContainerLimits {
     pub name: String,
     pub cpu_limit: Option<f64>,
     pub memory_limit: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodLimits {
+    /// Those that may hold the application, the likeliest first.
+    pub containers: Vec<ContainerLimits>,
+    /// In cores, for all of the pod's containers together.
+    pub cpu_limit: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProbeTarget {
+    pub pod: String,
+    /// It changes when the pod is replaced or restarted.
+    pub incarnation: u32,
+    pub endpoint: Arc<PodEndpoint>,
+    /// The error says why the pod is not probed.
+    pub port: Result<HttpPort, String>,
+    /// As the pod's annotation has it, unchecked.
+    pub path: Option<Box<str>>,
 }
 
 /// Where the policy's traffic can be read directly.
@@ -63,21 +92,36 @@ pub enum Proxies {
 
 impl Subject {
     /// Of the containers that may hold the application, the one that uses the most `cores`.
-    pub fn application(&self, cores: impl Fn(&str) -> Option<f64>) -> Option<ContainerLimits> {
+    pub fn application(
+        &self,
+        pod: &str,
+        cores: impl Fn(&str) -> Option<f64>,
+    ) -> Option<ContainerLimits> {
+        let used = |container: &ContainerLimits| cores(&container.name).unwrap_or(0.0);
+        let by_use = |a: &ContainerLimits, b: &ContainerLimits| used(a).total_cmp(&used(b));
+        if let Some(own) = self.own_limits.get(pod) {
+            return own.containers.iter().rev().cloned().max_by(by_use);
+        }
         let first = self.container.clone().map(|name| ContainerLimits {
             name,
             cpu_limit: self.cpu_limit,
             memory_limit: self.memory_limit,
         });
-        let used = |it: &ContainerLimits| cores(&it.name).unwrap_or(0.0);
         let candidates = self.other_containers.iter().cloned().chain(first);
-        candidates.max_by(|a, b| used(a).total_cmp(&used(b)))
+        candidates.max_by(by_use)
     }
 
     /// The share of whichever limit binds a container more: its own, or its pod's.
-    pub fn cpu_share(&self, limit: Option<f64>, cores: f64, cores_in_pod: f64) -> Option<f64> {
+    pub fn cpu_share(
+        &self,
+        pod: &str,
+        limit: Option<f64>,
+        cores: f64,
+        cores_in_pod: f64,
+    ) -> Option<f64> {
         let own = limit.map(|limit| cores / limit);
-        let shared = self.pod_cpu_limit.map(|limit| cores_in_pod / limit);
+        let pod_limit = (self.own_limits.get(pod)).map_or(self.pod_cpu_limit, |own| own.cpu_limit);
+        let shared = pod_limit.map(|limit| cores_in_pod / limit);
         own.into_iter().chain(shared).reduce(f64::max)
     }
 }

@@ -1,12 +1,16 @@
 //! Builds the one [`Observation`] of a policy, from the cluster, the metrics and the ingress.
 
+mod probe_port;
 mod scale_target;
 mod strays;
+#[cfg(test)]
+mod tests;
 mod workload;
 
 pub use scale_target::{Holder, ScaleTarget};
 pub use strays::{Strays, Trace};
 
+use self::probe_port::Service;
 use self::workload::WorkloadSnapshot;
 use crate::{
     cluster::{Cluster, LastScale, Quotas, StoredPolicy},
@@ -139,6 +143,11 @@ impl Observer<'_> {
 
         let mut subject = workload.subject(&policy.spec)?;
         subject.backends = providers.backends(&context);
+        let services = Service::near(&cluster.caches, &stored.key.namespace, &workload.pods);
+        subject.are_services_awaited =
+            (services.as_ref()).is_err_and(|problem| problem.reason.is_transient());
+        let services = services.unwrap_or_default();
+        subject.probe_targets = workload.probe_targets(&policy.spec, &services, &subject.backends);
         subject.ingress = provider.map(|provider| provider.series());
         subject.route_labels = providers.route_labels(&context);
         let mut ingress = provider.map(|_| ingress::inspect(providers, &context, None, now));
@@ -186,7 +195,7 @@ impl Observer<'_> {
                 sources: measured.sources,
                 notes: measured.notes,
             },
-            fleet: workload.fleet(),
+            fleet: workload.fleet(&policy.spec),
             count: workload.targets[0].count.clone(),
             autoscaled: workload.targets.get(1).map(|it| it.count.clone()),
             supply: workload.supply(quotas.flatten()),

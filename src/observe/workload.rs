@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::probe_port::{self, Service};
 use super::scale_target::ScaleTarget;
 use crate::{
-    cluster::{AutoscalerObject, Cluster, LastScale, PodSummary, Quotas, StoredPolicy},
+    cluster::{AutoscalerObject, Cluster, Container, LastScale, PodSummary, Quotas, StoredPolicy},
     decide::{Autoscaler, Fleet, Obstacle, Pod, PodSupply, WaitingPod},
-    metrics::{ContainerLimits, PodCounts, Subject},
+    metrics::{Backend, ContainerLimits, PodCounts, PodLimits, ProbeTarget, Subject},
     policy::{PodState, PolicySpec, Problem, Reason, Seconds},
 };
 
@@ -78,14 +79,14 @@ impl WorkloadSnapshot {
         })
     }
 
-    pub fn fleet(&self) -> Fleet {
+    pub fn fleet(&self, spec: &PolicySpec) -> Fleet {
         let staying = self.pods.iter().filter(|pod| !pod.terminating);
         let mut revisions = staying.filter_map(|pod| pod.revision());
         let (first, count) = (revisions.next(), &self.targets[0].count);
         // A pod that has been out of service since its start shows only its last return.
         let ready = self.pods.iter().filter(|pod| pod.state == PodState::Ready);
         let start_ups = ready.map(|pod| pod.since - pod.created);
-        let containers = self.pods.iter().flat_map(|pod| &pod.containers);
+        let containers = self.pods.iter().filter_map(|pod| application(pod, spec));
         Fleet {
             start_up: start_ups
                 .filter(|span| *span <= LONGEST_START)
@@ -112,27 +113,15 @@ impl WorkloadSnapshot {
         }
     }
 
-    /// The container's limits are those of the newest pod, which a rollout is heading for.
     pub fn subject(&self, spec: &PolicySpec) -> Result<Subject, Problem> {
-        let container = spec.metrics.container.as_deref();
         let mut pods: Vec<_> = self.pods.iter().collect();
         pods.sort_by(|a, b| b.created.total_cmp(&a.created));
-        let newest = pods.first();
-        let mut candidates: Vec<_> = match (container, newest) {
-            (Some(name), _) => {
-                let mut all = pods.iter().flat_map(|pod| &pod.containers);
-                all.find(|it| it.name == name).into_iter().collect()
-            }
-            (None, Some(pod)) if !pod.names_default_container => (pod.containers.iter())
-                .filter(|it| !MESH_PROXIES.contains(&it.name.as_str()))
-                .collect(),
-            (None, _) => Vec::new(),
-        };
-        if container.is_none() && candidates.is_empty() {
-            candidates.extend(newest.and_then(|pod| pod.containers.first()));
-        }
-        let found = candidates.first();
-        if let (None, Some(name), Some(pod)) = (found, container, pods.first()) {
+        let all_limits = pods.iter().map(|pod| (&pod.name, limits(pod, spec)));
+        let all_limits: Vec<_> = all_limits
+            .filter(|(_, own)| !own.containers.is_empty())
+            .collect();
+        let usual = all_limits.first().map(|(_, newest)| newest.clone());
+        if let (None, Some(name), Some(pod)) = (&usual, &spec.metrics.container, pods.first()) {
             let names: Vec<_> = pod.containers.iter().map(|c| c.name.as_str()).collect();
             let message = format!(
                 "metrics.container is {name}, but the pods' containers are: {}",
@@ -140,20 +129,23 @@ impl WorkloadSnapshot {
             );
             return Err(Problem::new(Reason::ContainerNotFound, message));
         }
+        let containers = usual.iter().flat_map(|usual| &usual.containers);
+        let first = containers.clone().next();
         Ok(Subject {
             pods: self.pods.iter().map(|pod| pod.name.clone()).collect(),
             pod_counts: Some(self.pod_counts),
-            container: found.map(|found| found.name.clone()),
-            cpu_limit: found.and_then(|found| found.cpu_limit),
-            memory_limit: found.and_then(|found| found.memory_limit),
-            other_containers: (candidates.iter().skip(1))
-                .map(|it| ContainerLimits {
-                    name: it.name.clone(),
-                    cpu_limit: it.cpu_limit,
-                    memory_limit: it.memory_limit,
-                })
+            container: first.map(|first| first.name.clone()),
+            cpu_limit: first.and_then(|first| first.cpu_limit),
+            memory_limit: first.and_then(|first| first.memory_limit),
+            other_containers: containers.skip(1).cloned().collect(),
+            pod_cpu_limit: usual.as_ref().and_then(|usual| usual.cpu_limit),
+            own_limits: (all_limits.into_iter())
+                .filter(|(_, own)| Some(own) != usual.as_ref())
+                .map(|(pod, own)| (pod.clone(), own))
                 .collect(),
-            pod_cpu_limit: newest.and_then(|pod| pod.cpu_limit),
+            nodes: (self.pods.iter())
+                .filter_map(|pod| Some((pod.name.clone(), pod.node.clone()?)))
+                .collect(),
             endpoints: (self.pods.iter())
                 .filter(|pod| pod.owner.as_ref() == Some(&spec.target_ref.name))
                 .filter_map(|pod| Some((pod.name.clone(), pod.endpoint.clone()?)))
@@ -162,6 +154,31 @@ impl WorkloadSnapshot {
                 && pods.iter().all(|pod| pod.state != PodState::Ready),
             ..Subject::default()
         })
+    }
+
+    /// A pod that is starting or restarting is slow for reasons of its own, and is left alone.
+    pub fn probe_targets(
+        &self,
+        spec: &PolicySpec,
+        services: &[Service],
+        backends: &[Backend],
+    ) -> Vec<ProbeTarget> {
+        let probed = self.pods.iter().filter(|pod| {
+            pod.owner.as_ref() == Some(&spec.target_ref.name)
+                && matches!(pod.state, PodState::Ready | PodState::Unready)
+        });
+        let target = |pod: &Arc<PodSummary>| {
+            let endpoint = pod.endpoint.clone()?;
+            let readiness = application(pod, spec).and_then(|found| found.readiness_port);
+            Some(ProbeTarget {
+                pod: pod.name.clone(),
+                incarnation: pod.incarnation,
+                port: probe_port::choose((pod, &endpoint), readiness, services, backends),
+                path: pod.probe.path.clone(),
+                endpoint,
+            })
+        };
+        probed.filter_map(target).collect()
     }
 
     pub fn supply(&self, quotas: Option<Quotas>) -> PodSupply {
@@ -200,5 +217,37 @@ impl WorkloadSnapshot {
             quotas,
             revision: newest.and_then(|pod| pod.revision().cloned()),
         }
+    }
+}
+
+/// The containers of a pod that may hold the application, the likeliest first.
+fn candidates<'a>(pod: &'a PodSummary, spec: &PolicySpec) -> Vec<&'a Container> {
+    let all = pod.containers.iter();
+    if let Some(name) = &spec.metrics.container {
+        return all.filter(|container| container.name == *name).collect();
+    }
+    let is_mesh_proxy = |container: &&Container| MESH_PROXIES.contains(&container.name.as_str());
+    match pod.names_default_container || all.clone().all(|container| is_mesh_proxy(&container)) {
+        true => all.take(1).collect(),
+        false => all.filter(|container| !is_mesh_proxy(container)).collect(),
+    }
+}
+
+/// The container that takes the pod's requests.
+pub(super) fn application<'a>(pod: &'a PodSummary, spec: &PolicySpec) -> Option<&'a Container> {
+    let candidates = candidates(pod, spec);
+    let serving = candidates.iter().find(|found| found.has_serving_port);
+    serving.or(candidates.first()).copied()
+}
+
+fn limits(pod: &PodSummary, spec: &PolicySpec) -> PodLimits {
+    let limits = |container: &Container| ContainerLimits {
+        name: container.name.clone(),
+        cpu_limit: container.cpu_limit,
+        memory_limit: container.memory_limit,
+    };
+    PodLimits {
+        containers: candidates(pod, spec).into_iter().map(limits).collect(),
+        cpu_limit: pod.cpu_limit,
     }
 }

@@ -39,6 +39,51 @@ pub enum Port {
     Name(String),
 }
 
+/// A port that speaks HTTP without TLS.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct HttpPort {
+    pub number: u16,
+    pub version: HttpVersion,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HttpVersion {
+    Http1,
+    /// With prior knowledge, as gRPC uses it.
+    Http2,
+}
+
+/// A port's name or `appProtocol`, such as `http-metrics` or `kubernetes.io/h2c`.
+#[derive(Clone, Copy, Debug)]
+pub struct PortName<'a>(pub &'a str);
+
+impl PortName<'_> {
+    pub fn http_version(self) -> Option<HttpVersion> {
+        if self.has_word("grpc h2c http2") {
+            return Some(HttpVersion::Http2);
+        }
+        self.has_word("http").then_some(HttpVersion::Http1)
+    }
+
+    pub fn is_encrypted(self) -> bool {
+        self.has_word("https grpcs wss tls mtls ssl")
+    }
+
+    /// Whether the port is for metrics, health checks or administration, and not for the traffic.
+    pub fn is_for_management(self) -> bool {
+        self.has_word(
+            "actuator admin debug diag exporter health healthz jmx liveness management metric \
+             metrics mgmt monitor monitoring pprof probe probes prom prometheus readiness stats \
+             status telemetry",
+        )
+    }
+
+    fn has_word(self, words: &str) -> bool {
+        let mut parts = self.0.split(['-', '/']);
+        parts.any(|part| words.split(' ').any(|word| part.eq_ignore_ascii_case(word)))
+    }
+}
+
 impl PodEndpoint {
     /// The number of a port that the pod declares.
     pub fn declared(&self, port: &Port) -> Option<u16> {

@@ -29,7 +29,9 @@ pub mod yaml;
 
 pub use conditions::ConditionType;
 pub use definition::definition;
-pub use endpoint::{DeclaredPort, PodEndpoint, Port, ScrapeAnnotations};
+pub use endpoint::{
+    DeclaredPort, HttpPort, HttpVersion, PodEndpoint, Port, PortName, ScrapeAnnotations,
+};
 pub use fault::Fault;
 pub use key::PolicyKey;
 pub use limit_undo::LimitUndo;

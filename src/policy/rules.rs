@@ -29,19 +29,7 @@ pub fn spec(schema: &mut Schema) {
             queried(Signal::Latency)
         ),
         "nothing measures latency: set ingress or metrics.queries.latency, \
-         or use queueObjective with a runtime instead",
-    );
-    require_at(
-        schema,
-        ".queueObjective",
-        &format!(
-            "!has(self.queueObjective) || has(self.runtime) || {} || {} && {}",
-            queried(Signal::QueueWait),
-            queried(Signal::Queue),
-            queried(Signal::Completed)
-        ),
-        "nothing measures the queue: set runtime, or give metrics.queries either queueWait or \
-         both queue and completed",
+         or use queueObjective instead",
     );
     require_at(
         schema,

@@ -65,14 +65,14 @@ pub struct PolicySpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 50, max = 99.99))]
     pub latency_percentile: Option<f64>,
-    /// Waiting longer than this for a thread is bad. A duration such as `500ms`. Suits workers
-    /// with no ingress. Needs `runtime`, or in `metrics.queries` either `queueWait` or both `queue`
-    /// and `completed`.
+    /// Waiting longer than this for a thread is bad. A duration such as `500ms`. Needs neither
+    /// `ingress` nor `runtime`, because the queue probe measures the wait. For pods that cannot be
+    /// probed, set `runtime`, or in `metrics.queries` either `queueWait` or both `queue` and `completed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = rules::duration)]
     pub queue_objective: Option<Duration>,
-    /// The preset that reads the pool from the application's own metrics. Without it, starvation
-    /// is inferred from the ingress, cAdvisor and the state of the pods.
+    /// The preset that reads the pool from the application's own metrics. Without it, the
+    /// queue probe alone shows the wait for a thread.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime: Option<Runtime>,
     /// Where traffic is measured, and limited.

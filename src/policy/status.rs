@@ -173,7 +173,7 @@ pub struct RuntimeStatus {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SourceStatus {
-    /// Proxies, Pods, MetricsApi or Prometheus. None lists the signals that no source has.
+    /// Proxies, Probes, Pods, MetricsApi or Prometheus. None lists the signals that no source has.
     #[schemars(with = "String")]
     pub source: SourceName,
     /// The signals that it supplies.
@@ -191,6 +191,7 @@ pub struct SourceStatus {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SourceName {
     Proxies,
+    Probes,
     Pods,
     MetricsApi,
     Prometheus,

@@ -42,11 +42,8 @@
   spec: {ingress: null, metrics: {queries: {cpu: vector(1)}}}
   field: spec.latencyObjective
   says: nothing measures latency
-- {name: a queue that nothing measures, spec: {queueObjective: 1s}, field: spec.queueObjective, says: nothing measures the queue}
-- name: a queue with no rate to turn it into a wait
-  spec: {queueObjective: 1s, metrics: {queries: {queue: vector(1)}}}
-  field: spec.queueObjective
-  says: both queue and completed
+- name: a queue objective with no ingress and no runtime
+  spec: {latencyObjective: null, ingress: null, queueObjective: 500ms, scaling: {maxReplicas: 8}, eviction: {}}
 
 # Durations
 - {name: zero, spec: {latencyObjective: 0s}, field: spec.latencyObjective, says: must be a duration}

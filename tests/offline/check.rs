@@ -90,8 +90,9 @@ fn it_says_where_each_signal_would_come_from_and_what_that_needs() {
     let sources = &report(&routed)["policies"][0]["sources"];
     for (index, source, signal, setting) in [
         (0, "Proxies", "latency", "providers.traefik.pods"),
-        (1, "Pods", "queue", "AddPrometheusExporter"),
-        (2, "MetricsApi", "cpu", "helm install metrics-server"),
+        (1, "Probes", "queueWait", "/.well-known/unstarve"),
+        (2, "Pods", "queue", "AddPrometheusExporter"),
+        (3, "MetricsApi", "cpu", "helm install metrics-server"),
     ] {
         let entry = sources[index].to_string();
         assert_eq!(sources[index]["source"], source);
@@ -195,7 +196,18 @@ fn a_remedy_that_is_named_but_empty_gets_a_warning() {
 #[test]
 fn what_the_api_server_takes_and_cannot_work_is_refused() {
     let tomcat = POLICY.replace("DotNet", "Tomcat");
-    assert_refused(&tomcat, "spec.queueObjective: Tomcat exports no queue");
+    assert_eq!(check(&tomcat).code, 0);
+    let config = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&config, "direct: {probe: false}").unwrap();
+    let config = config.path().to_str().unwrap();
+    let check = |input| unstarve_reading(&["check", "-f", "-", "--config", config], input);
+    let refused = check(tomcat.clone());
+    let words = "spec.queueObjective: Tomcat exports no queue";
+    assert!(
+        refused.code == 1 && refused.stdout.contains(words),
+        "{}",
+        refused.stdout
+    );
     let queried = format!("{tomcat}  metrics: {{queries: {{queue: vector(1)}}}}\n");
     assert_eq!(check(queried).code, 0);
 }

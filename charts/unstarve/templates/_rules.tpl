@@ -31,6 +31,16 @@
 - apiGroups: [metrics.k8s.io]
   resources: [pods]
   verbs: [list]
+{{- if not .Values.namespaces }}
+# Whether a node is short of CPU.
+- apiGroups: ["", metrics.k8s.io]
+  resources: [nodes]
+  verbs: [get]
+{{- end }}
+# The port that takes a pod's traffic, for the queue probe.
+- apiGroups: [""]
+  resources: [services]
+  verbs: [list, watch]
 {{- end }}
 # Replicas go through the scale subresource. Patch on the workload itself is for a label and
 # managedFields, and is granted only while the admission policy keeps it from the pod template.

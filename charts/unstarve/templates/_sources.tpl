@@ -29,7 +29,7 @@ The sources as the operator reads them, and the Secret keys behind their files, 
 {{- define "unstarve.config" -}}
 {{- $config := dict "sources" (include "unstarve.sources" . | fromJson).sources "providers" .Values.providers }}
 {{- /* The defaults are left out, since an earlier image refuses the keys. */}}
-{{- if and .Values.direct (not (deepEqual .Values.direct (dict "enabled" true "interval" "1s"))) }}
+{{- if and .Values.direct (not (deepEqual .Values.direct (dict "enabled" true "interval" "1s" "probe" true))) }}
 {{- $_ := set $config "direct" .Values.direct }}
 {{- end }}
 {{- if eq (toString .Values.enforce) "false" }}

@@ -68,7 +68,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     for checked in &mut policies {
         if let Some(policy) = &checked.policy {
             let (faults, warnings) = known.missing(policy);
-            checked.faults = feasibility::faults(&policy.spec);
+            if !config.direct.probes() {
+                checked.faults = feasibility::faults(&policy.spec);
+            }
             checked.faults.extend(faults);
             checked.warnings.extend(warnings);
             checked.valid = checked.faults.is_empty();

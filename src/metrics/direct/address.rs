@@ -28,23 +28,33 @@ pub fn of_application(
     of_tenant(pod, application_port(pod, chosen)?, path, query)
 }
 
-/// On the node's network, a tenant's port would be anybody's.
 pub fn of_tenant(
     pod: &PodEndpoint,
     port: u16,
     path: &str,
     query: Option<&str>,
 ) -> Result<Url, String> {
-    if pod.uses_host_network {
-        return Err("pods with hostNetwork are not read".into());
-    }
+    check_tenant(pod)?;
     at(pod.ip, port, path, query)
 }
 
-pub fn at(ip: IpAddr, port: u16, path: &str, query: Option<&str>) -> Result<Url, String> {
-    if !may_be_a_pods(ip) {
-        return Err(format!("{ip} is not an address that a pod may have"));
+/// On the node's network, a tenant's port would be anybody's.
+pub fn check_tenant(pod: &PodEndpoint) -> Result<(), String> {
+    if pod.uses_host_network {
+        return Err("pods with hostNetwork are not read".into());
     }
+    check_ip(pod.ip)
+}
+
+fn check_ip(ip: IpAddr) -> Result<(), String> {
+    match may_be_a_pods(ip) {
+        true => Ok(()),
+        false => Err(format!("{ip} is not an address that a pod may have")),
+    }
+}
+
+pub fn at(ip: IpAddr, port: u16, path: &str, query: Option<&str>) -> Result<Url, String> {
+    check_ip(ip)?;
     let mut url = Url::parse("http://pod").expect("a valid URL");
     (url.set_ip_host(ip).and(url.set_port(Some(port)))).expect("an HTTP URL has host and port");
     url.set_path(path);
@@ -79,7 +89,7 @@ fn may_be_a_pods(ip: IpAddr) -> bool {
     !(is_special || ip.is_loopback() || ip.is_multicast())
 }
 
-fn is_plain_path(path: &str) -> bool {
+pub fn is_plain_path(path: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "/-._~".contains(c);
     path.starts_with('/')
         && path.len() <= LONGEST_PATH

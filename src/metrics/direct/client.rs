@@ -48,8 +48,7 @@ impl FetchError {
     /// The server had a thread for the request, though it gave no metrics.
     pub fn is_an_answer(self) -> bool {
         match self {
-            Self::Status(status) => !status.is_server_error(),
-            Self::Page(_) => true,
+            Self::Status(_) | Self::Page(_) => true,
             Self::TimedOut | Self::Unreachable | Self::Broken => false,
         }
     }

@@ -11,6 +11,14 @@ pub struct DirectConfig {
     /// Between two reads of a proxy, and of a pod while its service is in trouble.
     #[serde(deserialize_with = "interval")]
     pub interval: Duration,
+    /// Whether queue probes are sent.
+    pub probe: bool,
+}
+
+impl DirectConfig {
+    pub fn probes(&self) -> bool {
+        self.enabled && self.probe
+    }
 }
 
 impl Default for DirectConfig {
@@ -18,6 +26,7 @@ impl Default for DirectConfig {
         Self {
             enabled: true,
             interval: Duration::from_secs(1),
+            probe: true,
         }
     }
 }

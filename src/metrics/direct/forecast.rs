@@ -1,6 +1,6 @@
 //! What direct reading would supply for a policy, and what that needs, with no cluster to ask.
 
-use super::{config::DirectConfig, context::Context, usage};
+use super::{config::DirectConfig, context::Context, probe, usage};
 use crate::metrics::{IngressPreset, runtimes};
 use crate::policy::{PolicySpec, Signal, SourceName, SourceStatus};
 
@@ -20,6 +20,24 @@ pub fn forecast(
         let message = format!("{place}. {}", preset.enable);
         entry(SourceName::Proxies, signals, config.interval, message)
     });
+    let probes = match config.probe {
+        true => {
+            let message = format!(
+                "{} on the port that serves HTTP or gRPC. The pod's annotations \
+                 unstarve.io/probe-path and unstarve.io/probe-port name others",
+                probe::usual_path(spec)
+            );
+            let period = probe::calm_period(spec.ingress.as_ref().map(|_| 1));
+            let period = Some(period.as_secs_f64());
+            SourceStatus::new(
+                SourceName::Probes,
+                [Signal::QueueWait],
+                period,
+                Some(message),
+            )
+        }
+        false => probe::turned_off(),
+    };
     let pods = spec.runtime.map(runtimes::runtime).map(|preset| {
         if preset.page.not_read.is_some() {
             return SourceStatus::new(SourceName::Pods, [], None, preset.page.not_read.clone());
@@ -47,5 +65,8 @@ pub fn forecast(
     );
     let signals = vec![Signal::Cpu, Signal::Memory];
     let usage = entry(SourceName::MetricsApi, signals, usage::PERIOD, message);
-    [proxies, pods, Some(usage)].into_iter().flatten().collect()
+    [proxies, Some(probes), pods, Some(usage)]
+        .into_iter()
+        .flatten()
+        .collect()
 }

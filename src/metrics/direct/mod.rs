@@ -1,14 +1,16 @@
-//! Reads signals with no Prometheus: traffic from the [`proxies`], the runtime's from the target's
-//! [`pods`], and CPU and memory ([`usage`]) from the API server.
+//! Reads signals with no Prometheus: traffic from the [`proxies`], the wait for a thread from
+//! the queue [`probe`], the runtime's signals from the target's [`pods`], and CPU and memory
+//! ([`usage`], [`nodes`]) from the API server.
 
 pub(super) mod address;
-mod alarm;
 pub(super) mod client;
 mod config;
 mod context;
 mod forecast;
+mod nodes;
 pub(super) mod page;
 mod pods;
+mod probe;
 mod proxies;
 mod task;
 #[cfg(test)]
@@ -22,10 +24,11 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use self::{
-    alarm::Alarm,
     client::Owner,
     context::Context,
+    nodes::Nodes,
     pods::{PodReaders, runtime::CompiledRuntime},
+    probe::Prober,
     proxies::{Feed, Membership},
     usage::{NamespaceUsage, Usage},
 };
@@ -35,13 +38,14 @@ use super::subject::{Proxies, Subject};
 use super::traffic::RouteSelector;
 use super::{objectives, runtimes};
 use crate::policy::{
-    Ingress, PolicyKey, PolicySpec, ProviderName, Readings, Runtime, StarvationPolicy, TargetRef,
-    UnixTime,
+    Ingress, PolicyKey, PolicySpec, ProviderName, Runtime, StarvationPolicy, TargetRef,
 };
 
 pub struct Direct {
     context: Arc<Context>,
+    is_probing: bool,
     usage: Option<Usage>,
+    nodes: Option<Nodes>,
     registry: Mutex<Registry>,
 }
 
@@ -49,6 +53,7 @@ pub struct Direct {
 struct Registry {
     subscriptions: HashMap<PolicyKey, Subscription>,
     feeds: HashMap<ProviderName, Weak<Mutex<Feed>>>,
+    probing: Weak<probe::Shared>,
     runtimes: Vec<(Runtime, Arc<CompiledRuntime>)>,
 }
 
@@ -58,7 +63,8 @@ struct Subscription {
     proxies: Option<Membership>,
     pods: Option<PodReaders>,
     usage: Option<Arc<NamespaceUsage>>,
-    alarm: Alarm,
+    prober: Option<Prober>,
+    is_urgent: bool,
 }
 
 impl Direct {
@@ -66,16 +72,10 @@ impl Direct {
     pub fn new(config: DirectConfig, cluster: Option<kube::Client>) -> Self {
         Self {
             context: Arc::new(Context::new(config.interval)),
+            is_probing: config.probe,
+            nodes: cluster.clone().map(Nodes::start),
             usage: cluster.map(Usage::start),
             registry: Mutex::default(),
-        }
-    }
-
-    /// Sets the pace of the pods by readings that another source has given.
-    pub fn heed(&self, policy: &StarvationPolicy, subject: &Subject, readings: &Readings) {
-        let mut registry = self.registry.lock();
-        if let Some(subscription) = registry.subscriptions.get_mut(&PolicyKey::of(policy)) {
-            subscription.heed(&policy.spec, subject, readings);
         }
     }
 
@@ -85,6 +85,7 @@ impl Direct {
         key: &PolicyKey,
         spec: &PolicySpec,
         subject: &Subject,
+        earlier: Option<Subscription>,
     ) -> Subscription {
         let (context, key) = (&self.context, Arc::new(key.clone()));
         let proxies = spec
@@ -109,12 +110,20 @@ impl Direct {
         let announces_all = spec.queue_objective.is_some();
         let pods = (spec.runtime.map(|it| registry.runtime(it)))
             .map(|runtime| PodReaders::new(context, &key, runtime, announces_all));
+        // The probes depend on the pods alone, and have learnt the calm round trip.
+        let earlier = earlier.filter(|earlier| earlier.origin.0 == spec.target_ref);
+        let is_urgent = earlier.as_ref().is_some_and(|earlier| earlier.is_urgent);
+        let prober = earlier.and_then(|earlier| earlier.prober).or_else(|| {
+            (self.is_probing).then(|| Prober::start(context, registry.probing(), key.clone()))
+        });
+        pods.iter().for_each(|pods| pods.set_urgent(is_urgent));
         Subscription {
             origin: (spec.target_ref.clone(), spec.runtime, spec.ingress.clone()),
             proxies,
             pods,
             usage: self.usage.as_ref().map(|usage| usage.of(&key.namespace)),
-            alarm: Alarm::default(),
+            prober,
+            is_urgent,
         }
     }
 
@@ -142,14 +151,26 @@ impl Direct {
             let is_awaited = proxies.measure(routes, subject, &mut measured);
             measured.pending |= is_awaited && spec.latency_objective.is_some();
         }
-        if let Some(pods) = &mut subscription.pods {
-            let is_awaited = pods.measure(subject, spec.metrics.port.as_ref(), &mut measured);
-            measured.pending |= is_awaited && spec.queue_objective.is_some();
+        let mut is_queue_awaited = false;
+        match &mut subscription.prober {
+            Some(prober) => is_queue_awaited = prober.measure(spec, subject, &mut measured),
+            None => measured.sources.push(probe::turned_off()),
         }
+        if let Some(pods) = &mut subscription.pods {
+            is_queue_awaited |= pods.measure(subject, spec.metrics.port.as_ref(), &mut measured);
+        }
+        measured.pending |= is_queue_awaited && objectives::unmet_queue(spec, &measured).is_some();
         if spec.latency_objective.is_none() {
+            let period = match subscription.pods.is_none() && measured.is_probed {
+                true => probe::calm_period(None),
+                false => period,
+            };
             measured.readings.interval = period.as_secs_f64();
         }
-        let is_urgent = subscription.heed(spec, subject, &measured.readings);
+        let is_urgent = subscription.is_urgent;
+        if let Some(nodes) = self.nodes.as_ref().filter(|_| is_urgent) {
+            nodes.measure(subject, &mut measured);
+        }
         if let Some((usage, of_namespace)) = self.usage.as_ref().zip(subscription.usage.as_ref()) {
             usage.measure(of_namespace, subject, is_urgent, &mut measured);
         }
@@ -162,15 +183,26 @@ impl Source for Direct {
     fn read(&self, policy: &StarvationPolicy, subject: &Subject) -> Measurements {
         let (key, spec) = (PolicyKey::of(policy), &policy.spec);
         let mut registry = self.registry.lock();
-        let known = registry.subscriptions.remove(&key).filter(|it| {
-            let (target, runtime, ingress) = &it.origin;
+        let is_current = |known: &Subscription| {
+            let (target, runtime, ingress) = &known.origin;
             (target, runtime, ingress) == (&spec.target_ref, &spec.runtime, &spec.ingress)
-        });
-        let mut subscription =
-            known.unwrap_or_else(|| self.subscribe(&mut registry, &key, spec, subject));
+        };
+        let mut subscription = match registry.subscriptions.remove(&key) {
+            Some(known) if is_current(&known) => known,
+            earlier => self.subscribe(&mut registry, &key, spec, subject, earlier),
+        };
         let measured = self.measure(&mut subscription, (&key, spec), subject);
         registry.subscriptions.insert(key, subscription);
         measured
+    }
+
+    fn set_urgent(&self, policy: &PolicyKey, is_urgent: bool) {
+        if let Some(subscription) = self.registry.lock().subscriptions.get_mut(policy)
+            && std::mem::replace(&mut subscription.is_urgent, is_urgent) != is_urgent
+        {
+            (subscription.pods.iter()).for_each(|pods| pods.set_urgent(is_urgent));
+            (subscription.prober.iter()).for_each(|prober| prober.set_urgent(is_urgent));
+        }
     }
 
     fn forget(&self, policy: &PolicyKey) {
@@ -183,6 +215,12 @@ impl Source for Direct {
 }
 
 impl Registry {
+    fn probing(&mut self) -> Arc<probe::Shared> {
+        let shared = self.probing.upgrade().unwrap_or_else(probe::Shared::start);
+        self.probing = Arc::downgrade(&shared);
+        shared
+    }
+
     fn runtime(&mut self, runtime: Runtime) -> Arc<CompiledRuntime> {
         if let Some((_, compiled)) = self.runtimes.iter().find(|(it, _)| *it == runtime) {
             return compiled.clone();
@@ -190,16 +228,5 @@ impl Registry {
         let compiled = Arc::new(CompiledRuntime::new(runtimes::runtime(runtime)));
         self.runtimes.push((runtime, compiled.clone()));
         compiled
-    }
-}
-
-impl Subscription {
-    /// Says whether the service is in trouble.
-    fn heed(&mut self, spec: &PolicySpec, subject: &Subject, readings: &Readings) -> bool {
-        let now = UnixTime::now();
-        self.alarm.heed(spec, readings, now);
-        let is_urgent = subject.is_in_episode || self.alarm.is_raised(now);
-        self.pods.iter().for_each(|it| it.set_urgent(is_urgent));
-        is_urgent
     }
 }

@@ -19,12 +19,12 @@ use crate::policy::{
 /// metrics-server has nothing newer any sooner.
 pub const PERIOD: Duration = Duration::from_secs(15);
 /// How often metrics-server asks the kubelets, unless it is told otherwise.
-const SLOWEST_RESOLUTION: Seconds = 60.0;
+pub const SLOWEST_RESOLUTION: Seconds = 60.0;
 /// Between any two requests, so that with many namespaces the period stretches.
-const GAP: Duration = Duration::from_millis(100);
-const DEADLINE: Duration = Duration::from_secs(5);
+pub const GAP: Duration = Duration::from_millis(100);
+pub const DEADLINE: Duration = Duration::from_secs(5);
 /// How long a cluster without the API is left in peace.
-const ABSENT_FOR: Duration = Duration::from_secs(120);
+pub const ABSENT_FOR: Duration = Duration::from_secs(120);
 
 pub const NOT_INSTALLED: &str = "the cluster has no metrics.k8s.io: helm install metrics-server \
     metrics-server --repo https://kubernetes-sigs.github.io/metrics-server -n kube-system";
@@ -57,9 +57,9 @@ struct ContainerMetrics {
 }
 
 #[derive(Deserialize)]
-struct Amounts {
+pub struct Amounts {
     #[serde(deserialize_with = "amount")]
-    cpu: f64,
+    pub cpu: f64,
     #[serde(deserialize_with = "amount")]
     memory: f64,
 }
@@ -130,7 +130,7 @@ impl Usage {
         {
             has_figures = true;
             let used = |name: &str| Some(&pod.containers.iter().find(|it| it.name == name)?.usage);
-            let Some(container) = subject.application(|name| Some(used(name)?.cpu)) else {
+            let Some(container) = subject.application(name, |name| Some(used(name)?.cpu)) else {
                 continue;
             };
             let Some(used) = used(&container.name) else {
@@ -139,7 +139,7 @@ impl Usage {
             let at = UnixTime::from(&pod.timestamp);
             let from = at - Duration::from(pod.window).as_secs_f64();
             let in_pod = pod.containers.iter().map(|it| it.usage.cpu).sum();
-            let share = subject.cpu_share(container.cpu_limit, used.cpu, in_pod);
+            let share = subject.cpu_share(name, container.cpu_limit, used.cpu, in_pod);
             cpu.extend(share.map(|value| (name.clone(), Sample { value, from, at })));
             let share = container.memory_limit.map(|limit| used.memory / limit);
             memory.extend(share.map(|value| {

@@ -26,3 +26,5 @@ families:
       inFlight: *requests
 
 page: {path: /metrics}
+# IIS answers for a missing file by itself, unless the extension is one of ASP.NET's.
+probePath: /unstarve-probe.aspx

@@ -11,7 +11,7 @@ use crate::policy::Runtime;
 pub use family::{Column, MetricFamily};
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RuntimePreset {
     /// What to turn on when no family is found.
     pub enable: String,
@@ -20,6 +20,8 @@ pub struct RuntimePreset {
     /// For an exporter that answers scrapes while the application does not.
     pub liveness: Option<MetricFamily>,
     pub page: RuntimePage,
+    /// For the queue probe, where the usual missing path would be answered without the pool.
+    pub probe_path: Option<String>,
 }
 
 /// Where its metrics usually are, for direct reading.

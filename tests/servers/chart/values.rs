@@ -85,7 +85,7 @@ fn the_settings_of_direct_reading_reach_the_operator() {
     assert_eq!(default["direct"], Value::Null);
 
     let mut values = only_providers(&["traefik", "envoyGateway", "istio", "ingressNginx"]);
-    values["direct"] = json!({"enabled": true, "interval": "2s"});
+    values["direct"] = json!({"enabled": true, "interval": "2s", "probe": false});
     for (_, provider) in values["providers"].as_object_mut().unwrap() {
         provider["pods"] = json!({"namespace": "edge", "selector": "a=b", "port": 9100});
         provider["metricsUrls"] = json!(["http://192.0.2.7/metrics"]);

@@ -5,5 +5,5 @@ mod pods;
 mod proxies;
 mod rules;
 mod runtimes;
-mod support;
+pub(super) mod support;
 mod usage;

@@ -43,11 +43,10 @@ fn worker(name: &str) -> policy::StarvationPolicy {
     super::support::policy(name, "queueObjective: 1s, runtime: DotNet")
 }
 
-fn troubled(pod: &Server) -> Subject {
-    Subject {
-        is_in_episode: true,
-        ..with_pods(Subject::default(), [pod.endpoint()])
-    }
+fn troubled(direct: &dyn Source, name: &str, pod: &Server) -> Subject {
+    let subject = with_pods(Subject::default(), [pod.endpoint()]);
+    make_urgent(direct, &worker(name), &subject);
+    subject
 }
 
 #[tokio::test]
@@ -55,11 +54,12 @@ fn troubled(pod: &Server) -> Subject {
 async fn an_address_is_dropped_as_its_pod_leaves_the_cache() {
     let gone = Server::paging(lab_ip(), |_| String::new()).await;
     let witness = Server::paging(lab_ip(), |_| String::new()).await;
-    let (direct, subject) = (direct(), troubled(&gone));
+    let direct = direct();
+    let subject = troubled(&direct, "gone", &gone);
     read_until(&direct, &worker("gone"), &subject, |_| gone.requests() > 1).await;
     drop(subject);
     let before = gone.requests();
-    let subject = troubled(&witness);
+    let subject = troubled(&direct, "witness", &witness);
     read_until(&direct, &worker("witness"), &subject, |_| {
         witness.requests() > 5
     })

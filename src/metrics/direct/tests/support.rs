@@ -12,7 +12,7 @@ use crate::metrics::direct::page::{Page, PageError, PageLimits, PageReader, Want
 use crate::metrics::direct::{Direct, DirectConfig};
 use crate::metrics::{Measurements, Proxies, Source, Subject};
 use crate::policy::{
-    DeclaredPort, PodEndpoint, ProviderName, Reading, Signal, SourceName, SourceStatus,
+    DeclaredPort, PodEndpoint, PolicyKey, ProviderName, Reading, Signal, SourceName, SourceStatus,
     StarvationPolicy,
 };
 
@@ -20,6 +20,7 @@ pub const LOOPBACK: IpAddr = IpAddr::V4(std::net::Ipv4Addr::LOCALHOST);
 pub const CONFIG: DirectConfig = DirectConfig {
     enabled: true,
     interval: Duration::from_millis(250),
+    probe: true,
 };
 
 /// An address of the test's own that a pod could have. Loopback is refused.
@@ -159,6 +160,12 @@ pub async fn read_until(
         assert!(started.elapsed().as_secs() < 90, "{measured:#?}");
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
+}
+
+/// Reads once, and then has the pods read at the pace of a service in trouble.
+pub fn make_urgent(source: &dyn Source, policy: &StarvationPolicy, subject: &Subject) {
+    source.read(policy, subject);
+    source.set_urgent(&PolicyKey::of(policy), true);
 }
 
 pub fn whole(measured: &Measurements, signal: Signal) -> Option<f64> {

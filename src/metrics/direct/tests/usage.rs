@@ -3,8 +3,8 @@ use serde_json::json;
 
 use super::support::*;
 use crate::metrics::direct::Direct;
-use crate::metrics::{ContainerLimits, Subject};
-use crate::policy::Signal::{Cpu, Memory};
+use crate::metrics::{ContainerLimits, PodLimits, Subject};
+use crate::policy::Signal::{Cpu, Memory, NodeCpu};
 use crate::policy::SourceName::MetricsApi;
 
 /// With an API server that has metrics-server's answer, or that status.
@@ -21,10 +21,18 @@ async fn reading(status: StatusCode) -> Direct {
         _ => json!({"kind": "Status", "status": "Failure", "code": status.as_u16()}),
     };
     let server = Server::start(LOOPBACK, move |_, request| {
-        assert_eq!(
-            request.uri().path(),
-            "/apis/metrics.k8s.io/v1beta1/namespaces/shop/pods"
-        );
+        let body = match request.uri().path() {
+            "/apis/metrics.k8s.io/v1beta1/namespaces/shop/pods" => body.clone(),
+            "/apis/metrics.k8s.io/v1beta1/nodes/node-0" => json!({
+                "timestamp": "2026-01-01T00:00:00Z",
+                "window": "20s",
+                "usage": {"cpu": "3420m", "memory": "1Gi"},
+            }),
+            "/api/v1/nodes/node-0" => {
+                json!({"status": {"allocatable": {"cpu": "3800m", "memory": "8Gi", "pods": "110"}}})
+            }
+            _ => json!({}),
+        };
         std::future::ready((status, body.to_string()))
     });
     let url = format!("http://{}", server.await.address);
@@ -64,6 +72,58 @@ async fn the_application_is_measured_against_the_limit_that_binds_it() {
         assert!((of_pod(&measured, Cpu, 0).unwrap() - share).abs() < 1e-9);
         assert_eq!(of_pod(&measured, Memory, 0), Some(0.25));
     }
+}
+
+#[tokio::test]
+async fn a_pod_is_measured_against_its_own_limits() {
+    let (direct, policy) = (
+        reading(StatusCode::OK).await,
+        policy("orders", "queueObjective: 1s"),
+    );
+    let own = PodLimits {
+        containers: vec![ContainerLimits {
+            name: "app".into(),
+            cpu_limit: Some(2.0),
+            memory_limit: None,
+        }],
+        cpu_limit: None,
+    };
+    let subject = Subject {
+        pods: vec!["pod-0".into()],
+        container: Some("app".into()),
+        cpu_limit: Some(0.5),
+        pod_cpu_limit: Some(0.5),
+        own_limits: [("pod-0".into(), own)].into(),
+        ..Subject::default()
+    };
+    let has_cpu = |measured: &_| of_pod(measured, Cpu, 0).is_some();
+    let measured = read_until(&direct, &policy, &subject, has_cpu).await;
+    assert!((of_pod(&measured, Cpu, 0).unwrap() - 0.245).abs() < 1e-9);
+}
+
+#[tokio::test]
+async fn a_nodes_cpu_is_read_while_urgent_and_is_absent_where_it_cannot_be() {
+    let subject = Subject {
+        pods: vec!["pod-0".into()],
+        nodes: vec![
+            ("pod-1".into(), "unknown".into()),
+            ("pod-0".into(), "node-0".into()),
+        ],
+        ..Subject::default()
+    };
+    let policy = policy("orders", "queueObjective: 1s");
+    let direct = reading(StatusCode::OK).await;
+    make_urgent(&direct, &policy, &subject);
+    let has_node = |measured: &_| of_pod(measured, NodeCpu, 0).is_some();
+    let measured = read_until(&direct, &policy, &subject, has_node).await;
+    assert!((of_pod(&measured, NodeCpu, 0).unwrap() - 0.9).abs() < 1e-9);
+    assert_eq!(of_pod(&measured, NodeCpu, 1), None);
+
+    let direct = reading(StatusCode::FORBIDDEN).await;
+    make_urgent(&direct, &policy, &subject);
+    let is_refused = |measured: &_| says(measured, MetricsApi, "may not list");
+    let measured = read_until(&direct, &policy, &subject, is_refused).await;
+    assert!(!measured.readings.signals.contains_key(&NodeCpu));
 }
 
 #[tokio::test]

@@ -235,7 +235,7 @@ impl<'a> Assembly<'a> {
         let mut read = |value: &dyn Fn(&PodTable, &PodRow, &ContainerLimits) -> Option<Sample>| {
             self.per_pod(|pod| {
                 let rows = table?.rows_of(pod);
-                let container = subject.application(|name| cores(rows, name))?;
+                let container = subject.application(pod, |name| cores(rows, name))?;
                 let rows = rows.iter().filter(|row| row.container == container.name);
                 any |= rows.clone().next().is_some();
                 rows.rev().find_map(|row| value(table?, row, &container))
@@ -248,7 +248,7 @@ impl<'a> Assembly<'a> {
             let in_pod = containers.filter_map(|it| cores(it, &it[0].container));
             let limit = container.cpu_limit.or(exported(row, Column::CoreLimit));
             let used = row.get(Column::Cores);
-            let used = used.and_then(|used| subject.cpu_share(limit, used, in_pod.sum()));
+            let used = used.and_then(|used| subject.cpu_share(&row.pod, limit, used, in_pod.sum()));
             let shares = used.into_iter().chain(row.get(Column::Throttled));
             Some(rate(table, row, shares.reduce(f64::max)?))
         });

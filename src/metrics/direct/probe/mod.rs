@@ -1,0 +1,145 @@
+//! The queue probe: a request that does no work, and so takes as long as the wait for a thread.
+
+mod clock;
+mod permits;
+mod pod;
+mod request;
+mod round_trip;
+mod runner;
+mod service;
+#[cfg(test)]
+mod tests;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::pod::{SPACING, Target};
+use self::request::Address;
+use self::runner::Runner;
+pub use self::runner::Shared;
+use super::address;
+use super::context::Context;
+use super::task::OwnedTask;
+use crate::metrics::runtimes;
+use crate::metrics::source::Measurements;
+use crate::metrics::subject::{ProbeTarget, Subject};
+use crate::policy::{PolicyKey, PolicySpec, Signal, SourceName, SourceStatus};
+
+/// No application has this path, so asking for it does no work.
+const DEFAULT_PATH: &str = "/.well-known/unstarve";
+/// A proxy gives warning of trouble, so calm services behind one share 20 probes a second.
+const CALM_SHARE: Duration = Duration::from_millis(50);
+const SHORTEST_CALM_PERIOD_BEHIND_INGRESS: Duration = Duration::from_millis(1500);
+
+/// Probes the pods of one policy for as long as it is kept.
+pub struct Prober {
+    runner: Arc<Runner>,
+    /// A copy of [`Shared::behind_ingress`].
+    behind_ingress: Option<Arc<()>>,
+    _task: OwnedTask,
+}
+
+impl Prober {
+    pub fn start(context: &Arc<Context>, shared: Arc<Shared>, policy: Arc<PolicyKey>) -> Self {
+        let runner = Runner::new(shared);
+        Self {
+            _task: OwnedTask::spawn(runner.clone().run(context.clone(), policy)),
+            runner,
+            behind_ingress: None,
+        }
+    }
+
+    pub fn set_urgent(&self, is_urgent: bool) {
+        self.runner.update(|service| service.set_urgent(is_urgent));
+    }
+
+    /// Adds what the probes have shown. Says whether the first answer is still awaited.
+    pub fn measure(
+        &mut self,
+        spec: &PolicySpec,
+        subject: &Subject,
+        measured: &mut Measurements,
+    ) -> bool {
+        let refusal = self.follow(spec, subject);
+        let service = self.runner.service.lock();
+        let now = self.runner.shared.clock.now();
+        measured.readings.probes = service.readings(now);
+        // That every pod is restarting is a finding, not a fault in the policy.
+        measured.is_probed = !measured.readings.probes.is_empty()
+            || (service.has_answered() && subject.has_no_ready_pod);
+        let message = refusal.or_else(|| service.obstacle(now));
+        measured.probe_gap = message.clone().filter(|_| !measured.is_probed);
+        measured.sources.push(SourceStatus::new(
+            SourceName::Probes,
+            measured.is_probed.then_some(Signal::QueueWait),
+            measured.is_probed.then(|| service.period().as_secs_f64()),
+            message,
+        ));
+        service.is_starting(now) || (subject.are_services_awaited && !service.has_answered())
+    }
+
+    /// Probes each pod that may be probed. Gives the reason why another may not.
+    fn follow(&mut self, spec: &PolicySpec, subject: &Subject) -> Option<String> {
+        let counted = &self.runner.shared.behind_ingress;
+        self.behind_ingress = spec.ingress.as_ref().map(|_| counted.clone());
+        let policies = self.behind_ingress.as_ref().map(Arc::strong_count);
+        let calm_period = calm_period(policies.map(|copies| copies as u32 - 1));
+        if subject.are_services_awaited {
+            return Some("the Services, which show the port to probe, cannot be listed yet".into());
+        }
+        let (mut targets, mut refusal) = (Vec::new(), None);
+        for candidate in &subject.probe_targets {
+            match target(candidate, usual_path(spec)) {
+                Ok(target) => targets.push(target),
+                Err(why) => refusal = Some(format!("{} is not probed: {why}", candidate.pod)),
+            }
+        }
+        self.runner.update(|service| {
+            service.calm_period = calm_period;
+            service.follow(targets);
+        });
+        let has_no_pod = subject.probe_targets.is_empty();
+        refusal
+            .or_else(|| has_no_pod.then(|| "the workload owns no pod that has been ready".into()))
+    }
+}
+
+pub fn turned_off() -> SourceStatus {
+    let message = "no pod is probed, because the chart's direct.probe is false";
+    SourceStatus::new(SourceName::Probes, [], None, Some(message.into()))
+}
+
+/// The time between two probes of a calm service. For one with an ingress, it depends on the
+/// number of such policies.
+pub fn calm_period(policies_behind_ingress: Option<u32>) -> Duration {
+    policies_behind_ingress.map_or(SPACING, |policies| {
+        (CALM_SHARE * policies).max(SHORTEST_CALM_PERIOD_BEHIND_INGRESS)
+    })
+}
+
+/// The path for a pod whose annotation names none.
+pub fn usual_path(spec: &PolicySpec) -> &'static str {
+    let preset = spec.runtime.map(runtimes::runtime);
+    (preset.and_then(|preset| preset.probe_path.as_deref())).unwrap_or(DEFAULT_PATH)
+}
+
+fn target(candidate: &ProbeTarget, usual_path: &str) -> Result<Target, String> {
+    let port = candidate.port.clone()?;
+    let path = candidate.path.as_deref().unwrap_or(usual_path);
+    if !address::is_plain_path(path) {
+        let advice = "the annotation unstarve.io/probe-path must be a plain path, such as /ping";
+        return Err(advice.into());
+    }
+    address::check_tenant(&candidate.endpoint)?;
+    Ok(Target {
+        pod: candidate.pod.clone(),
+        incarnation: candidate.incarnation,
+        address: Address {
+            socket: SocketAddr::new(candidate.endpoint.ip, port.number),
+            path: path.into(),
+            version: port.version,
+        },
+        endpoint: Arc::downgrade(&candidate.endpoint),
+    })
+}
