@@ -210,9 +210,9 @@ spec:
                     maxProperties: 32
                     type: object
                     x-kubernetes-validations:
-                    - message: 'a key is not a signal: use one of latency, queueWait, offered, admitted, rejected, served, proxies, unrouted, queue, busy, threads, containerThreads, completed, inFlight, cpu, cpuWait, memory, up, outboundCalls'
-                      messageExpression: 'self.filter(name, !(name in [''latency'', ''queueWait'', ''offered'', ''admitted'', ''rejected'', ''served'', ''proxies'', ''unrouted'', ''queue'', ''busy'', ''threads'', ''containerThreads'', ''completed'', ''inFlight'', ''cpu'', ''cpuWait'', ''memory'', ''up'', ''outboundCalls'']))[0] + '' is not a signal: use one of latency, queueWait, offered, admitted, rejected, served, proxies, unrouted, queue, busy, threads, containerThreads, completed, inFlight, cpu, cpuWait, memory, up, outboundCalls'''
-                      rule: self.all(name, name in ['latency', 'queueWait', 'offered', 'admitted', 'rejected', 'served', 'proxies', 'unrouted', 'queue', 'busy', 'threads', 'containerThreads', 'completed', 'inFlight', 'cpu', 'cpuWait', 'memory', 'up', 'outboundCalls'])
+                    - message: 'a key is not a signal: use one of latency, queueWait, offered, admitted, rejected, served, proxies, unrouted, queue, busy, threads, containerThreads, completed, inFlight, cpu, cpuWait, nodeCpu, memory, up, outboundCalls'
+                      messageExpression: 'self.filter(name, !(name in [''latency'', ''queueWait'', ''offered'', ''admitted'', ''rejected'', ''served'', ''proxies'', ''unrouted'', ''queue'', ''busy'', ''threads'', ''containerThreads'', ''completed'', ''inFlight'', ''cpu'', ''cpuWait'', ''nodeCpu'', ''memory'', ''up'', ''outboundCalls'']))[0] + '' is not a signal: use one of latency, queueWait, offered, admitted, rejected, served, proxies, unrouted, queue, busy, threads, containerThreads, completed, inFlight, cpu, cpuWait, nodeCpu, memory, up, outboundCalls'''
+                      rule: self.all(name, name in ['latency', 'queueWait', 'offered', 'admitted', 'rejected', 'served', 'proxies', 'unrouted', 'queue', 'busy', 'threads', 'containerThreads', 'completed', 'inFlight', 'cpu', 'cpuWait', 'nodeCpu', 'memory', 'up', 'outboundCalls'])
                   source:
                     description: A Prometheus that the cluster's admin has named. By default, the one named `default`.
                     maxLength: 63
@@ -230,7 +230,7 @@ spec:
                 - Observe
                 type: string
               queueObjective:
-                description: Waiting longer than this for a thread is bad. A duration such as `500ms`. Suits workers with no ingress. Needs `runtime`, or in `metrics.queries` either `queueWait` or both `queue` and `completed`.
+                description: Waiting longer than this for a thread is bad. A duration such as `500ms`. Needs neither `ingress` nor `runtime`, because the queue probe measures the wait. For pods that cannot be probed, set `runtime`, or in `metrics.queries` either `queueWait` or both `queue` and `completed`.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -282,7 +282,7 @@ spec:
                   message: minRequestsPerSecond must not be more than maxRequestsPerSecond
                   rule: '!has(self.maxRequestsPerSecond) || self.minRequestsPerSecond <= self.maxRequestsPerSecond'
               runtime:
-                description: The preset that reads the pool from the application's own metrics. Without it, starvation is inferred from the ingress, cAdvisor and the state of the pods.
+                description: The preset that reads the pool from the application's own metrics. Without it, the queue probe alone shows the wait for a thread.
                 enum:
                 - DotNet
                 - DotNetFramework
@@ -388,11 +388,8 @@ spec:
             - message: set latencyObjective (such as 2s), queueObjective (such as 500ms), or both
               rule: has(self.latencyObjective) || has(self.queueObjective)
             - fieldPath: .latencyObjective
-              message: 'nothing measures latency: set ingress or metrics.queries.latency, or use queueObjective with a runtime instead'
+              message: 'nothing measures latency: set ingress or metrics.queries.latency, or use queueObjective instead'
               rule: '!has(self.latencyObjective) || has(self.ingress) || has(self.metrics) && has(self.metrics.queries) && ''latency'' in self.metrics.queries'
-            - fieldPath: .queueObjective
-              message: 'nothing measures the queue: set runtime, or give metrics.queries either queueWait or both queue and completed'
-              rule: '!has(self.queueObjective) || has(self.runtime) || has(self.metrics) && has(self.metrics.queries) && ''queueWait'' in self.metrics.queries || has(self.metrics) && has(self.metrics.queries) && ''queue'' in self.metrics.queries && has(self.metrics) && has(self.metrics.queries) && ''completed'' in self.metrics.queries'
             - fieldPath: .latencyPercentile
               message: 'a percentile is read from the ingress''s histogram: set latencyObjective and ingress, or remove latencyPercentile'
               rule: '!has(self.latencyPercentile) || has(self.latencyObjective) && has(self.ingress)'
@@ -834,7 +831,7 @@ spec:
                         type: string
                       type: array
                     source:
-                      description: Proxies, Pods, MetricsApi or Prometheus. None lists the signals that no source has.
+                      description: Proxies, Probes, Pods, MetricsApi or Prometheus. None lists the signals that no source has.
                       type: string
                   required:
                   - source
