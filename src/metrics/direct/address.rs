@@ -8,6 +8,9 @@ use url::Url;
 use crate::policy::{PodEndpoint, Port};
 
 const LONGEST_PATH: usize = 200;
+/// Istio's injector points a pod's annotations at this port and path of its agent.
+const MESH_PAGE: (&str, &str) = ("15020", "/stats/prometheus");
+const MESH_PORTS: [u16; 3] = [15020, 15021, 15090];
 
 /// The page of one of a target's own pods. The error says what to change.
 pub fn of_application(
@@ -19,13 +22,31 @@ pub fn of_application(
     if pod.annotations.scrape.as_deref() == Some("false") {
         return Err("the pod has the annotation prometheus.io/scrape: \"false\"".into());
     }
-    let path = pod.annotations.path.as_deref().unwrap_or(usual_path);
+    let port = application_port(pod, chosen)?;
+    // The two annotations describe one page, so the path says nothing about another port.
+    let is_annotated = (pod.annotations.port.as_ref()).is_none_or(|text| text.parse() == Ok(port));
+    let path = pod.annotations.path.as_deref().filter(|_| is_annotated);
+    let path = path.unwrap_or(usual_path);
     if !is_plain_path(path) {
         return Err(
             "the annotation prometheus.io/path must be a plain path, such as /metrics".into(),
         );
     }
-    of_tenant(pod, application_port(pod, chosen)?, path, query)
+    of_tenant(pod, port, path, query)
+}
+
+/// The application's own page, where [`of_application`] gives that of a mesh.
+pub fn behind_mesh(
+    pod: &PodEndpoint,
+    chosen: Option<&Port>,
+    usual_path: &str,
+    query: Option<&str>,
+) -> Option<Url> {
+    let annotated = (pod.annotations.port.as_deref()).zip(pod.annotations.path.as_deref());
+    if chosen.is_some() || annotated != Some(MESH_PAGE) {
+        return None;
+    }
+    of_tenant(pod, declared_port(pod).ok()?, usual_path, query).ok()
 }
 
 pub fn of_tenant(
@@ -71,9 +92,17 @@ fn application_port(pod: &PodEndpoint, chosen: Option<&Port>) -> Result<u16, Str
         let number = text.parse().ok().filter(|number| *number > 0);
         return number.ok_or("the annotation prometheus.io/port is not a port's number".into());
     }
-    match (pod.declared(&Port::Name("metrics".into())), &*pod.ports) {
+    declared_port(pod)
+}
+
+fn declared_port(pod: &PodEndpoint) -> Result<u16, String> {
+    let numbers = pod.ports.iter().map(|port| port.number);
+    let own: Vec<_> = numbers
+        .filter(|number| !MESH_PORTS.contains(number))
+        .collect();
+    match (pod.declared(&Port::Name("metrics".into())), &own[..]) {
         (Some(named), _) => Ok(named),
-        (None, [only]) => Ok(only.number),
+        (None, [only]) => Ok(*only),
         (None, []) => Err(
             "the pod declares no port: add `ports: [{name: metrics, containerPort: PORT}]`".into(),
         ),

@@ -126,7 +126,11 @@ impl Client {
             Owner::Tenant { .. } => self.for_tenants.get_or_init(|| build(0)),
         };
         let client = client.as_ref().ok_or(FetchError::Unreachable)?;
-        let request = client.get(url.clone()).header(header::ACCEPT, format);
+        let mut request = client.get(url.clone()).header(header::ACCEPT, format);
+        if format == TEXT_FORMAT {
+            // Without this, Istio's agent waits for a hung application for ever.
+            request = request.header("x-prometheus-scrape-timeout-seconds", DEADLINE.as_secs());
+        }
         let response = request.send().await?;
         match response.status() {
             StatusCode::OK => Ok(response),

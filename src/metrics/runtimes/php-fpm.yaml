@@ -1,7 +1,7 @@
 enable: >-
   set pm.status_path = /status and pm.status_listen = 127.0.0.1:9001, and run
-  hipages/php-fpm_exporter beside it with --phpfpm.scrape-uri=tcp://127.0.0.1:9001/status and
-  --phpfpm.fix-process-count, which serves /metrics on port 9253; or have the web server pass
+  hipages/php-fpm_exporter beside it with --phpfpm.scrape-uri=tcp://127.0.0.1:9001/status, which
+  serves /metrics on port 9253; or have the web server pass
   /status?openmetrics to port 9001
 families:
   - name: php-fpm (phpfpm_active_processes)

@@ -4,6 +4,7 @@
 
 mod calm;
 mod culprits;
+mod look_alikes;
 mod overload;
 
 use crate::support::{

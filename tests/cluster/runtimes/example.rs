@@ -43,15 +43,13 @@ pub struct Deployed {
 }
 
 impl Example {
-    pub async fn deploy(&self, source: Source) -> Deployed {
+    /// Applies all of the example but its policy, and gives that policy.
+    pub async fn apply_workload(&self, ns: &Namespace) -> Value {
         let file = repository().join(format!("examples/runtime-{}.yaml", self.runtime));
         let text = std::fs::read_to_string(file).unwrap();
         let documents = serde_yaml::Deserializer::from_str(&text);
         let mut objects: Vec<_> = (documents.map(|it| Value::deserialize(it).unwrap())).collect();
         let policy = objects.pop().unwrap();
-        let name = policy["metadata"]["name"].as_str().unwrap().to_owned();
-
-        let ns = Namespace::new(&format!("{}-{source:?}", self.runtime).to_lowercase()).await;
         ns.apply(CPU_DEFAULTS).await;
         for mut object in objects {
             if let Some(pod) = object.pointer_mut("/spec/template/spec") {
@@ -59,6 +57,13 @@ impl Example {
             }
             ns.apply(&object.to_string()).await;
         }
+        policy
+    }
+
+    pub async fn deploy(&self, source: Source) -> Deployed {
+        let ns = Namespace::new(&format!("{}-{source:?}", self.runtime).to_lowercase()).await;
+        let policy = self.apply_workload(&ns).await;
+        let name = policy["metadata"]["name"].as_str().unwrap().to_owned();
         let (traefik, operator) = match source {
             Source::Direct => {
                 let traefik = Traefik::stock(&ns);

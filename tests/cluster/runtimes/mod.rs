@@ -1,6 +1,7 @@
 //! Real servers, deployed from the examples and starved by real load.
 
 mod example;
+mod probe;
 
 use std::net::SocketAddr;
 use std::time::Instant;

@@ -16,6 +16,7 @@ mod lab;
 mod load;
 mod namespace;
 mod operator;
+mod plain_service;
 mod poll;
 mod process;
 mod prometheus;
@@ -36,6 +37,7 @@ pub use lab::{free_port, host_ip, lab_dir, prometheus_url, repository, secs, ser
 pub use load::{Load, Outcome, Record, Running, Tally};
 pub use namespace::{Namespace, condition};
 pub use operator::{Operator, unstarve};
+pub use plain_service::{PlainService, is_probed};
 pub use poll::{consistently, ensure, eventually};
 pub use process::{Process, output};
 pub use prometheus::{ScrapeTarget, promql};

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use promql_parser::label::Matcher;
 use promql_parser::parser::{self, Expr, VectorSelector, token};
 
+use super::history::{Counters, sorted_labels};
 use crate::metrics::direct::page::Series;
 use crate::metrics::promql;
 use crate::policy::Seconds;
@@ -31,9 +32,9 @@ pub struct Selector {
 pub struct Pages<'a> {
     pub newest: &'a [Series<'a>],
     /// What short rates are measured from, and how long before the newest it was read.
-    pub recent: Option<(&'a [Series<'a>], Seconds)>,
+    pub recent: Option<(&'a Counters, Seconds)>,
     /// The same for those with a span of their own.
-    pub oldest: Option<(&'a [Series<'a>], Seconds)>,
+    pub oldest: Option<(&'a Counters, Seconds)>,
 }
 
 type Vector<'a> = BTreeMap<Vec<(&'a str, &'a str)>, f64>;
@@ -122,6 +123,18 @@ impl Expression {
         }
     }
 
+    /// Whether it takes the rate of this metric.
+    pub fn has_rate_of(&self, metric: &str) -> bool {
+        match self {
+            Self::Number(_) | Self::Level(_) => false,
+            Self::Rate(selector, _) => selector.name == metric,
+            Self::Aggregate(_, inner) => inner.has_rate_of(metric),
+            Self::Combine(_, sides) | Self::Or(sides) | Self::Unless(sides) => {
+                sides.iter().any(|side| side.has_rate_of(metric))
+            }
+        }
+    }
+
     pub fn value(&self, pages: &Pages) -> Option<f64> {
         self.vector(pages).into_values().next()
     }
@@ -134,12 +147,13 @@ impl Expression {
                 let Some((earlier, span)) = span.and(pages.oldest).or(pages.recent) else {
                     return Vector::new();
                 };
-                let (earlier, mut rates) =
-                    (selector.select(earlier), selector.select(pages.newest));
+                let mut rates = selector.select(pages.newest);
                 for (labels, value) in &mut rates {
                     // A counter that is new or was reset has counted all of it since.
-                    let before = earlier.get(labels).filter(|before| **before <= *value);
-                    *value = (*value - before.unwrap_or(&0.0)) / span;
+                    let before = earlier
+                        .get(&selector.name, labels)
+                        .filter(|before| before <= value);
+                    *value = (*value - before.unwrap_or(0.0)) / span;
                 }
                 rates
             }
@@ -194,11 +208,7 @@ impl Selector {
             series.name == self.name
                 && (self.matchers.iter()).all(|it| it.is_match(series.label(&it.name)))
         };
-        let entry = |series: &'a Series| {
-            let mut labels: Vec<_> = series.pairs().collect();
-            labels.sort_unstable();
-            (labels, series.value)
-        };
+        let entry = |series: &'a Series| (sorted_labels(series), series.value);
         page.iter().filter(fits).map(entry).collect()
     }
 }

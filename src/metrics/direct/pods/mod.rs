@@ -1,6 +1,7 @@
 //! Reads a target's own pods: slowly while all is calm, and at once when it is not.
 
 pub(super) mod expression;
+pub(super) mod history;
 mod reader;
 pub(super) mod runtime;
 
@@ -13,8 +14,9 @@ use tokio::sync::watch;
 use self::reader::{Assignment, PodReader};
 use self::runtime::CompiledRuntime;
 use super::address;
-use super::client::Owner;
+use super::client::{FetchError, Owner};
 use super::context::Context;
+use super::page::PageError;
 use crate::metrics::source::{Measurements, RuntimeMetrics};
 use crate::metrics::subject::Subject;
 use crate::policy::{PolicyKey, Port, Reading, Sample, Signal, SourceName, SourceStatus};
@@ -78,11 +80,16 @@ impl PodReaders {
                 continue;
             };
             let same = known.remove_entry(pod).filter(|(_, it)| *it.url == url);
+            let behind_mesh =
+                || address::behind_mesh(endpoint, port, &page.path, page.query.as_deref());
             let (pod, reader) = same.unwrap_or_else(|| {
                 let pods = subject.pod_counts.map_or(0, |counts| counts.in_cluster);
                 let spread = (SPREAD * pods as u32).min(self.assignment.context.calm_period);
                 let delay = spread.mul_f64(fastrand::f64());
-                (pod.clone(), PodReader::start(&self.assignment, url, delay))
+                (
+                    pod.clone(),
+                    PodReader::start(&self.assignment, url, behind_mesh(), delay),
+                )
             });
             reader.state.lock().endpoint = Arc::downgrade(endpoint);
             self.readers.insert(pod, reader);
@@ -100,8 +107,11 @@ impl PodReaders {
         let refusal = self.follow(subject, port);
         let mut signals = BTreeMap::<Signal, BTreeMap<String, Sample>>::new();
         let (mut failure, mut is_awaited, mut reporting) = (None, false, None);
+        let mut is_page_refused = false;
+        let mut period = self.period();
         for (pod, reader) in &self.readers {
             let state = reader.state.lock();
+            period = period.max(state.shortest_period);
             is_awaited |= state.up.is_none() && state.error.is_none();
             reporting = reporting.or(state.figures.family);
             let up = state.up.map(|up| (Signal::Up, up));
@@ -114,7 +124,12 @@ impl PodReaders {
                 }
             }
             if let (None, Some(error)) = (&failure, state.error) {
-                let (port, path) = (reader.url.port().unwrap_or(80), reader.url.path());
+                let url = state.replacement.as_ref().unwrap_or(&reader.url);
+                let (port, path) = (url.port().unwrap_or(80), url.path());
+                is_page_refused = matches!(
+                    error,
+                    FetchError::Page(PageError::TooManySeries { .. } | PageError::TooLarge(_))
+                );
                 let advice = match state.up {
                     None => ": check that port, and any NetworkPolicy or mesh in the way",
                     Some(_) => "",
@@ -132,7 +147,9 @@ impl PodReaders {
             None => None,
         };
         let message = match (refusal.or(failure), self.family) {
-            (Some(obstacle), None) if has_answers => Some(format!("{obstacle}; {}", preset.enable)),
+            (Some(obstacle), None) if has_answers && !is_page_refused => {
+                Some(format!("{obstacle}; {}", preset.enable))
+            }
             (Some(obstacle), _) => Some(obstacle),
             (None, None) if has_answers => Some(preset.enable.clone()),
             (None, _) if self.readers.is_empty() => Some("the workload has no running pod".into()),
@@ -156,9 +173,13 @@ impl PodReaders {
         measured.sources.push(SourceStatus::new(
             SourceName::Pods,
             signals.keys().copied(),
-            Some(self.period().as_secs_f64()),
+            Some(period.as_secs_f64()),
             message,
         ));
+        if period > self.period() {
+            let intervals = signals.keys().map(|signal| (*signal, period.as_secs_f64()));
+            measured.readings.intervals.extend(intervals);
+        }
         let readings = signals.into_iter();
         (measured.readings.signals).extend(readings.map(|(it, pods)| (it, Reading::PerPod(pods))));
         is_awaited && !has_answers

@@ -8,7 +8,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use url::Url;
 
-use super::runtime::{CompiledRuntime, Figures, History};
+use super::history::History;
+use super::runtime::{CompiledRuntime, Figures};
 use crate::metrics::direct::client::{FetchError, Fetched, Owner};
 use crate::metrics::direct::context::Context;
 use crate::metrics::direct::task::OwnedTask;
@@ -17,6 +18,9 @@ use crate::policy::{PodEndpoint, PolicyKey, Sample, UnixTime};
 /// A pod is silent once a read has taken twice as long as the last, within these bounds. The read
 /// goes on, since even a late page tells the length of the queue.
 const SILENT_AFTER: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(5));
+
+/// A pod spends at most one part in this many of its time on its page.
+const PERIOD_PER_COST: u32 = 10;
 
 /// What the readers of one policy's pods share.
 pub struct Assignment {
@@ -38,6 +42,10 @@ pub struct PodState {
     /// dated from its beginning.
     pub up: Option<Sample>,
     pub error: Option<FetchError>,
+    /// What the page's cost allows, in whole seconds.
+    pub shortest_period: Duration,
+    /// The application's own page, once that has proved to have metrics that a mesh's page lacks.
+    pub replacement: Option<Arc<Url>>,
 }
 
 pub struct PodReader {
@@ -47,13 +55,20 @@ pub struct PodReader {
 }
 
 impl PodReader {
-    pub fn start(assignment: &Arc<Assignment>, url: Url, delay: Duration) -> Self {
+    pub fn start(
+        assignment: &Arc<Assignment>,
+        url: Url,
+        behind_mesh: Option<Url>,
+        delay: Duration,
+    ) -> Self {
         let (url, state) = (Arc::new(url), Arc::<Mutex<PodState>>::default());
         let task = PodTask {
             assignment: assignment.clone(),
             url: url.clone(),
             state: state.clone(),
+            behind_mesh: behind_mesh.map(Arc::new),
             history: History::default(),
+            quickest: Duration::MAX,
             last_duration: Duration::ZERO,
         };
         Self {
@@ -68,7 +83,11 @@ struct PodTask {
     assignment: Arc<Assignment>,
     url: Arc<Url>,
     state: Arc<Mutex<PodState>>,
+    /// Tried for as long as no page has had the runtime's metrics.
+    behind_mesh: Option<Arc<Url>>,
     history: History,
+    /// The quickest read shows the page's own cost, with no wait for a thread.
+    quickest: Duration,
     last_duration: Duration,
 }
 
@@ -95,7 +114,7 @@ impl PodTask {
             urgent_due = match error {
                 // A page that is refused is costly, and will be no better in a second.
                 Some(FetchError::Page(_)) => calm_due,
-                _ => started + context.interval,
+                _ => started + context.interval.max(self.state.lock().shortest_period),
             };
         }
     }
@@ -115,6 +134,11 @@ impl PodTask {
             }
         };
         let figures = result.and_then(|page: Fetched| Ok(runtime.read(&mut self.history, page)?));
+        let took = started.elapsed();
+        let figures = match figures {
+            Ok(figures) => Ok(self.or_behind_mesh(figures).await),
+            failed => failed,
+        };
         let error = figures.as_ref().err().copied();
         let is_first = {
             let mut state = self.state.lock();
@@ -123,8 +147,10 @@ impl PodTask {
             is_first
         };
         if error.is_none_or(FetchError::is_an_answer) {
-            self.last_duration = started.elapsed();
+            (self.last_duration, self.quickest) = (took, self.quickest.min(took));
             let (mut state, at) = (self.state.lock(), UnixTime::now());
+            let period = Duration::from_secs((self.quickest * PERIOD_PER_COST).as_secs());
+            state.shortest_period = period.min(assignment.context.calm_period);
             state.figures = figures.unwrap_or_default();
             state.up = Some(Sample {
                 value: 1.0,
@@ -136,6 +162,31 @@ impl PodTask {
         }
         self.announce(is_first);
         error
+    }
+
+    /// A mesh's page has the application's metrics only if the pod was annotated before the mesh
+    /// rewrote the annotations. If the application's own page has them, it is read from now on.
+    async fn or_behind_mesh(&mut self, figures: Figures) -> Figures {
+        let Some(url) = self.behind_mesh.take().filter(|_| figures.family.is_none()) else {
+            return figures;
+        };
+        let Assignment {
+            context,
+            owner,
+            runtime,
+            ..
+        } = &*self.assignment;
+        let page = context.client.fetch(&url, owner, &runtime.wanted).await;
+        let own = page
+            .ok()
+            .and_then(|page| runtime.read(&mut self.history, page).ok());
+        let Some(own) = own.filter(|own| own.family.is_some()) else {
+            self.behind_mesh = Some(url);
+            return figures;
+        };
+        self.state.lock().replacement = Some(url.clone());
+        self.url = url;
+        own
     }
 
     fn note_silence(&self, since: UnixTime) {

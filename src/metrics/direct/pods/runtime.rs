@@ -1,15 +1,11 @@
 //! Reads a runtime's signals off a pod's successive pages.
 
-use std::collections::VecDeque;
-
 use super::expression::{Expression, Pages};
+use super::history::{Counters, History, SHORTEST_RATE};
 use crate::metrics::direct::client::Fetched;
 use crate::metrics::direct::page::{PageError, Series, Wanted};
 use crate::metrics::runtimes::{Column, MetricFamily, RuntimePreset};
 use crate::policy::{Sample, Seconds, Signal};
-
-/// In a shorter span, a pod that finishes a few items a second would often seem to finish none.
-const SHORTEST_RATE: Seconds = 4.0;
 
 /// A runtime's file, with its PromQL parsed.
 pub struct CompiledRuntime {
@@ -32,10 +28,6 @@ pub struct Figures {
     pub family: Option<&'static str>,
     pub samples: Vec<(Signal, Sample)>,
 }
-
-/// The pages that rates may still be measured from, oldest first.
-#[derive(Default)]
-pub struct History(VecDeque<Fetched>);
 
 impl CompiledRuntime {
     /// For a file that is built in: one that cannot be evaluated is a bug, and panics.
@@ -60,19 +52,10 @@ impl CompiledRuntime {
         };
         let found = self.families.iter().find(|it| it.is_on(&levels));
         let span = found.map_or(0.0, |it| it.longest_span).max(SHORTEST_RATE);
-        let kept = &mut history.0;
-        kept.retain(|page| page.at < newest.at);
-        while kept.get(1).is_some_and(|next| newest.at - next.at >= span) {
-            kept.pop_front();
-        }
-        let recent = kept.iter().rfind(|it| newest.at - it.at >= SHORTEST_RATE);
-        let oldest = kept.front().filter(|_| span > SHORTEST_RATE);
-        let earlier = [recent.or(kept.front()), oldest].map(|page| {
-            let series: Vec<_> = page?.page.series().flatten().collect();
-            Some((series, newest.at - page?.at))
-        });
-        let [recent, oldest] =
-            (earlier.each_ref()).map(|page| page.as_ref().map(|(series, age)| (&series[..], *age)));
+        history.trim(newest.at, span);
+        let oldest = history.oldest().filter(|_| span > SHORTEST_RATE);
+        let [recent, oldest] = [history.recent(newest.at), oldest]
+            .map(|earlier| earlier.map(|counters| (counters, newest.at - counters.at)));
         let pages = Pages {
             recent,
             oldest,
@@ -94,9 +77,15 @@ impl CompiledRuntime {
             family: found.map(|it| it.family.name.as_str()),
             samples: samples.collect(),
         };
-        drop((series, earlier));
-        kept.reserve_exact(1);
-        kept.push_back(newest);
+        // An exporter whose own read fails may answer without the application's series. Measured
+        // from such a page, each counter's whole total would count as new.
+        if let Some(family) = found {
+            let is_counter = |series: &&Series| {
+                let mut expressions = family.signals.iter();
+                expressions.any(|(_, expression)| expression.has_rate_of(series.name))
+            };
+            history.push(Counters::of(series.iter().filter(is_counter), newest.at));
+        }
         Ok(figures)
     }
 }

@@ -145,8 +145,8 @@ impl ProbedPod {
         self.open.iter().find(|probe| probe.id == id)?.timed_from
     }
 
-    /// Gives the wait, unless the timing is discarded. The probe stays until [`Self::closed`].
-    pub fn answered(&mut self, id: u64, shortest: Duration, now: Moment) -> Option<Duration> {
+    /// Gives the answer, unless its timing is discarded. The probe stays until [`Self::closed`].
+    pub fn answered(&mut self, id: u64, shortest: Duration, now: Moment) -> Option<ProbeAnswer> {
         let probe = self.open.iter_mut().find(|probe| probe.id == id)?;
         let from = probe.timed_from.take()?;
         (self.has_answered, self.failure) = (true, None);
@@ -161,7 +161,7 @@ impl ProbedPod {
             wait: wait.as_secs_f64(),
         };
         self.answers.push_back((now.at, answer));
-        Some(wait)
+        Some(answer)
     }
 
     pub fn closed(&mut self, id: u64, result: Result<(), Failure>) {

@@ -13,7 +13,7 @@ use super::request::{self, CONNECT_DEADLINE, DEADLINE, Failure};
 use super::service::{Order, Service};
 use crate::metrics::direct::context::Context;
 use crate::metrics::direct::task::OwnedTask;
-use crate::policy::PolicyKey;
+use crate::policy::{PolicyKey, ProbeAnswer};
 
 /// What the probes of all policies share.
 pub struct Shared {
@@ -58,7 +58,12 @@ impl Runner {
         let namespace = policy.namespace.as_str().into();
         let mut send = |order: Order| {
             let permit = (self.shared.permits).take(&namespace, order.is_pods_only_probe)?;
-            let probe = probe(Arc::downgrade(&self), self.shared.clone(), order);
+            let probe = probe(
+                Arc::downgrade(&self),
+                self.shared.clone(),
+                policy.clone(),
+                order,
+            );
             Some(Box::new((OwnedTask::spawn(probe), permit)) as Connection)
         };
         loop {
@@ -79,7 +84,7 @@ impl Runner {
 }
 
 /// The service owns this task, so the task must not keep the service alive.
-async fn probe(runner: Weak<Runner>, shared: Arc<Shared>, order: Order) {
+async fn probe(runner: Weak<Runner>, shared: Arc<Shared>, policy: Arc<PolicyKey>, order: Order) {
     let Order { pod, id, .. } = &order;
     let update = |change: &dyn Fn(&mut Service)| {
         if let Some(runner) = runner.upgrade() {
@@ -96,7 +101,20 @@ async fn probe(runner: Weak<Runner>, shared: Arc<Shared>, order: Order) {
         update(&|service| service.connected(pod, *id, shared.clock.now()));
         let on_answer = || {
             let now = shared.clock.now();
-            update(&|service| service.answered(pod, *id, now));
+            update(&|service| {
+                if let Some(ProbeAnswer { sent, wait }) = service.answered(pod, *id, now) {
+                    let (namespace, policy, sent) =
+                        (&policy.namespace, &policy.name, sent.as_secs());
+                    tracing::debug!(
+                        namespace,
+                        policy,
+                        pod,
+                        sent,
+                        wait,
+                        "a queue probe was answered"
+                    );
+                }
+            });
         };
         request::ask(stream, &order.address, on_answer).await
     };

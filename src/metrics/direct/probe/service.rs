@@ -9,7 +9,7 @@ use super::clock::Moment;
 use super::pod::{Connection, NOTABLE_WAIT, ProbedPod, SPACING, Target, jitter};
 use super::request::{Address, CONNECT_DEADLINE, Failure};
 use super::round_trip::RoundTrips;
-use crate::policy::PodProbes;
+use crate::policy::{PodProbes, ProbeAnswer};
 
 /// While urgent, each pod of a service with no more pods than this is probed every second.
 const WHOLE_SAMPLE: usize = 8;
@@ -181,18 +181,19 @@ impl Service {
         }
     }
 
-    pub fn answered(&mut self, pod: &str, id: u64, now: Moment) {
-        let found = find(&mut self.pods, pod).and_then(|pod| Some((pod.timed_from(id)?, pod)));
-        let Some((from, pod)) = found else {
-            return;
-        };
+    /// Gives the answer, unless its timing is discarded.
+    pub fn answered(&mut self, pod: &str, id: u64, now: Moment) -> Option<ProbeAnswer> {
+        let pod = find(&mut self.pods, pod)?;
+        let from = pod.timed_from(id)?;
         let (address, took) = (&pod.target.address, now.at - from.at);
         let earlier = self.round_trips.shortest(address);
         (self.round_trips).record(address, took, now.at, self.is_urgent);
         let shortest = self.round_trips.shortest(address).unwrap_or(took);
-        let wait = pod.answered(id, shortest, now);
-        self.has_news |= earlier.is_none() || wait.is_some_and(|wait| wait > NOTABLE_WAIT);
+        let answer = pod.answered(id, shortest, now);
+        let is_notable = |answer: ProbeAnswer| answer.wait > NOTABLE_WAIT.as_secs_f64();
+        self.has_news |= earlier.is_none() || answer.is_some_and(is_notable);
         self.failures_in_a_row = 0;
+        answer
     }
 
     pub fn closed(&mut self, pod: &str, id: u64, result: Result<(), Failure>) {

@@ -93,3 +93,39 @@ async fn a_page_that_a_read_would_reset_is_left_alone() {
     read_until(&direct, &dotnet, &of_dotnet, |_| witness.requests() > 3).await;
     assert_eq!(pod.requests(), 0);
 }
+
+#[tokio::test]
+#[ignore = "needs the lab's network: run make test"]
+async fn a_costly_page_is_read_less_often() {
+    let pod = Server::start(lab_ip(), |_, _| async {
+        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+        QUEUE
+    });
+    let (pod, started) = (pod.await, Instant::now());
+    let subject = with_pods(Subject::default(), [pod.endpoint()]);
+    let (direct, policy) = (
+        direct(),
+        policy("orders", "queueObjective: 1s, runtime: DotNet"),
+    );
+    make_urgent(&direct, &policy, &subject);
+    let measured = read_until(&direct, &policy, &subject, |_| pod.requests() == 3).await;
+    assert!(started.elapsed().as_secs() >= 6 && measured.readings.intervals[&Queue] >= 3.0);
+}
+
+#[tokio::test]
+#[ignore = "needs the lab's network: run make test"]
+async fn the_applications_own_page_is_read_where_a_meshs_page_lacks_its_metrics() {
+    let agent = tokio::net::TcpListener::bind((lab_ip(), 15020))
+        .await
+        .unwrap();
+    let of_mesh = axum::Router::new().fallback(async || "envoy_server_live 1\n");
+    tokio::spawn(axum::serve(agent, of_mesh).into_future());
+    let application = Server::paging(lab_ip(), |_| QUEUE.into()).await;
+    let mut pod = application.endpoint();
+    pod.annotations.port = Some("15020".into());
+    pod.annotations.path = Some("/stats/prometheus".into());
+    let subject = with_pods(Subject::default(), [pod]);
+    let policy = policy("orders", "queueObjective: 1s, runtime: DotNet");
+    let has_queue = |measured: &_| of_pod(measured, Queue, 0) == Some(7.0);
+    read_until(&direct(), &policy, &subject, has_queue).await;
+}

@@ -111,6 +111,25 @@ fn annotations_give_a_number_and_a_path_and_never_a_host() {
 }
 
 #[test]
+fn an_annotations_path_is_asked_only_of_the_annotations_port() {
+    let mut pod = pod(&[("http", 8081), ("http-envoy-prom", 15090)]);
+    pod.annotations.port = Some("15020".into());
+    pod.annotations.path = Some("/stats/prometheus".into());
+    let own = "http://10.0.0.7:8081/metrics";
+    assert_eq!(
+        url(&pod, None).unwrap(),
+        "http://10.0.0.7:15020/stats/prometheus"
+    );
+    assert_eq!(url(&pod, Some(Port::Number(8081))).unwrap(), own);
+    assert_eq!(
+        address::behind_mesh(&pod, None, "/metrics", None)
+            .unwrap()
+            .as_str(),
+        own
+    );
+}
+
+#[test]
 fn a_policy_chooses_among_declared_ports_and_never_a_path() {
     let mut pod = pod(&[("http", 8080), ("metrics", 9090)]);
     let page = |port| format!("http://10.0.0.7:{port}/metrics");
@@ -164,7 +183,10 @@ async fn a_read_is_one_get_with_no_credentials_and_follows_no_redirect() {
     );
     assert_eq!(
         *seen.lock(),
-        [(Method::GET, "accept host user-agent".into())]
+        [(
+            Method::GET,
+            "accept host user-agent x-prometheus-scrape-timeout-seconds".into()
+        )]
     );
     assert_eq!(elsewhere.requests(), 0);
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::support::page;
 use crate::metrics::direct::client::Fetched;
-use crate::metrics::direct::pods::runtime::{CompiledRuntime, History};
+use crate::metrics::direct::pods::{history::History, runtime::CompiledRuntime};
 use crate::metrics::runtimes;
 use crate::policy::{Runtime, Signal, UnixTime};
 
@@ -79,4 +79,49 @@ fn every_exporter_reads_as_it_does_through_prometheus() {
         }
     }
     assert!(compared > 100, "{compared}");
+}
+
+/// PHP-FPM's `completed` at each second, given the page of each second.
+fn completions(history: &mut History, pages: impl Iterator<Item = String>) -> Vec<Option<f64>> {
+    let runtime = CompiledRuntime::new(runtimes::runtime(Runtime::PhpFpm));
+    let read = |(text, second): (String, u32)| {
+        let fetched = Fetched {
+            page: page(&text, &runtime.wanted).unwrap(),
+            at: UnixTime::from_secs(second.into()),
+        };
+        let mut samples = runtime.read(history, fetched).unwrap().samples.into_iter();
+        samples.find_map(|(signal, sample)| (signal == Signal::Completed).then_some(sample.value))
+    };
+    pages.zip(0..).map(read).collect()
+}
+
+fn php_page(second: u32) -> String {
+    let accepted = 1_000_000 + 5 * second;
+    format!("phpfpm_active_processes 4\nphpfpm_accepted_connections {accepted}\n")
+}
+
+#[test]
+fn a_page_without_the_applications_series_is_no_start_for_a_rate() {
+    let pages = (0..20).map(|second| match second {
+        8 => "phpfpm_up 0\n".into(),
+        _ => php_page(second),
+    });
+    let rates = completions(&mut History::default(), pages);
+    assert_eq!(Vec::from_iter(rates.into_iter().flatten()), [5.0; 18]);
+}
+
+#[test]
+fn of_a_minute_of_pages_only_some_counters_are_kept() {
+    let gauges = (0..100).map(|pool| format!("phpfpm_listen_queue{{pool=\"{pool}\"}} 1\n"));
+    let (gauges, mut history) = (String::from_iter(gauges), History::default());
+    let rates = completions(
+        &mut history,
+        (0..200).map(|second| php_page(second) + &gauges),
+    );
+    assert_eq!(rates.last(), Some(&Some(5.0)));
+    assert!(
+        (15..=21).contains(&history.values_kept()),
+        "{}",
+        history.values_kept()
+    );
 }

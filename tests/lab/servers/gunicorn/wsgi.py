@@ -5,6 +5,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 
 def application(environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
-    time.sleep(600 if environ["PATH_INFO"] == "/hang" else 0.8)
-    start_response("200 OK", [("Content-Length", "2")])
+    seconds = {"/": 0.8, "/hang": 600, "/healthz": 0}.get(environ["PATH_INFO"])
+    time.sleep(seconds or 0)
+    start_response("404 Not Found" if seconds is None else "200 OK", [("Content-Length", "2")])
     return [b"ok"]

@@ -1,5 +1,6 @@
 # Holds a thread, as a call to a database does.
 run lambda { |env|
-  sleep(env["PATH_INFO"] == "/hang" ? 600 : 0.8)
-  [200, { "Content-Length" => "2" }, ["ok"]]
+  seconds = { "/" => 0.8, "/hang" => 600, "/healthz" => 0 }[env["PATH_INFO"]]
+  sleep(seconds || 0)
+  [seconds ? 200 : 404, { "Content-Length" => "2" }, ["ok"]]
 }

@@ -14,8 +14,12 @@ public final class Catalog extends HttpServlet {
     /** Holds a thread, as a call to a database does. */
     @Override
     protected void doGet(HttpServletRequest request, HttpServletResponse response) throws IOException {
-        long millis = request.getRequestURI().equals("/hang") ? 600_000 : 800;
-        LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(millis));
+        switch (request.getRequestURI()) {
+            case "/" -> LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(800));
+            case "/hang" -> LockSupport.parkNanos(TimeUnit.MINUTES.toNanos(10));
+            case "/healthz" -> { }
+            default -> response.setStatus(HttpServletResponse.SC_NOT_FOUND);
+        }
         response.getWriter().write("ok");
     }
 
