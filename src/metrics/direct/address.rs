@@ -8,6 +8,9 @@ use url::Url;
 use crate::policy::{PodEndpoint, Port};
 
 const LONGEST_PATH: usize = 200;
+/// Istio's injector points a pod's annotations at this port and path of its agent.
+const MESH_PAGE: (&str, &str) = ("15020", "/stats/prometheus");
+const MESH_PORTS: [u16; 3] = [15020, 15021, 15090];
 
 /// The page of one of a target's own pods. The error says what to change.
 pub fn of_application(
@@ -19,32 +22,60 @@ pub fn of_application(
     if pod.annotations.scrape.as_deref() == Some("false") {
         return Err("the pod has the annotation prometheus.io/scrape: \"false\"".into());
     }
-    let path = pod.annotations.path.as_deref().unwrap_or(usual_path);
+    let port = application_port(pod, chosen)?;
+    // The two annotations describe one page, so the path says nothing about another port.
+    let is_annotated = (pod.annotations.port.as_ref()).is_none_or(|text| text.parse() == Ok(port));
+    let path = pod.annotations.path.as_deref().filter(|_| is_annotated);
+    let path = path.unwrap_or(usual_path);
     if !is_plain_path(path) {
         return Err(
             "the annotation prometheus.io/path must be a plain path, such as /metrics".into(),
         );
     }
-    of_tenant(pod, application_port(pod, chosen)?, path, query)
+    of_tenant(pod, port, path, query)
 }
 
-/// On the node's network, a tenant's port would be anybody's.
+/// The application's own page, where [`of_application`] gives that of a mesh.
+pub fn behind_mesh(
+    pod: &PodEndpoint,
+    chosen: Option<&Port>,
+    usual_path: &str,
+    query: Option<&str>,
+) -> Option<Url> {
+    let annotated = (pod.annotations.port.as_deref()).zip(pod.annotations.path.as_deref());
+    if chosen.is_some() || annotated != Some(MESH_PAGE) {
+        return None;
+    }
+    of_tenant(pod, declared_port(pod).ok()?, usual_path, query).ok()
+}
+
 pub fn of_tenant(
     pod: &PodEndpoint,
     port: u16,
     path: &str,
     query: Option<&str>,
 ) -> Result<Url, String> {
-    if pod.uses_host_network {
-        return Err("pods with hostNetwork are not read".into());
-    }
+    check_tenant(pod)?;
     at(pod.ip, port, path, query)
 }
 
-pub fn at(ip: IpAddr, port: u16, path: &str, query: Option<&str>) -> Result<Url, String> {
-    if !may_be_a_pods(ip) {
-        return Err(format!("{ip} is not an address that a pod may have"));
+/// On the node's network, a tenant's port would be anybody's.
+pub fn check_tenant(pod: &PodEndpoint) -> Result<(), String> {
+    if pod.uses_host_network {
+        return Err("pods with hostNetwork are not read".into());
     }
+    check_ip(pod.ip)
+}
+
+fn check_ip(ip: IpAddr) -> Result<(), String> {
+    match may_be_a_pods(ip) {
+        true => Ok(()),
+        false => Err(format!("{ip} is not an address that a pod may have")),
+    }
+}
+
+pub fn at(ip: IpAddr, port: u16, path: &str, query: Option<&str>) -> Result<Url, String> {
+    check_ip(ip)?;
     let mut url = Url::parse("http://pod").expect("a valid URL");
     (url.set_ip_host(ip).and(url.set_port(Some(port)))).expect("an HTTP URL has host and port");
     url.set_path(path);
@@ -61,9 +92,17 @@ fn application_port(pod: &PodEndpoint, chosen: Option<&Port>) -> Result<u16, Str
         let number = text.parse().ok().filter(|number| *number > 0);
         return number.ok_or("the annotation prometheus.io/port is not a port's number".into());
     }
-    match (pod.declared(&Port::Name("metrics".into())), &*pod.ports) {
+    declared_port(pod)
+}
+
+fn declared_port(pod: &PodEndpoint) -> Result<u16, String> {
+    let numbers = pod.ports.iter().map(|port| port.number);
+    let own: Vec<_> = numbers
+        .filter(|number| !MESH_PORTS.contains(number))
+        .collect();
+    match (pod.declared(&Port::Name("metrics".into())), &own[..]) {
         (Some(named), _) => Ok(named),
-        (None, [only]) => Ok(only.number),
+        (None, [only]) => Ok(*only),
         (None, []) => Err(
             "the pod declares no port: add `ports: [{name: metrics, containerPort: PORT}]`".into(),
         ),
@@ -79,7 +118,7 @@ fn may_be_a_pods(ip: IpAddr) -> bool {
     !(is_special || ip.is_loopback() || ip.is_multicast())
 }
 
-fn is_plain_path(path: &str) -> bool {
+pub fn is_plain_path(path: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "/-._~".contains(c);
     path.starts_with('/')
         && path.len() <= LONGEST_PATH

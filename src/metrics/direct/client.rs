@@ -48,8 +48,7 @@ impl FetchError {
     /// The server had a thread for the request, though it gave no metrics.
     pub fn is_an_answer(self) -> bool {
         match self {
-            Self::Status(status) => !status.is_server_error(),
-            Self::Page(_) => true,
+            Self::Status(_) | Self::Page(_) => true,
             Self::TimedOut | Self::Unreachable | Self::Broken => false,
         }
     }
@@ -127,7 +126,11 @@ impl Client {
             Owner::Tenant { .. } => self.for_tenants.get_or_init(|| build(0)),
         };
         let client = client.as_ref().ok_or(FetchError::Unreachable)?;
-        let request = client.get(url.clone()).header(header::ACCEPT, format);
+        let mut request = client.get(url.clone()).header(header::ACCEPT, format);
+        if format == TEXT_FORMAT {
+            // Without this, Istio's agent waits for a hung application for ever.
+            request = request.header("x-prometheus-scrape-timeout-seconds", DEADLINE.as_secs());
+        }
         let response = request.send().await?;
         match response.status() {
             StatusCode::OK => Ok(response),

@@ -43,11 +43,10 @@ fn worker(name: &str) -> policy::StarvationPolicy {
     super::support::policy(name, "queueObjective: 1s, runtime: DotNet")
 }
 
-fn troubled(pod: &Server) -> Subject {
-    Subject {
-        is_in_episode: true,
-        ..with_pods(Subject::default(), [pod.endpoint()])
-    }
+fn troubled(direct: &dyn Source, name: &str, pod: &Server) -> Subject {
+    let subject = with_pods(Subject::default(), [pod.endpoint()]);
+    make_urgent(direct, &worker(name), &subject);
+    subject
 }
 
 #[tokio::test]
@@ -55,11 +54,12 @@ fn troubled(pod: &Server) -> Subject {
 async fn an_address_is_dropped_as_its_pod_leaves_the_cache() {
     let gone = Server::paging(lab_ip(), |_| String::new()).await;
     let witness = Server::paging(lab_ip(), |_| String::new()).await;
-    let (direct, subject) = (direct(), troubled(&gone));
+    let direct = direct();
+    let subject = troubled(&direct, "gone", &gone);
     read_until(&direct, &worker("gone"), &subject, |_| gone.requests() > 1).await;
     drop(subject);
     let before = gone.requests();
-    let subject = troubled(&witness);
+    let subject = troubled(&direct, "witness", &witness);
     read_until(&direct, &worker("witness"), &subject, |_| {
         witness.requests() > 5
     })
@@ -108,6 +108,25 @@ fn annotations_give_a_number_and_a_path_and_never_a_host() {
     ] {
         assert!(annotated("80", path).is_err(), "{path}");
     }
+}
+
+#[test]
+fn an_annotations_path_is_asked_only_of_the_annotations_port() {
+    let mut pod = pod(&[("http", 8081), ("http-envoy-prom", 15090)]);
+    pod.annotations.port = Some("15020".into());
+    pod.annotations.path = Some("/stats/prometheus".into());
+    let own = "http://10.0.0.7:8081/metrics";
+    assert_eq!(
+        url(&pod, None).unwrap(),
+        "http://10.0.0.7:15020/stats/prometheus"
+    );
+    assert_eq!(url(&pod, Some(Port::Number(8081))).unwrap(), own);
+    assert_eq!(
+        address::behind_mesh(&pod, None, "/metrics", None)
+            .unwrap()
+            .as_str(),
+        own
+    );
 }
 
 #[test]
@@ -164,7 +183,10 @@ async fn a_read_is_one_get_with_no_credentials_and_follows_no_redirect() {
     );
     assert_eq!(
         *seen.lock(),
-        [(Method::GET, "accept host user-agent".into())]
+        [(
+            Method::GET,
+            "accept host user-agent x-prometheus-scrape-timeout-seconds".into()
+        )]
     );
     assert_eq!(elsewhere.requests(), 0);
 
