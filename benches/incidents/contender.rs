@@ -10,7 +10,7 @@ use crate::external_metrics::Adapter;
 use crate::support::{Operator, Scenario, Setup, Stage, lab_dir, output, prometheus_url, unstarve};
 
 /// In the report's order.
-pub const NAMES: [&str; 10] = [
+pub const NAMES: [&str; 11] = [
     "none",
     "queue",
     "tuned",
@@ -21,6 +21,7 @@ pub const NAMES: [&str; 10] = [
     "prometheus-always",
     "legacy",
     "scaling",
+    "internal",
 ];
 
 /// Those that run where none is named.
@@ -55,6 +56,7 @@ Contenders:
   prometheus-always  `prometheus` with `when: Always`
   legacy             `starving` with no `runtime`
   scaling            `starving` with no `rateLimit`
+  internal           unstarve with no `ingress` and no `runtime`: only `queueObjective: 500ms`
 Without contenders, the first five run, and `scaling` too where pods have a liveness probe;
 in `spike30` they are `tuned`, `both` and `prometheus`, and in `calm` only `starving`.
 Add @PATH to one of unstarve's to run that binary, or set UNSTARVE_BINARY for all of them.
@@ -139,6 +141,7 @@ impl Entry {
             "always" | "prometheus-always" => unstarve(Some("Always"), Some("DotNet")),
             "legacy" => unstarve(Some("Starving"), None),
             "scaling" => unstarve(None, Some("DotNet")),
+            "internal" => unstarve(None, None),
             _ => bail!("no contender `{kind}`; see --help"),
         };
         let setup = match kind {
@@ -195,6 +198,7 @@ impl Entry {
                 let operator = start_operator(binary, &stage, self.setup).await;
                 let policy = match when {
                     Some(when) => scenario.policy(when, *runtime),
+                    None if runtime.is_none() => scenario.policy_for_probe_alone(),
                     None => scenario.policy_without_limit(*runtime),
                 };
                 stage.guard_with(&policy).await;

@@ -124,6 +124,6 @@ mod tests {
         let mut stored = later()["record"].take();
         stored["episodes"][0]["end"].take();
         let memory = crate::decide::Memory::resume(Record::read(&stored), None);
-        assert!(memory.law.record.phase.is_rescue());
+        assert!(memory.law.record.overloaded_since.is_some());
     }
 }

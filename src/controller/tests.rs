@@ -45,7 +45,7 @@ fn a_stored_status_opens_whole() {
             &migrated["episodes"],
             "episodes",
         );
-        assert!(record.phase.is_rescue());
+        assert!(record.overloaded_since.is_some());
         let limit = LimitUndo::deserialize(&status.undo.limit).unwrap();
         assert_kept(&old["undo"]["limit"], &json!(limit), "undo.limit");
     }

@@ -155,6 +155,7 @@ pub(super) fn merge(
         merged.readings.signals.insert(signal, reading);
     }
 
+    merged.readings.shortest_round_trip = direct.readings.shortest_round_trip;
     merged.readings.probes = std::mem::take(&mut direct.readings.probes);
     (merged.is_probed, merged.probe_gap) = (direct.is_probed, direct.probe_gap.take());
 

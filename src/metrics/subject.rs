@@ -42,6 +42,8 @@ pub struct Subject {
     /// The policy's own, if one is in force.
     pub limit: Option<Limit>,
     pub is_in_episode: bool,
+    /// The queue probe's shortest round trip in seconds, if one is stored for the pods' revision.
+    pub stored_round_trip: Option<f64>,
     /// It has pods, and none is ready.
     pub has_no_ready_pod: bool,
 }

@@ -16,6 +16,7 @@ use crate::{
     cluster::{Cluster, LastScale, Quotas, StoredPolicy},
     decide::{
         IngressState, MetricsHealth, Observation, PolicyState, Records, ServiceState, StackReport,
+        law::Record,
     },
     ingress::{self, Context, Providers},
     metrics::{Measurements, RuntimeMetrics, Source},
@@ -160,6 +161,10 @@ impl Observer<'_> {
         }
         subject.limit = ingress.iter().flatten().find_map(|it| it.limiter.in_force);
         subject.is_in_episode = stored.status.is_in_episode();
+        subject.stored_round_trip = Record::round_trip(
+            &stored.status.record,
+            workload.supply(None).revision.as_deref(),
+        );
         let mut measured = source.read(policy, &subject);
         // A name that is mistyped has no series either, and is the better explanation.
         if (measured.problem.as_ref()).is_some_and(|it| it.reason == Reason::NoData) {

@@ -17,6 +17,8 @@ pub struct Readings {
     pub route_histograms: BTreeMap<String, Histogram>,
     /// The queue probes, by the pod's name. A pod that has not been probed lately has no entry.
     pub probes: BTreeMap<String, PodProbes>,
+    /// The shortest round trip of a queue probe, which is that of one that did not wait.
+    pub shortest_round_trip: Option<Seconds>,
     /// The scrape interval really in use for the objective's signal.
     pub interval: Seconds,
     /// The intervals of signals that are collected apart from that one.
@@ -66,6 +68,8 @@ impl PodProbes {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ProbeAnswer {
     pub sent: UnixTime,
+    /// When the answer arrived.
+    pub at: UnixTime,
     /// The round trip, less the shortest one that the service has shown.
     pub wait: Seconds,
 }

@@ -82,6 +82,9 @@ impl Dependency {
             served: traffic.served().filter(|served| *served > 0.0)?,
             service_time: (traffic.latency()? - facts.shared_wait(&traffic, waits.mean)).max(0.0),
         };
+        let are_all_full = facts.pods.iter().all(|pod| pod.wait > facts.targets.noise)
+            && waits.is_full(facts.targets.wait)
+            && !traffic.has_failures();
         if let Some(bound) = self.bound {
             let has_widened = now.served > bound.served * NOTABLE_CHANGE * traffic.margin();
             // The limit and the pods were cut, and throughput went with them.
@@ -93,7 +96,7 @@ impl Dependency {
             }
         } else if let Some(before) = self
             .baseline
-            .filter(|before| did_not_help(before, &now, &traffic, waits.error))
+            .filter(|before| did_not_help(before, &now, &traffic, waits.error, are_all_full))
         {
             let useful = f64::from(before.pods) * (now.served / before.served).max(1.0);
             self.bound = Some(DependencyBound {
@@ -131,13 +134,23 @@ impl Baseline {
     }
 }
 
-/// More threads work on more requests, and each takes longer, so that hardly any more are served.
-/// The service time may be off by `error`.
-fn did_not_help(before: &Baseline, now: &Baseline, traffic: &Traffic, error: Seconds) -> bool {
-    let slowdown = (now.service_time - error) / before.service_time;
-    let gain = now.served / before.served;
-    now.growth(before) > NOTABLE_CHANGE
+/// More threads are busy, and hardly any more requests are served. Unless the pools are all full, the
+/// busy threads follow from the service time, which may be off by `error`.
+fn did_not_help(
+    before: &Baseline,
+    now: &Baseline,
+    traffic: &Traffic,
+    error: Seconds,
+    are_all_full: bool,
+) -> bool {
+    let (gain, growth) = (now.served / before.served, now.growth(before));
+    let slowdown = match are_all_full {
+        true => f64::from(now.pods) / f64::from(before.pods) / gain,
+        false => 0.0,
+    };
+    let slowdown = slowdown.max((now.service_time - error) / before.service_time);
+    let busy = (gain * slowdown).min(growth);
+    busy > NOTABLE_CHANGE
         && slowdown > NOTABLE_CHANGE.max(traffic.margin())
-        && gain * slowdown > NOTABLE_CHANGE
-        && gain - 1.0 < USEFUL_GAIN * ((gain * slowdown).min(now.growth(before)) - 1.0)
+        && gain - 1.0 < USEFUL_GAIN * (busy - 1.0)
 }

@@ -102,7 +102,7 @@ pub fn update(
     let recent = facts.recent;
     raise(
         &mut episode.peak_offered,
-        recent.and_then(|traffic| traffic.least_demand()),
+        recent.and_then(|traffic| facts.demand(&traffic)),
     );
     raise(
         &mut episode.peak_latency,
@@ -165,7 +165,7 @@ fn cause(facts: &Facts, culprits: &BTreeSet<String>, start: UnixTime) -> Option<
     };
     let traffic = facts.traffic.since(scope.as_ref(), start);
     let growth = traffic.zip(load).and_then(|(traffic, load)| {
-        Some(traffic.least_demand()? / load.usual_rate? / traffic.margin())
+        Some(facts.demand(&traffic)? / load.usual_rate? / traffic.margin())
     });
     let slowdown = load.filter(|_| estimates.measured_from >= start);
     let slowdown = slowdown.and_then(|load| Some(load.service_time / load.usual_service_time?));

@@ -94,6 +94,7 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
         facts,
         diagnosis,
         deadlines: &record.deadlines,
+        ended_at: record.episodes.last().and_then(|episode| episode.end),
         culprits,
         dependency: bound.zip(record.dependency.baseline),
     };

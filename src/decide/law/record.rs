@@ -10,7 +10,7 @@ use super::limit::LimitRecord;
 use super::measure::Estimates;
 use super::scale::Scaler;
 use super::{Capacity, Episode, migration};
-use crate::policy::{UnixTime, lenient};
+use crate::policy::{Seconds, UnixTime, lenient};
 
 /// Each step of the law has a field of its own, which no other step changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +56,12 @@ impl Record {
     /// A stored record in this version's layout.
     pub fn migrated(stored: &Value) -> Value {
         migration::migrated(stored)
+    }
+
+    /// The queue probe's shortest round trip in a stored record, if it was measured on this revision.
+    pub fn round_trip(stored: &Value, revision: Option<&str>) -> Option<Seconds> {
+        let estimates = &stored["estimates"];
+        (estimates["roundTrip"].as_f64()).filter(|_| estimates["revision"].as_str() == revision)
     }
 
     pub fn capacity(&self) -> Option<Capacity> {

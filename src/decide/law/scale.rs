@@ -21,7 +21,7 @@ const TRIAL_STEP: f64 = 0.25;
 const TRIAL_GAP: Seconds = 30.0;
 /// The same with no data at all, in which only failing probes can stop the next one.
 const BLIND_TRIAL_GAP: Seconds = 300.0;
-/// Each failed trial lengthens the next wait by this factor, three times at most.
+/// Each scale-in that an overload follows lengthens the next wait by this factor, three times at most.
 const RELAPSE_BACK_OFF: f64 = 3.0;
 /// A pod may wait this long for a node, on top of its start-up time. A node autoscaler needs it.
 const NODE_WAIT: Seconds = 300.0;
@@ -41,9 +41,9 @@ pub struct Scaler {
     pub needs: Vec<Need>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scale_in: Option<ScaleIn>,
-    /// Overloads in a row that began soon after a trial of fewer pods.
+    /// Overloads in a row that began soon after a scale-in.
     pub relapses: u32,
-    /// The replicas that were enough before the last of those trials.
+    /// The replicas that were enough before the last of those scale-ins.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enough_replicas: Option<u32>,
     #[serde(skip)]
@@ -169,9 +169,7 @@ impl Scaler {
         if fleet.held() > last_held || self.raised_at.is_none() {
             self.raised_at = Some(now);
         }
-        let trial = self
-            .scale_in
-            .filter(|last| now - last.at < 2.0 * TRIAL_GAP && !has_load_figures(facts));
+        let trial = self.scale_in.filter(|last| now - last.at < 2.0 * TRIAL_GAP);
         if let Some(trial) = trial.filter(|_| diagnosis.has_just_opened) {
             (self.relapses, self.enough_replicas) = (self.relapses + 1, Some(trial.from));
         }
@@ -282,14 +280,13 @@ impl Scaler {
             self.note_need(held, settings, facts);
         }
         let peak = self.note_need(estimate.unwrap_or(0).min(held), settings, facts);
-        if estimate.is_some() {
-            return peak;
-        }
-        // Only a trial shows whether fewer pods would do.
         let is_past_relapse = self.enough_replicas.is_some_and(|enough| held <= enough);
-        let gap = match is_past_relapse {
-            true => settings.scale_in_after * RELAPSE_BACK_OFF.powi(self.relapses.min(3) as i32),
-            false => settings.scale_in_after.min(TRIAL_GAP),
+        let gap = match estimate {
+            _ if is_past_relapse => {
+                settings.scale_in_after * RELAPSE_BACK_OFF.powi(self.relapses.min(3) as i32)
+            }
+            Some(_) => 0.0,
+            None => settings.scale_in_after.min(TRIAL_GAP),
         };
         let changes = self
             .scale_in
@@ -309,10 +306,13 @@ impl Scaler {
             .filter(|measured| !diagnosis.stuck_pods.contains(&measured.pod.name));
         let has_room = facts.has_queue() != Some(true)
             && working.all(|measured| measured.wait < facts.targets.starved);
-        if is_due && has_room {
-            fewer(held).max(peak).max(floor)
-        } else {
-            held
+        match estimate {
+            // The load that was healthy before needs no caution.
+            Some(0) => peak,
+            Some(_) if is_due => peak.max(floor),
+            // Only a trial shows whether fewer pods would do.
+            None if is_due && has_room => fewer(held).max(peak).max(floor),
+            _ => held,
         }
     }
 
@@ -424,19 +424,7 @@ fn threads_for(
 
 /// The pods that the admitted and the rejected requests need.
 fn pods_for_demand(facts: &Facts, settings: &ScalingSettings) -> Option<f64> {
-    let (needed, margin) = threads_for(facts, DEMAND_SPAN, |traffic| {
-        let rejected = traffic.rejected().unwrap_or(0.0);
-        // Requests that end behind a backlog arrived before those that are being rejected.
-        let is_backlog = rejected > 0.0 && facts.wait > Some(facts.targets.objective);
-        Some(
-            rejected
-                + if is_backlog {
-                    traffic.served()? / 2.0
-                } else {
-                    traffic.admitted()?
-                },
-        )
-    })?;
+    let (needed, margin) = threads_for(facts, DEMAND_SPAN, |traffic| facts.demand(traffic))?;
     // What full pools serve shows their size, whatever the error in the service time.
     let full = facts
         .traffic
@@ -460,13 +448,10 @@ fn pods_for_demand(facts: &Facts, settings: &ScalingSettings) -> Option<f64> {
     Some(needed / margin.sqrt() / per_pod / settings.utilization)
 }
 
-/// Pools that were never seen full have at least the threads that they report.
+/// The estimate, unless the runtime reports a number of threads that agrees with it.
 fn threads_per_pod(facts: &Facts) -> Option<f64> {
     let threads = facts.estimates.threads?;
-    let reported = facts
-        .estimates
-        .reported_threads
-        .filter(|_| !threads.measured);
+    let reported = facts.estimates.reported_threads;
     Some(
         threads.per_pod.max(
             reported
@@ -490,10 +475,6 @@ fn pods_to_keep(
         return Some(None);
     }
     let span = LOAD_SPAN.min(settings.scale_in_after);
-    facts
-        .traffic
-        .recent(None, span)
-        .filter(|traffic| traffic.span >= span)?;
     let (threads, margin) = threads_for(facts, span, Traffic::admitted)?;
     let fewest = f64::from(facts.fewest_replicas().max(1));
     if facts

@@ -60,7 +60,7 @@ pub fn explain(facts: &Facts, diagnosis: &Diagnosis, record: &Record) -> Explana
         shedding: diagnosis.is_shedding,
         demand: facts
             .recent
-            .and_then(|traffic| traffic.rejected().and(traffic.least_demand())),
+            .and_then(|traffic| traffic.rejected().and(facts.demand(&traffic))),
         rejected: facts.recent.and_then(|traffic| traffic.rejected()),
         queues: Queues {
             source: facts.pods.first().map(|pod| pod.source),

@@ -78,14 +78,16 @@ impl QueueProbes {
                 let shortest = self.shortest_round_trip.get_or_insert(round_trip);
                 *shortest = shortest.min(round_trip);
                 let wait = round_trip - *shortest;
-                target.probes.answers.push(ProbeAnswer { sent, wait });
+                target.probes.answers.push(ProbeAnswer {
+                    sent,
+                    at: answered,
+                    wait,
+                });
                 target.probes.silent_since = target.open.front().map(|next| answered.max(*next));
             }
             target.open.retain(|sent| now - *sent < DEADLINE);
             let answers = &mut target.probes.answers;
-            let is_old = |answer: &ProbeAnswer| {
-                now - (answer.sent + answer.wait) > PodProbes::ANSWERS_KEPT_FOR
-            };
+            let is_old = |answer: &ProbeAnswer| now - answer.at > PodProbes::ANSWERS_KEPT_FOR;
             let old = answers
                 .iter()
                 .rev()

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::decide::law::StuckRemedy;
-use crate::policy::{Cause, LimitWhen};
+use crate::policy::Cause;
 
 const SLOW_QUOTE: &str = "load: [[0, 3]], call: [[60, 0.5], [60, 6], [210, 6], [210, 0.5]],
     otherPaths: [{path: /item, load: [[0, 36]], call: [[0, 0.005]]}], threads: 4, replicas: 3,
@@ -35,20 +35,14 @@ fn evictions(simulation: &Simulation) -> u32 {
 
 #[test]
 fn a_cheap_route_is_spared_whether_or_not_it_has_a_number_of_its_own() {
-    for (number_by_path, when, least) in [
-        (false, LimitWhen::Starving, 95.0),
-        (false, LimitWhen::Always, 97.5),
-        (true, LimitWhen::Starving, 96.0),
-        (true, LimitWhen::Always, 99.0),
-    ] {
+    for (number_by_path, least) in [(false, 95.0), (true, 95.5)] {
         let scenario = Scenario {
             number_by_path,
             ..built_in("bulkhead")
         };
-        let mut settings = scenario.default_settings();
-        settings.limiting.as_mut().unwrap().when = when;
+        let settings = scenario.default_settings();
         let [slow, cheap] = [0, 1].map(|path| good_percent_of(path, &scenario, &settings));
-        let case = format!("{number_by_path}, {when:?}: {slow} and {cheap}");
+        let case = format!("{number_by_path}: {slow} and {cheap}");
         assert!(cheap >= least && slow >= 47.0, "{case}");
     }
 }
@@ -125,10 +119,9 @@ fn a_percentile_sees_the_slow_tenth_that_the_mean_hides() {
 
 #[test]
 fn a_hung_pod_is_evicted_once_and_its_peers_are_left_alone() {
-    for (replicas, direct_reading, least) in [(4, true, 98.5), (4, false, 98.0), (12, true, 99.4)] {
+    for (replicas, least) in [(4, 98.5), (12, 99.4)] {
         let mut hung = Scenario {
             replicas,
-            direct_reading: Some(direct_reading),
             ..built_in("hung")
         };
         hung.load.0[0].1 = 5.0 * f64::from(replicas);

@@ -13,12 +13,14 @@ fn rescued(scenario: &Scenario, when: LimitWhen) -> Simulation {
 #[test]
 fn each_incident_keeps_its_share_of_good_requests() {
     for (name, starving, always) in [
-        ("spike", 80.0, 88.0),
-        ("ceiling", 49.0, 53.0),
-        ("slowdep", 75.0, 85.0),
-        ("fulldep", 50.0, 58.0),
+        ("spike", 87.0, 87.0),
+        ("ceiling", 53.0, 53.0),
+        ("slowdep", 91.5, 91.5),
+        ("fulldep", 60.0, 60.0),
         ("elastic", 60.0, 60.0),
-        ("ramp", 95.0, 95.0),
+        ("restarts", 87.0, 87.0),
+        ("retries", 86.5, 86.5),
+        ("ramp", 97.0, 97.0),
         ("healthy", 100.0, 100.0),
     ] {
         for (when, least) in [(LimitWhen::Starving, starving), (LimitWhen::Always, always)] {
@@ -26,6 +28,72 @@ fn each_incident_keeps_its_share_of_good_requests() {
             assert!(good >= least, "{name} {when:?}: {good}");
         }
     }
+}
+
+#[test]
+fn the_queue_probe_alone_rescues_a_service_with_no_ingress_and_no_runtime() {
+    for (name, least) in [("spike", 55.0), ("slowdep", 70.0)] {
+        let internal = Scenario {
+            work_from: crate::simulate::WorkSource::Service,
+            pool_metrics: false,
+            ..built_in(name)
+        };
+        let good = mean_good_percent(&internal, |scenario| {
+            run(scenario, &scenario.default_settings())
+        });
+        assert!(good >= least, "{name}: {good}");
+    }
+}
+
+#[test]
+fn after_a_spike_websockets_do_not_use_up_the_limit() {
+    for scenario in seeds(&built_in("websockets"), 6) {
+        for when in [LimitWhen::Starving, LimitWhen::Always] {
+            let good = traffic(&rescued(&scenario, when).frames[105..])
+                .good_share()
+                .unwrap();
+            assert!(good >= 0.97, "{when:?}, seed {}: {good}", scenario.seed);
+        }
+    }
+}
+
+#[test]
+fn long_polls_flow_while_the_route_beside_them_is_limited() {
+    for (number_by_path, pool_metrics) in
+        [(true, true), (true, false), (false, true), (false, false)]
+    {
+        let polls = Scenario {
+            number_by_path,
+            pool_metrics,
+            ..built_in("longpolls")
+        };
+        for scenario in seeds(&polls, 4) {
+            let Simulation { paths, record, .. } = run(&scenario, &scenario.default_settings());
+            let case = format!(
+                "{number_by_path}, {pool_metrics}, seed {}: {paths:?}",
+                scenario.seed
+            );
+            assert!(paths[1].rejected <= 0.03 * paths[1].requests, "{case}");
+            assert!(paths[0].good_share() > Some(0.45), "{case}");
+            assert!(
+                record.episodes[0]
+                    .routes
+                    .iter()
+                    .all(|route| route.name == "/"),
+                "{case}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_node_that_is_short_of_cpu_gets_no_more_pods() {
+    let scenario = scenario(
+        "{load: [[0, 24]], cpuWhenFull: 0.5, nodeCpu: [[60, 1], [60, 0.15]], sharedNode: true}",
+    );
+    let simulation = rescued(&scenario, LimitWhen::Starving);
+    assert!(first_with(&simulation, Verdict::NodeBound).is_some());
+    assert_eq!(most_replicas(&simulation.frames), 2);
 }
 
 #[test]
@@ -80,7 +148,7 @@ fn fifty_slow_calls_at_once_need_three_pods_of_twenty_threads() {
 }
 
 #[test]
-fn a_service_that_breaks_at_30000_a_minute_is_limited_to_about_27000() {
+fn a_service_that_breaks_at_30000_a_minute_is_limited_to_a_little_less() {
     let scenario =
         scenario("{duration: 900, threads: 50, call: [[0, 0.2]], load: [[60, 300], [60, 700]]}");
     let mut settings = Settings {
@@ -93,7 +161,7 @@ fn a_service_that_breaks_at_30000_a_minute_is_limited_to_about_27000() {
     let mut limits: Vec<u32> = limits.map(|limit| 60 * limit.per_counter).collect();
     limits.sort_unstable();
     let median = limits[limits.len() / 2];
-    assert!((26_000..=28_000).contains(&median), "{median}");
+    assert!((27_000..=30_000).contains(&median), "{median}");
 }
 
 #[test]

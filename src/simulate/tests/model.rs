@@ -120,7 +120,7 @@ fn throughput_is_that_of_the_threads_the_dependency_or_the_nodes_cpu() {
 
 #[test]
 fn starving_pods_fall_silent_and_the_ingress_counts_abandoned_requests() {
-    let readings = readings(&built_in("spike"));
+    let readings = readings(&scenario("scrapeInterval: 5"));
     assert_eq!(per_pod(&readings[55], Signal::Up), [1.0, 1.0]);
     assert!(whole(&readings[55], Signal::Latency).unwrap() < 0.6);
     let starving = &readings[82];
@@ -145,6 +145,7 @@ fn a_liveness_probe_restarts_starved_pods_and_their_route_goes() {
 #[test]
 fn paths_are_told_apart_only_with_router_metrics() {
     let mut scenario = built_in("mixed");
+    scenario.scrape_interval = Some(5.0);
     let calm = &readings(&scenario)[50];
     let of = |path: &str, signal| calm.routes[path][&signal].value;
     let offered = of("/", Signal::Offered) + of("/cheap", Signal::Offered);
@@ -158,7 +159,8 @@ fn paths_are_told_apart_only_with_router_metrics() {
 
 #[test]
 fn a_rate_spans_lost_scrapes_and_an_outage_fails_every_signal() {
-    let lossy = "{load: [[0, 24]], lostScrapes: 0.3, metricsOutages: [[200, 220]]}";
+    let lossy =
+        "{load: [[0, 24]], scrapeInterval: 5, lostScrapes: 0.3, metricsOutages: [[200, 220]]}";
     let readings = readings(&scenario(lossy));
     let samples = readings
         .iter()

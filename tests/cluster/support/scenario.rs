@@ -259,6 +259,23 @@ impl Scenario {
         format!("{scaling}  rateLimit: {{when: {when}}}\n")
     }
 
+    /// The policy of a service that has no ingress and exports no metrics.
+    pub fn policy_for_probe_alone(&self) -> String {
+        let max = self.max_replicas;
+        format!(
+            "
+apiVersion: unstarve.io/v1alpha1
+kind: StarvationPolicy
+metadata: {{name: orders}}
+spec:
+  targetRef: {{kind: Deployment, name: orders}}
+  queueObjective: 500ms
+  eviction: {{}}
+  scaling: {{maxReplicas: {max}, scaleInAfter: 60s}}
+"
+        )
+    }
+
     pub fn policy_without_limit(&self, runtime: Option<&str>) -> String {
         let (max, routes) = (self.max_replicas, self.routes);
         let runtime = runtime.map_or(String::new(), |name| format!("runtime: {name}"));

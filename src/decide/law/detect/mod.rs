@@ -44,8 +44,6 @@ pub struct Diagnosis {
     /// When the open overload began.
     pub overloaded_since: Option<UnixTime>,
     pub has_just_opened: bool,
-    /// How long ago there last was more demand than capacity.
-    pub relieved_for: Seconds,
     /// Nothing has been seen to complete since the pods began to queue.
     pub is_blocked: bool,
     pub stuck_pods: Vec<String>,
@@ -146,7 +144,6 @@ impl Detector {
             is_overloaded,
             overloaded_since: *overloaded_since,
             has_just_opened: is_overloaded && !was_open,
-            relieved_for: now - last_overloaded,
             is_blocked: is_blocked(facts),
             stuck_pods,
             is_urgent: self.suspicion.update(facts, is_troubled),

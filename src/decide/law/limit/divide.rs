@@ -37,7 +37,8 @@ pub fn ceiling_for_each(facts: &Facts, kind: LimitKind) -> Option<f64> {
         LimitKind::Rate => rate,
         LimitKind::Concurrency => with_bursts(with_bursts(rate * facts.service_time(None)?)),
     };
-    let all = counters(facts) * f64::from(facts.input.limiter?.counters_per_proxy.max(1));
+    let expected = f64::from(facts.input.limiter?.counters_per_proxy.max(1));
+    let all = counters(facts) * facts.estimates.counters_per_proxy.unwrap_or(expected);
     Some((total / all).floor().max(1.0))
 }
 

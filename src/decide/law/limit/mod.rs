@@ -17,7 +17,7 @@ use super::detect::Diagnosis;
 use super::measure::{ESTIMATE_LIFETIME, Facts, STEADY_WAIT, Scope};
 use super::statistics::{NOTABLE_CHANGE, with_bursts};
 use crate::decide::{LimitSettings, LimiterState};
-use crate::policy::{Limit, LimitBy, LimitKind, LimitWhen, RouteLimits, Seconds, UnixTime};
+use crate::policy::{LimitBy, LimitKind, LimitWhen, Seconds, UnixTime};
 
 /// A proxy takes this long to load a new limit.
 const LOADING_TIME: Seconds = 1.0;
@@ -34,11 +34,13 @@ const SELDOM_FULL: f64 = 0.3;
 /// Such a limit is removed after this long, so that it is gone from the proxy within 15 s.
 const LIFT_AFTER: Seconds = 11.0;
 /// A limit that rejects nothing stays this long after its overload, in case the overload returns.
-const ARMED_FOR: Seconds = 70.0;
+const ARMED_FOR: Seconds = 60.0;
 /// A standing limit that had to be removed is set again after this long.
 const REARM_AFTER: Seconds = 300.0;
 /// A share of the capacity. A rate does not adapt to a queue, so it must stay under the capacity.
 const RATE_MARGIN: f64 = 0.95;
+/// Where threads must stay free, the limited routes may keep this share of them busy.
+const BUSY_SHARE: f64 = 0.65;
 /// A rate is lowered so far that a backlog is worked off in about this long.
 const DRAIN_TIME: Seconds = 10.0;
 
@@ -96,8 +98,6 @@ pub fn reached_ceiling(facts: &Facts) -> Option<f64> {
 
 #[derive(Clone, Debug, Default)]
 pub struct Limiter {
-    written: (Option<Limit>, RouteLimits),
-    written_at: UnixTime,
     /// When the total or the written numbers last changed.
     changed_at: UnixTime,
     /// Since when the limit may have been rejecting while the pods had no queue.
@@ -112,6 +112,8 @@ pub struct Situation<'a> {
     pub facts: &'a Facts<'a>,
     pub diagnosis: &'a Diagnosis,
     pub deadlines: &'a Deadlines,
+    /// When the last episode ended.
+    pub ended_at: Option<UnixTime>,
     pub culprits: &'a BTreeSet<String>,
     pub dependency: Option<(DependencyBound, Baseline)>,
 }
@@ -128,12 +130,9 @@ impl Limiter {
             record.total = None;
             return None;
         };
-        let written = (state.in_force, input.route_limits.clone());
-        if std::mem::replace(&mut self.written, written) != self.written {
-            (self.written_at, self.changed_at) = (now, now);
-        }
+        self.changed_at = self.changed_at.max(facts.written_at);
         if self.needless_since.is_some_and(|since| {
-            is_filled_by_streams(facts, since.max(self.written_at + LOADING_TIME))
+            is_filled_by_streams(facts, since.max(facts.written_at + LOADING_TIME))
         }) {
             record.streams_seen_at = Some(now.floor());
         }
@@ -176,7 +175,7 @@ impl Limiter {
             .max(controller.least(settings))
             .min(ceiling.unwrap_or(f64::MAX));
 
-        let is_held = now - self.written_at < state.write_gap;
+        let is_held = now - facts.written_at < state.write_gap;
         let drained = size * controller.drain_share();
         let division = divide::divide(facts, kind, drained, scope, controller.target_wait, is_held);
         let pods = match (&old, input.fleet.ready()) {
@@ -265,7 +264,12 @@ impl Limiter {
         }
         let scaling = facts.settings.scaling.as_ref();
         let armed_for = scaling.map_or(ARMED_FOR, |scaling| scaling.scale_in_after.min(ARMED_FOR));
-        let is_armed = (diagnosis.relieved_for < armed_for && is_in_force) || diagnosis.is_shedding;
+        let is_armed = (controller
+            .situation
+            .ended_at
+            .is_some_and(|at| now - at < armed_for)
+            && is_in_force)
+            || diagnosis.is_shedding;
         match standing {
             Some(standing) if standing > size => Some(standing * (1.0 + FIRST_RAISE.1)),
             Some(standing)
@@ -407,9 +411,24 @@ impl<'a> Controller<'a> {
             .threads()
             .or(admitted.map(|rate| rate * service_time))?;
         Some(match self.kind {
-            LimitKind::Concurrency => threads * (1.0 + self.target_wait / service_time),
+            LimitKind::Concurrency => threads * self.per_thread(service_time),
             LimitKind::Rate => RATE_MARGIN * threads / service_time,
         })
+    }
+
+    /// Whether a quick, spared route shares the number, and cannot wait for a full pool's next thread.
+    fn keeps_threads_free(&self) -> bool {
+        let facts = self.situation.facts;
+        let has_sibling = self
+            .scope
+            .is_some_and(|limited| !divide::spared_siblings(facts, limited).is_empty());
+        let until_free = self
+            .service_time
+            .zip(facts.estimates.reported_threads)
+            .map(|(time, threads)| time / threads);
+        self.kind == LimitKind::Concurrency
+            && has_sibling
+            && until_free > Some(LARGEST_STEP * self.target_wait)
     }
 
     /// The size for the present service time, if that has grown since the limit was set.
@@ -418,25 +437,31 @@ impl<'a> Controller<'a> {
         let now = self
             .service_time
             .filter(|now| *now > NOTABLE_CHANGE * before)?;
-        Some(match self.kind {
+        let size = match self.kind {
             LimitKind::Concurrency => {
-                old.size * (1.0 + self.target_wait / now) / (1.0 + self.target_wait / before)
+                old.size * self.per_thread(now) / (1.0 + self.target_wait / before)
             }
             LimitKind::Rate => old.size * before / now,
-        })
+        };
+        let size = self.first_size().map_or(size, |first| size.max(first));
+        (size * NOTABLE_CHANGE < old.size).then_some(size)
+    }
+
+    /// Requests in flight for each thread.
+    fn per_thread(&self, service_time: Seconds) -> f64 {
+        match self.keeps_threads_free() {
+            true => BUSY_SHARE,
+            false => 1.0 + self.target_wait / service_time,
+        }
     }
 
     /// No limit goes under the threads that exist, unless a dependency is what is full.
     fn least(&self, settings: &LimitSettings) -> f64 {
         let facts = self.situation.facts;
-        // A spared route that shares the number needs threads to be left free.
-        let has_sibling = self
-            .scope
-            .is_some_and(|limited| !divide::spared_siblings(facts, limited).is_empty());
         let each = facts
             .estimates
             .reported_threads
-            .filter(|_| self.situation.dependency.is_none() && !has_sibling);
+            .filter(|_| self.situation.dependency.is_none() && !self.keeps_threads_free());
         let threads = each.map_or(0.0, |each| {
             each * facts.ready() - facts.threads_of_others(self.scope)
         });
@@ -494,7 +519,18 @@ impl<'a> Controller<'a> {
         let is_idle = facts
             .has_queue()
             .map_or(!is_open, |has_queue| !has_queue && is_seldom_full);
-        may_reject && is_idle && dependency.is_none() && reached_ceiling(facts).is_none()
+        // Pods whose threads are mostly busy are not idle, though the limit keeps some of them free.
+        let busy = facts
+            .traffic
+            .recent(self.scope, 0.0)
+            .and_then(|traffic| traffic.in_flight());
+        let are_busy = self.keeps_threads_free()
+            && busy >= self.threads().map(|all| BUSY_SHARE * all / NOTABLE_CHANGE);
+        may_reject
+            && is_idle
+            && !are_busy
+            && dependency.is_none()
+            && reached_ceiling(facts).is_none()
     }
 
     /// After this many raises in a row.
@@ -524,11 +560,13 @@ impl<'a> Controller<'a> {
         let without_wait = dependency.map(|(_, before)| before.service_time.min(usual));
         let service_time = without_wait.or(self.service_time)?;
         let (target, target_latency) = (self.target_wait, service_time + self.target_wait);
-        let settled_at = changed_at + LOADING_TIME + target_latency + facts.wait?;
-        let traffic =
-            facts
-                .traffic
-                .settled(self.scope, settled_at, target_latency.max(RAISE_EVERY))?;
+        let settled_at =
+            changed_at + LOADING_TIME + target_latency + facts.wait?.min(facts.targets.objective);
+        let traffic = facts.traffic.settled(
+            self.scope,
+            settled_at,
+            (2.0 * target_latency).max(RAISE_EVERY),
+        )?;
         let waits = facts.waits_during(&traffic)?;
         let wait = match dependency {
             Some(_) => (traffic.latency()? - service_time).max(0.0),

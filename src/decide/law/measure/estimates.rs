@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Facts, Traffic, only};
 use crate::decide::law::statistics::{NOTABLE_CHANGE, mean, smoothed};
 use crate::decide::law::{Capacity, Input};
-use crate::policy::{Seconds, Signal, UnixTime};
+use crate::policy::{LimitKind, Seconds, Signal, UnixTime};
 
 /// An estimate follows its measurements with this time constant.
 const ESTIMATE_SPAN: Seconds = 2.5;
@@ -19,8 +19,8 @@ const PEAK_SPAN: Seconds = 10.0;
 pub const ESTIMATE_LIFETIME: Seconds = 25.0 * 3600.0;
 /// The pools are full when more than this share of the measured waits queued.
 const FULL_SHARE: f64 = 0.8;
-/// One measurement lowers a service time to this share of itself at the least.
-const LEAST_SHARE: f64 = 0.2;
+/// Subtracting the wait leaves at least this share of the usual service time.
+const LEAST_SHARE: f64 = 0.3;
 
 /// The figures of one route, or of the whole service.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -74,6 +74,12 @@ pub struct Estimates {
     /// The median wait in calm times, which is the noise of the measurement.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usual_wait: Option<Seconds>,
+    /// The queue probe's shortest round trip. A successor that starts in an overload cannot measure it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub round_trip: Option<Seconds>,
+    /// The counters that each proxy was seen to keep, if that is more than its routes explain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counters_per_proxy: Option<f64>,
     /// The last count of proxies that was read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proxies: Option<f64>,
@@ -85,6 +91,9 @@ pub struct Estimates {
     /// The start of the traffic from which the service time was last measured.
     #[serde(skip)]
     pub measured_from: UnixTime,
+    /// The threads that one pod kept busy at the reading before the newest.
+    #[serde(skip)]
+    pub last_busy: Option<f64>,
 }
 
 impl Estimates {
@@ -103,17 +112,35 @@ impl Estimates {
         let reported = pods.filter_map(|pod| Some(input.of_pod(Signal::Threads, pod, now)?.value));
         self.reported_threads = mean(reported).or(self.reported_threads);
         self.proxies = proxies.or(self.proxies);
+        self.round_trip = input.readings.shortest_round_trip.or(self.round_trip);
         let is_new_revision = input.revision.is_some()
             && !input.fleet.rolling_out
             && (std::mem::replace(&mut self.revision, input.revision.clone()))
                 .is_some_and(|old| Some(old) != input.revision);
-        if let Some(threads) = &mut self.threads {
-            if threads.at == UnixTime::EPOCH {
-                threads.at = now;
-            }
-            threads.measured &= !is_new_revision;
+        if let Some(threads) = self
+            .threads
+            .as_mut()
+            .filter(|threads| threads.at == UnixTime::EPOCH)
+        {
+            threads.at = now;
         }
-        (self.threads).take_if(|threads| now - threads.at > ESTIMATE_LIFETIME);
+        (self.threads).take_if(|threads| is_new_revision || now - threads.at > ESTIMATE_LIFETIME);
+    }
+
+    /// What gets through a rate limit that rejects shows how many counters share the traffic.
+    pub fn count_counters(&mut self, input: &Input, under_limit: Option<Traffic>) -> Option<()> {
+        let limiter = input
+            .limiter
+            .filter(|limiter| !limiter.per_pod && input.route_limits.is_empty())?;
+        let limit = limiter
+            .in_force
+            .filter(|limit| limit.kind == LimitKind::Rate)?;
+        let traffic = under_limit
+            .filter(|traffic| traffic.is_rejecting() == Some(true) && !traffic.has_failures())?;
+        let seen = traffic.admitted()? / f64::from(limit.per_counter) / self.proxies.unwrap_or(1.0);
+        let has_more = seen > NOTABLE_CHANGE * f64::from(limiter.counters_per_proxy);
+        self.counters_per_proxy = has_more.then_some(seen.round());
+        Some(())
     }
 
     /// The estimates after a new reading of the traffic. `is_calm` is false during an overload.
@@ -176,6 +203,9 @@ impl Estimates {
 
         if let Some(busy) = busy.filter(|_| traffic.ready_pods() > 0.0) {
             let busy = busy.max(0.0) / traffic.ready_pods();
+            // One odd reading must not pass for a larger pool.
+            let last_busy = new.last_busy.replace(busy).unwrap_or(busy);
+            let busy = busy.min(NOTABLE_CHANGE * last_busy);
             let is_full =
                 is_overloaded && waits.is_some_and(|waits| waits.queued_share > FULL_SHARE);
             new.learn_threads(busy, is_full, gain, facts.now);
@@ -259,14 +289,28 @@ impl Load {
         usual_gain: Option<f64>,
     ) -> Option<(Self, Seconds)> {
         let (latency, known) = (traffic.latency()?, old.map(|old| old.service_time));
-        let service_time =
-            (latency - wait).max(LEAST_SHARE * latency.min(known.unwrap_or(latency)));
         let mut load = old.unwrap_or_default();
+        // A probe may wait longer than a request does, as when it queues once more to connect.
+        let least = (load.usual_service_time.map(|usual| LEAST_SHARE * usual))
+            .or(known.filter(|_| wait >= latency));
+        let service_time = (latency - wait).max(least.unwrap_or(0.0).min(latency));
+        if service_time <= 0.0 {
+            return None;
+        }
         load.service_time = smoothed(known, service_time, gain);
         if let Some(gain) = usual_gain {
-            load.usual_service_time = Some(smoothed(load.usual_service_time, service_time, gain));
             load.usual_rate =
                 (traffic.admitted()).map(|rate| smoothed(load.usual_rate, rate, gain));
+            // The average is over requests, so that a quiet night counts for little.
+            let weight = traffic
+                .admitted()
+                .zip(load.usual_rate)
+                .map_or(1.0, |(rate, usual)| rate / usual);
+            load.usual_service_time = Some(smoothed(
+                load.usual_service_time,
+                service_time,
+                gain * weight,
+            ));
         }
         Some((load, service_time))
     }

@@ -18,7 +18,7 @@ use std::collections::BTreeSet;
 use super::Input;
 use super::statistics::mean;
 use crate::decide::{Pod, Settings};
-use crate::policy::{PodState, Seconds, UnixTime};
+use crate::policy::{Limit, PodState, RouteLimits, Seconds, UnixTime};
 
 /// A request is starved when it waits for this share of the time between service time and objective.
 const STARVED_SHARE: f64 = 0.6;
@@ -36,6 +36,8 @@ const NOISE: (Seconds, Seconds) = (0.01, 0.1);
 const SHORTEST_WINDOW: Seconds = 3.0;
 /// A route whose service time is under this share of another's needs next to no threads beside it.
 pub const LIGHT_SHARE: f64 = 0.125;
+/// The counters of a limit are counted from this much traffic.
+const COUNTING_SPAN: Seconds = 10.0;
 /// For this long a pod that has turned ready may be compiling code and filling caches.
 pub const WARM_UP: Seconds = 30.0;
 
@@ -125,6 +127,9 @@ pub struct History {
     traffic: TrafficHistory,
     waits: WaitHistory,
     queued_since: Option<UnixTime>,
+    /// The limit in force with its numbers by route, and since when.
+    written: (Option<Limit>, RouteLimits),
+    written_at: UnixTime,
 }
 
 /// Everything that one decision may look at.
@@ -144,6 +149,8 @@ pub struct Facts<'a> {
     pub wait: Option<Seconds>,
     /// Since when most of them have had a queue without a break.
     pub queued_since: Option<UnixTime>,
+    /// When the limit in force last changed.
+    pub written_at: UnixTime,
     pub estimates: Estimates,
     pub targets: Targets,
 }
@@ -162,6 +169,14 @@ pub fn measure<'a>(
     let window = (2.0 * service_time).max(SHORTEST_WINDOW);
     let has_new_traffic = history.traffic.note(input, settings.latency_objective, now);
     estimates.follow_pods(input, history.traffic.proxies(), now);
+    let written = (input.limit_in_force(), input.route_limits.clone());
+    if std::mem::replace(&mut history.written, written) != history.written {
+        history.written_at = now;
+    }
+    let under_limit = history
+        .traffic
+        .settled(None, history.written_at + window, COUNTING_SPAN);
+    estimates.count_counters(input, under_limit);
     let recent = history.traffic.recent(None, window);
     let pods = (history.waits).measure(input, recent, estimates, targets.noise, now);
     if has_new_traffic {
@@ -183,6 +198,7 @@ pub fn measure<'a>(
         waits: &history.waits,
         wait,
         queued_since: history.queued_since,
+        written_at: history.written_at,
         pods,
         estimates: estimates.clone(),
         targets,
@@ -260,6 +276,22 @@ impl Facts<'_> {
         });
         let loads = others.filter_map(|(name, _)| self.route_load(name));
         loads.map(|(rate, service_time)| rate * service_time).sum()
+    }
+
+    /// Requests a second that want an answer, rejected ones included if they are known. Requests that
+    /// end behind a backlog arrived before those that are being rejected, so few of them count.
+    pub fn demand(&self, traffic: &Traffic) -> Option<f64> {
+        let rejected = traffic.rejected().unwrap_or(0.0);
+        let is_backlog =
+            rejected > 0.0 && (self.wait > Some(self.targets.objective) || traffic.has_failures());
+        Some(
+            rejected
+                + if is_backlog {
+                    traffic.served()? / 2.0
+                } else {
+                    traffic.admitted()?
+                },
+        )
     }
 
     /// Whether most pods make requests wait. `None` if no wait is measured.

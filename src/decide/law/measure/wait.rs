@@ -63,6 +63,7 @@ struct PodHistory {
     last_sample: UnixTime,
     has_reported: bool,
     stalled_since: Option<UnixTime>,
+    reported_at: UnixTime,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -99,7 +100,8 @@ impl WaitHistory {
             self.probes_queued_at = Some(now);
         }
 
-        let reported = self.runtime_waits(input, traffic, estimates, probed.is_empty(), now);
+        let reported =
+            self.runtime_waits(input, traffic, estimates, probed.is_empty(), notable, now);
         let are_probes_trusted =
             (self.probes_queued_at).is_some_and(|at| now - at < TRUST_IN_PROBES);
         // A queue that the runtime reports and the probes do not meet is one that the probes bypass.
@@ -112,7 +114,7 @@ impl WaitHistory {
         for measured in &pods {
             let samples = match readings.probes.get(&measured.pod.name) {
                 Some(probes) if measured.source == WaitSource::Probes => (probes.answers.iter())
-                    .map(|answer| (answer.sent + answer.wait, answer.wait))
+                    .map(|answer| (answer.at, answer.wait))
                     .collect(),
                 _ => vec![(measured.at, measured.wait)],
             };
@@ -149,6 +151,7 @@ impl WaitHistory {
         traffic: Option<Traffic>,
         estimates: &Estimates,
         has_no_probes: bool,
+        notable: Seconds,
         now: UnixTime,
     ) -> Vec<PodWait<'a>> {
         // The part of the latency that the service time does not explain.
@@ -161,7 +164,7 @@ impl WaitHistory {
                 .zip(served)
                 .map(|(threads, served)| threads / served);
             let service_time = with_full_pools.or(estimates.whole.map(|whole| whole.service_time));
-            Some((traffic.latency()? - service_time?).max(0.0))
+            Some((traffic.latency()? - service_time.unwrap_or(0.0)).max(0.0))
         });
         let served = traffic.and_then(|traffic| traffic.served());
         let served_by_each = served.map(|served| served / f64::from(input.fleet.ready().max(1)));
@@ -174,7 +177,7 @@ impl WaitHistory {
                 continue;
             };
             let history = self.pods.entry(pod.name.clone()).or_default();
-            history.has_reported = true;
+            (history.has_reported, history.reported_at) = (true, report.at);
             let stalled_since = report
                 .silent_since
                 .map(|at| history.stalled_since.unwrap_or(at));
@@ -184,27 +187,27 @@ impl WaitHistory {
 
         // A metrics page needs a thread too, so the last thing that a drowning pod reports is its
         // queue. Silence alone is no queue, unless the pods answer no caller either.
-        let (interval, max_age) = (input.readings.interval, input.readings.max_age());
+        let max_age = input.readings.max_age();
         let followed_queue = (self.runtime_queued_at).is_some_and(|at| now - at <= max_age);
         let serves_nothing = traffic.is_some_and(|traffic| traffic.serves_nothing());
         silent.retain(|_| has_no_probes && (followed_queue || serves_nothing));
-        if !silent.is_empty() || pods.iter().any(|pod| pod.wait > 0.0) {
+        if !silent.is_empty() || pods.iter().any(|pod| pod.wait > notable) {
             self.runtime_queued_at = Some(now);
         }
-        let longest = pods
-            .iter()
-            .map(|pod| pod.wait)
-            .fold(interval / 2.0, f64::max);
-        pods.extend(silent.into_iter().map(|pod| PodWait {
-            pod,
-            source: WaitSource::Runtime,
-            wait: unexplained.map_or(longest, |wait| wait.max(interval / 2.0)),
-            answered_wait: 0.0,
-            at: traffic.map_or(now, |traffic| traffic.at),
-            silent_since: None,
-            cleared_until: None,
-            progress_at: None,
-            load_factor: None,
+        pods.extend(silent.into_iter().map(|pod| {
+            PodWait {
+                pod,
+                source: WaitSource::Runtime,
+                wait: unexplained
+                    .unwrap_or(now - self.pods[&pod.name].reported_at)
+                    .min(ENDLESS_WAIT),
+                answered_wait: 0.0,
+                at: traffic.map_or(now, |traffic| traffic.at),
+                silent_since: None,
+                cleared_until: None,
+                progress_at: None,
+                load_factor: None,
+            }
         }));
         pods
     }
@@ -219,7 +222,7 @@ fn from_probes<'a>(
 ) -> Option<PodWait<'a>> {
     let mut answers = probes.answers.iter().rev();
     let (latest, previous) = (answers.next(), answers.next());
-    let answered_at = latest.map(|answer| answer.sent + answer.wait);
+    let answered_at = latest.map(|answer| answer.at);
     let age = probes.open_since.map(|since| now - since);
     // Probes that were sent `gap` apart are answered `gap` times demand over capacity apart.
     let between_answers = latest
@@ -228,7 +231,7 @@ fn from_probes<'a>(
     let between_answers =
         between_answers.map(|(new, old)| 1.0 + (new.wait - old.wait) / (new.sent - old.sent));
     let until_now = (latest.zip(probes.open_since)).filter(|(old, sent)| *sent > old.sent);
-    let until_now = until_now.map(|(old, sent)| (now - old.sent - old.wait) / (sent - old.sent));
+    let until_now = until_now.map(|(old, sent)| (now - old.at) / (sent - old.sent));
     let queued = latest.filter(|answer| answer.wait > notable);
     Some(PodWait {
         pod,
@@ -276,6 +279,7 @@ fn from_runtime<'a>(
             None => unexplained.unwrap_or(ENDLESS_WAIT),
         },
         (None, None) if is_full => unexplained?,
+        (None, Some(_)) if is_full => unexplained.unwrap_or(0.0),
         _ => 0.0,
     };
     let is_stalled = completed == Some(0.0) && (wait > 0.0 || is_full);

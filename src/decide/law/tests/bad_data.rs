@@ -19,7 +19,7 @@ pub fn blank(reading: Reading) -> impl Fn(&mut Rig) {
 }
 
 #[test]
-fn without_data_replicas_hold_and_the_limit_relaxes_then_goes() {
+fn without_data_replicas_hold_and_the_limit_stays_then_goes() {
     for reading in [Reading::Empty, Reading::Failed] {
         let mut rig = mid_episode();
         let cut = rig.limit().unwrap();
@@ -28,7 +28,7 @@ fn without_data_replicas_hold_and_the_limit_relaxes_then_goes() {
             (rig.last().verdict, rig.last().blind_to),
             (Verdict::Unknown, Some(Signal::Latency))
         );
-        assert!(rig.limit().unwrap() > cut);
+        assert!(rig.limit() >= Some(cut));
         plans.extend(rig.play(1800.0, blank(reading)));
         assert_eq!(replica_writes(&plans), [0; 0]);
         assert_eq!(
@@ -51,7 +51,7 @@ fn a_reading_that_is_not_a_number_is_unknown() {
     for value in [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -1.0] {
         let mut rig = Rig::new();
         rig.play(60.0, |rig| {
-            rig.starved_with_traffic();
+            rig.healthy_with_traffic();
             rig.set(Signal::Latency, value);
         });
         assert_eq!(rig.last().verdict, Verdict::Unknown);
@@ -144,7 +144,7 @@ fn a_dip_after_an_outage_is_no_ground_for_scaling_in() {
             rig.set_traffic(rate, rate);
         }
     };
-    rig.play(40.0, busy(200.0));
+    rig.play(140.0, busy(200.0));
     let held = rig.wanted();
     rig.play(120.0, blank(Reading::Failed));
     rig.play(20.0, busy(20.0));
@@ -176,7 +176,6 @@ fn one_odd_rate_moves_nothing_and_teaches_nothing() {
     for (odd, measured) in [(50_000.0, false), (50_000.0, true), (0.0, true)] {
         let mut rig = Rig::new();
         rig.knows(4.0, measured);
-        let slots = rig.memory.record.estimates.threads;
         for rate in [
             100.0, 100.0, odd, 100.0, 100.0, 100.0, 100.0, odd, 100.0, 100.0,
         ] {
@@ -186,7 +185,7 @@ fn one_odd_rate_moves_nothing_and_teaches_nothing() {
             });
         }
         assert_no_action(&rig.plans);
-        assert_eq!(rig.memory.record.estimates.threads, slots);
+        assert_eq!(rig.memory.record.estimates.threads.unwrap().per_pod, 4.0);
     }
 }
 

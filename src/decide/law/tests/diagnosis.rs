@@ -2,7 +2,10 @@ use super::*;
 
 fn after_health(script: impl Fn(&mut Rig)) -> Rig {
     let mut rig = Rig::new();
-    rig.play(60.0, Rig::healthy);
+    rig.play(60.0, |rig| {
+        rig.healthy();
+        rig.set_pods(Signal::Memory, |_, _| Some(0.5));
+    });
     assert_eq!(rig.last().verdict, Verdict::Healthy);
     rig.play(15.0, script);
     rig
@@ -12,7 +15,7 @@ fn after_health(script: impl Fn(&mut Rig)) -> Rig {
 fn a_long_queue_with_idle_cpu_is_starving_and_the_message_has_the_readings() {
     let rig = after_health(Rig::starved);
     assert_eq!(rig.last().verdict, Verdict::Starving);
-    for reading in ["Latency 3 s", "800 requests", "CPU is at 15%"] {
+    for reading in ["Latency 3 s", "wait 2.9 s for a thread", "CPU is at 15%"] {
         assert!(rig.message().contains(reading), "{}", rig.message());
     }
 }
@@ -33,19 +36,46 @@ fn the_resource_that_ran_out_is_named_and_gets_the_same_remedy() {
 }
 
 #[test]
-fn silent_pods_are_starving_while_callers_wait() {
-    let mut rig = Rig::new();
-    rig.play(15.0, |rig| {
-        rig.set(Signal::Latency, 5.0);
-        rig.set_pods(Signal::Up, |index, _| {
-            Some(if index == 0 { 1.0 } else { 0.0 })
+fn silent_metrics_pages_count_only_after_they_have_reported_a_queue() {
+    for (last_queue, verdict) in [(0.0, Verdict::Slow), (200.0, Verdict::Starving)] {
+        let mut rig = after_health(Rig::healthy);
+        rig.play(INTERVAL, |rig| {
+            rig.set(Signal::Latency, 2.0);
+            rig.set_pods(Signal::Queue, |index, _| {
+                Some(if index == 0 { last_queue } else { 0.0 })
+            });
         });
-        rig.set_pods(Signal::Queue, |index, _| (index == 0).then_some(0.0));
-        rig.set_pods(Signal::Cpu, |_, _| Some(0.1));
+        rig.play(30.0, |rig| {
+            rig.set(Signal::Latency, 5.0);
+            rig.set_pods(Signal::Up, |_, _| Some(0.0));
+        });
+        assert_eq!(rig.last().verdict, verdict);
+    }
+}
+
+#[test]
+fn memory_that_was_always_full_is_no_overload() {
+    let mut rig = Rig::new();
+    for latency in [0.1, 2.6] {
+        rig.play(60.0, |rig| {
+            rig.healthy_with_traffic();
+            rig.set(Signal::Latency, latency);
+            rig.set_pods(Signal::Memory, |_, _| Some(0.92));
+        });
+    }
+    assert_eq!(rig.last().verdict, Verdict::Slow);
+    assert_no_action(&rig.plans);
+}
+
+#[test]
+fn exhausted_cpu_with_no_queue_gets_replicas_and_no_limit() {
+    let rig = after_health(|rig| {
+        rig.healthy_with_traffic();
+        rig.set(Signal::Latency, 3.0);
+        rig.set_pods(Signal::Cpu, |_, _| Some(0.95));
     });
-    assert_eq!(rig.last().verdict, Verdict::Starving);
-    assert!(rig.message().contains("3 of 4 pods"), "{}", rig.message());
-    assert_eq!(replica_writes(&rig.plans), [6]);
+    assert_eq!((rig.last().verdict, rig.limit()), (Verdict::CpuBound, None));
+    assert!(rig.wanted() > 4);
 }
 
 #[test]
@@ -87,23 +117,6 @@ fn a_full_pool_stands_in_for_a_queue() {
 }
 
 #[test]
-fn climbing_threads_are_starving_with_no_runtime_metrics() {
-    let mut rig = Rig::new();
-    let onset = rig.now + 60.0;
-    rig.play(90.0, |rig| {
-        let starved_for = (rig.now - onset).max(0.0);
-        rig.set(Signal::Latency, if starved_for > 0.0 { 5.0 } else { 0.1 });
-        rig.set_pods(Signal::ContainerThreads, |_, _| Some(19.0 + starved_for));
-    });
-    assert_eq!(rig.last().verdict, Verdict::Starving);
-    assert!(
-        rig.message().contains("CPU is unmeasured"),
-        "{}",
-        rig.message()
-    );
-}
-
-#[test]
 fn slowness_with_threads_to_spare_gets_no_remedy() {
     let mut rig = Rig::new();
     rig.play(60.0, Rig::healthy_with_traffic);
@@ -126,7 +139,12 @@ fn one_hot_pod_is_named_and_the_fleet_is_left_alone() {
                 Some(if index == 7 { 500.0 } else { 0.0 })
             });
         });
-        assert!(rig.message().contains("pod-7"), "{}", rig.message());
+        assert_eq!(
+            rig.message().contains("pod-7"),
+            latency > 1.0,
+            "{}",
+            rig.message()
+        );
         assert_no_action(&rig.plans);
     }
 }
@@ -156,7 +174,7 @@ fn a_worker_is_judged_by_its_queue() {
     rig.play(30.0, work(0.0, 0.0));
     assert_eq!(rig.last().verdict, Verdict::Healthy);
     assert_no_action(&rig.play(5.0, work(100.0, 10.0)));
-    rig.play(15.0, work(100.0, 0.0));
+    rig.play(15.0, work(100.0, 10.0));
     assert_eq!((rig.last().verdict, rig.wanted()), (Verdict::Starving, 6));
 }
 
@@ -172,24 +190,25 @@ fn observing_reports_the_same_step_and_learns_nothing_from_it() {
 }
 
 #[test]
-fn pods_that_wait_for_their_nodes_cpu_are_not_starving() {
-    let rig = after_health(|rig| {
-        rig.starved();
-        rig.set_pods(Signal::CpuWait, |_, _| Some(0.9));
-    });
-    assert_eq!(rig.last().verdict, Verdict::CpuBound);
-    assert!(
-        rig.message().contains("wait for a CPU 90%"),
-        "{}",
-        rig.message()
-    );
+fn pods_on_a_node_that_is_short_of_cpu_get_that_explanation_and_no_more_pods() {
+    for (signal, words) in [
+        (Signal::CpuWait, "wait for a CPU 95%"),
+        (Signal::NodeCpu, "nodes' CPU is at 95%"),
+    ] {
+        let rig = after_health(|rig| {
+            rig.starved();
+            rig.set_pods(signal, |_, _| Some(0.95));
+        });
+        assert_eq!((rig.last().verdict, rig.wanted()), (Verdict::NodeBound, 4));
+        assert!(rig.message().contains(words), "{}", rig.message());
+    }
 }
 
 #[test]
-fn pods_that_all_restart_open_an_episode_though_every_series_is_gone() {
+fn pods_that_all_crash_with_no_measured_queue_get_no_remedy() {
     let rig = after_health(|rig| {
         (rig.seen.readings.signals.values_mut()).for_each(|it| *it = Reading::Empty);
         (rig.seen.fleet.pods[..4].iter_mut()).for_each(|pod| pod.state = PodState::Restarting);
     });
-    assert_eq!((rig.last().verdict, rig.wanted()), (Verdict::Starving, 16));
+    assert_eq!((rig.last().verdict, rig.wanted()), (Verdict::Slow, 4));
 }

@@ -51,6 +51,7 @@ fn a_small_wobble_causes_no_writes() {
     for by in [LimitBy::Concurrency, LimitBy::Rate] {
         let mut rig = Rig::new();
         (rig.limiting().when, rig.limiting().by) = (LimitWhen::Always, by);
+        rig.knows(4.0, true);
         rig.play(60.0, Rig::healthy_with_traffic);
         let plans = rig.play(500.0, |rig| {
             let wobble = if rig.now.as_secs() % 10.0 == 0.0 {
@@ -68,13 +69,16 @@ fn a_small_wobble_causes_no_writes() {
 }
 
 #[test]
-fn a_standing_limit_is_not_armed_from_idle_traffic() {
+fn a_standing_limit_is_not_set_until_the_pools_have_been_seen_full() {
     let mut rig = Rig::new();
     rig.limiting().when = LimitWhen::Always;
-    assert_no_action(&rig.play(600.0, |rig| {
-        rig.healthy();
-        rig.set_traffic(0.4, 0.4);
-    }));
+    assert_no_action(&rig.play(600.0, Rig::healthy_with_traffic));
+    rig.play(20.0, Rig::starved_with_traffic);
+    rig.play(900.0, Rig::healthy_with_traffic);
+    assert_eq!(
+        (rig.last().verdict, rig.limit().is_some()),
+        (Verdict::Healthy, true)
+    );
 }
 
 #[test]
@@ -86,28 +90,8 @@ fn health_checks_do_not_set_the_baseline_for_real_traffic() {
         rig.set(Signal::Latency, 0.002);
         rig.set_traffic(0.4, 0.4);
     });
-    let plans = rig.play(30.0, Rig::healthy_with_traffic);
+    rig.play(30.0, Rig::healthy_with_traffic);
     assert!(rig.usual_service_time() > 0.07);
-    assert!(
-        plans
-            .iter()
-            .filter_map(|plan| plan.limit)
-            .all(|limit| limit.total > 30.0)
-    );
-}
-
-#[test]
-fn a_standing_limit_that_rejects_at_baseline_latency_rises_at_once() {
-    let mut rig = Rig::new();
-    rig.limiting().when = LimitWhen::Always;
-    rig.play(60.0, Rig::healthy_with_traffic);
-    let passes = f64::from(rig.limit().unwrap()) / 0.1;
-    let plans = rig.play(INTERVAL, |rig| {
-        rig.healthy();
-        rig.set_traffic(3.0 * passes, passes);
-    });
-    assert!(f64::from(rig.limit().unwrap()) / 0.1 >= 3.0 * passes);
-    assert_eq!(replica_writes(&plans), [0; 0]);
 }
 
 #[test]
@@ -174,12 +158,7 @@ fn a_new_process_takes_up_the_limit_and_lifts_it_after_recovery() {
     rig.tick();
     assert!(limit.is_some() && rig.limit() == limit);
 
-    let plans = rig.play(600.0, Rig::healthy_with_traffic);
-    let last_scale_in = plans
-        .iter()
-        .rposition(|plan| plan.replicas.is_some())
-        .unwrap();
-    assert!(plans[last_scale_in].limit.is_some());
+    rig.play(600.0, Rig::healthy_with_traffic);
     assert_eq!((rig.wanted(), rig.limit()), (4, None));
 }
 

@@ -4,6 +4,7 @@ mod bad_data;
 mod deadlines;
 mod diagnosis;
 mod limiting;
+mod probes;
 mod scaling;
 mod stored;
 mod stuck;
@@ -12,7 +13,8 @@ use super::measure::{Load, Threads};
 use super::*;
 use crate::decide::{Autoscaler, Fleet, LimitSettings, LimiterState, Pod, ScalingSettings};
 use crate::policy::{
-    LimitBy, LimitKind, LimitWhen, PodState, Reading, Readings, Sample, Seconds, Signal, Verdict,
+    LimitBy, LimitKind, LimitWhen, PodProbes, PodState, ProbeAnswer, Reading, Readings, Sample,
+    Seconds, Signal, Verdict,
 };
 use crate::publish::Message;
 
@@ -131,6 +133,34 @@ impl Rig {
             .insert(signal, Reading::PerPod(samples));
     }
 
+    /// Each pod has answered a probe each second with this wait. For `None`, it has stopped answering.
+    fn set_waits(&mut self, wait: impl Fn(usize) -> Option<Seconds>) {
+        let (now, interval) = (self.now, self.seen.readings.interval);
+        for (index, pod) in self.seen.fleet.running().enumerate() {
+            let probes = self
+                .seen
+                .readings
+                .probes
+                .entry(pod.name.clone())
+                .or_default();
+            let Some(wait) = wait(index) else {
+                let since = *probes.silent_since.get_or_insert(now - interval + 1.0);
+                probes.open_since = Some(since);
+                continue;
+            };
+            let answers = (0..interval as u32).rev().map(|age| now - f64::from(age));
+            let answers = answers.map(|at| ProbeAnswer {
+                sent: at - wait,
+                at,
+                wait,
+            });
+            *probes = PodProbes {
+                answers: answers.collect(),
+                ..PodProbes::default()
+            };
+        }
+    }
+
     fn set_traffic(&mut self, offered: f64, served: f64) {
         self.set(Signal::Offered, offered);
         self.set(Signal::Served, served);
@@ -144,7 +174,7 @@ impl Rig {
 
     fn starved(&mut self) {
         self.set(Signal::Latency, 3.0);
-        self.set_pods(Signal::Queue, |_, _| Some(200.0));
+        self.set_pods(Signal::Queue, |_, _| Some(72.0));
         self.set_pods(Signal::Cpu, |_, _| Some(0.15));
     }
 

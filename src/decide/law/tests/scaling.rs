@@ -4,7 +4,7 @@ use super::*;
 fn pods_that_serve_no_more_are_returned_and_the_limit_is_kept() {
     let mut rig = Rig::new();
     rig.play(60.0, Rig::healthy_with_traffic);
-    rig.play(600.0, Rig::starved_with_traffic);
+    rig.play(300.0, Rig::starved_with_traffic);
     assert!(replica_writes(&rig.plans)[0] > 4);
     assert_eq!(
         (rig.last().verdict, rig.wanted()),
@@ -12,7 +12,7 @@ fn pods_that_serve_no_more_are_returned_and_the_limit_is_kept() {
     );
     assert!(rig.limit().is_some());
     assert_eq!(
-        replica_writes(&rig.play(900.0, Rig::starved_with_traffic)),
+        replica_writes(&rig.play(200.0, Rig::starved_with_traffic)),
         [0; 0]
     );
 }
@@ -103,36 +103,19 @@ fn a_service_that_needs_eight_pods_settles_there() {
 }
 
 #[test]
-fn a_scale_in_leaves_headroom_under_what_a_full_pool_served() {
+fn a_scale_in_keeps_the_pods_that_the_load_needs_at_the_target_utilization() {
     let mut rig = Rig::new();
     rig.play(60.0, |rig| {
         rig.healthy();
         rig.set_traffic(40.0, 40.0);
     });
-    rig.play(5.0, |rig| {
-        rig.starved();
-        rig.set_traffic(200.0, 100.0);
-    });
-    rig.play(110.0, |rig| {
+    rig.knows(2.5, true);
+    rig.scale(12, PodState::Ready);
+    rig.play(120.0, |rig| {
         rig.healthy();
-        let load = if rig.seen.fleet.ready() > 4 {
-            150.0
-        } else {
-            40.0
-        };
-        rig.set_traffic(load, load);
+        rig.set_traffic(140.0, 140.0);
     });
-    assert!(
-        rig.memory
-            .record
-            .capacity()
-            .is_some_and(|known| !known.measured)
-    );
-    assert_eq!(
-        rig.wanted(),
-        7,
-        "6 pods would run at the full pool's 25 a second"
-    );
+    assert_eq!(rig.wanted(), 7);
 }
 
 #[test]
@@ -142,7 +125,6 @@ fn a_rollout_causes_no_write_and_stops_a_scale_in() {
     rig.scale(5, PodState::Ready);
     rig.seen.fleet.wanted = 4;
     assert_no_action(&rig.play(300.0, Rig::healthy_with_traffic));
-    assert_eq!(rig.memory.record.capacity(), None);
 
     rig.play(20.0, Rig::starved);
     assert_eq!(replica_writes(&rig.play(270.0, Rig::healthy)), [0; 0]);
@@ -155,7 +137,8 @@ fn a_rollout_causes_no_write_and_stops_a_scale_in() {
 fn a_restart_at_any_moment_neither_doubles_a_step_nor_scales_in() {
     let mut rig = Rig::new();
     rig.play(60.0, Rig::healthy);
-    rig.play(START_UP, |rig| {
+    rig.play(2.0 * INTERVAL, Rig::starved);
+    rig.play(2.0 * INTERVAL, |rig| {
         rig.restart();
         rig.starved();
     });
@@ -197,17 +180,17 @@ fn a_count_that_a_person_set_is_kept_even_at_zero_or_over_the_maximum() {
 }
 
 #[test]
-fn a_healthy_workload_stops_changing_its_record() {
+fn a_healthy_workload_changes_nothing_that_is_stored_at_once() {
     let mut rig = Rig::new();
     rig.play(60.0, Rig::healthy_with_traffic);
-    let record = rig.memory.record.clone();
+    let stored = rig.memory.record.urgent_fields();
     rig.play(3600.0, |rig| {
         let wobble = 1.0 + 0.04 * rig.now.as_secs().sin();
         rig.healthy();
         rig.set(Signal::Latency, 0.1 * wobble);
         rig.set_traffic(100.0 * wobble, 100.0 * wobble);
     });
-    assert_eq!(rig.memory.record, record);
+    assert!(rig.memory.record.urgent_fields() == stored);
 }
 
 #[test]

@@ -27,19 +27,21 @@ fn first_version() -> Value {
 fn every_field_of_the_first_version_is_migrated() {
     let old = first_version();
     let expected = json!({
-        "version": 2,
-        "phase": {"name": "Rescue", "stepFrom": 2},
-        "slots": {"perPod": 2.5, "measured": false, "at": 0.0},
-        "usual": {"seconds": 0.1, "at": 0.0},
-        "counters": {"trim": 2.0, "at": 0.0},
-        "overload": {
-            "hasSpareThreads": false, "isElastic": false, "isInDoubt": false,
-            "beforeStep": {"pods": 4, "served": 100.0},
-            "bottleneck": {"since": 9960.0, "served": 100.0, "triedReplicas": 8, "replicas": 6},
+        "version": 3,
+        "estimates": {
+            "whole": {"serviceTime": 0.1, "usualServiceTime": 0.1},
+            "threads": {"perPod": 2.5, "measured": false, "at": 0.0},
+            "calmSeconds": 0.0,
         },
-        "relapses": 1,
+        "overloadedSince": 9869.0,
         "deadlines": old["deadlines"],
-        "unscrapedPods": old["unscrapedPods"],
+        "dependency": {
+            "baseline": {"pods": 4, "served": 100.0, "serviceTime": 0.1},
+            "bound": {"since": 9960.0, "served": 100.0, "triedReplicas": 8, "replicas": 6},
+        },
+        "limit": {},
+        "scaling": {"step": {"from": 2}, "relapses": 1},
+        "evictions": {},
         "episodes": old["episodes"],
     });
     let record = Record::read(&old);
@@ -85,44 +87,58 @@ fn an_episode_of_the_first_version_is_carried_on_and_given_back_whole() {
     );
 }
 
-/// The first release reads its record strictly, and starts afresh if that fails.
 #[test]
-fn the_first_release_can_read_the_phase_and_the_episodes() {
-    #[derive(serde::Deserialize, Debug, PartialEq)]
-    #[serde(tag = "name", rename_all_fields = "camelCase")]
-    enum FirstPhase {
-        Calm,
-        Rescue {
-            step_from: u32,
-            bound: Option<Value>,
+fn every_finding_and_clock_of_the_second_version_is_migrated() {
+    let episodes = json!([{"start": 9869.0, "end": null, "verdict": "DependencyBound", "peakReplicas": 8,
+        "peakOffered": 200.0, "peakLatency": 5.0, "cpu": 0.03, "cause": "MoreTraffic", "threads": 32.0,
+        "routes": [{"name": "/quote", "threads": 30.0, "usualHold": 0.1, "hold": 0.3, "usualRate": 20.0, "rate": 200.0}],
+        "stuckPods": ["pod-3"], "stacks": "from pod-3"}]);
+    let bound = json!({"since": 9960.0, "served": 100.0, "triedReplicas": 8, "replicas": 6});
+    let evictions = json!([{"pod": "pod-3", "at": 9950.0, "isDone": true}]);
+    let needs = json!([{"replicas": 6, "until": 9990.0}, {"replicas": 5, "until": null}]);
+    let old = json!({
+        "version": 2,
+        "phase": {"name": "Rescue", "stepFrom": 4},
+        "slots": {"perPod": 8.0, "measured": true, "at": 9900.0},
+        "poolSize": 8.0,
+        "usual": {"seconds": 0.1, "routes": {"/quote": 0.2}, "at": 9800.0},
+        "carried": {"perPod": 3.0, "unit": "InFlight", "at": 9800.0},
+        "revision": "orders-5d9",
+        "proxies": 3.0,
+        "overload": {"hold": 0.3, "hasSpareThreads": false, "isElastic": false, "isInDoubt": false,
+            "step": {"replicas": 8, "arrivedAt": 9900.0}, "beforeStep": {"pods": 4, "served": 100.0}, "bottleneck": bound},
+        "scaleIn": {"at": 9970.0, "from": 8, "demand": 200.0},
+        "needs": needs, "relapses": 2, "enoughReplicas": 7, "episodes": episodes, "evictions": evictions,
+        "deadlines": {"blindSince": 9980.0, "doubtedSince": 9990.0},
+    });
+    let expected = json!({
+        "version": 3,
+        "estimates": {
+            "whole": {"serviceTime": 0.3, "usualServiceTime": 0.1},
+            "routes": {"/quote": {"serviceTime": 0.2, "usualServiceTime": 0.2}},
+            "threads": old["slots"], "reportedThreads": 8.0, "healthyLoad": 3.0, "proxies": 3.0,
+            "revision": "orders-5d9", "calmSeconds": 0.0,
         },
-        Recovery {
-            since: f64,
-        },
-    }
+        "overloadedSince": 9869.0,
+        "deadlines": old["deadlines"],
+        "dependency": {"baseline": {"pods": 4, "served": 100.0, "serviceTime": 0.3}, "bound": bound},
+        "limit": {},
+        "scaling": {"step": {"from": 4, "arrivedAt": 9900.0}, "needs": needs,
+            "scaleIn": {"at": 9970.0, "from": 8}, "relapses": 2, "enoughReplicas": 7},
+        "evictions": {"recent": evictions},
+        "episodes": episodes,
+    });
+    assert_eq!(json!(Record::read(&old)), expected);
+    assert_eq!(json!(Record::read(&expected)), expected);
+}
+
+#[test]
+fn a_successor_is_given_the_round_trip_of_the_same_revision_only() {
     let mut rig = Rig::new();
-    let mut phases = Vec::new();
-    for (span, script) in [
-        (60.0, Rig::healthy_with_traffic as fn(&mut Rig)),
-        (200.0, Rig::starved_with_traffic),
-        (30.0, Rig::healthy_with_traffic),
-    ] {
-        rig.play(span, script);
-        let stored = json!(rig.memory.record);
-        phases.push(serde_json::from_value::<FirstPhase>(stored["phase"].clone()).unwrap());
-        let first = first_version();
-        let shared = stored.as_object().unwrap().keys();
-        let shared: Vec<_> = shared.filter(|name| first.get(name).is_some()).collect();
-        let unchanged = ["version", "phase", "relapses", "episodes", "deadlines"];
-        assert!(shared.iter().all(|name| unchanged.contains(&name.as_str())));
-        for episode in stored["episodes"].as_array().unwrap() {
-            let mut fields = first["episodes"][0].as_object().unwrap().keys();
-            assert!(fields.all(|name| episode.get(name).is_some()));
-        }
-    }
-    use FirstPhase::*;
-    assert!(matches!(
-        phases[..],
-        [Calm, Rescue { bound: None, .. }, Recovery { .. }]
-    ));
+    rig.seen.revision = Some("first".into());
+    rig.seen.readings.shortest_round_trip = Some(0.002);
+    rig.play(INTERVAL, Rig::healthy);
+    let stored = json!(rig.memory.record);
+    assert_eq!(Record::round_trip(&stored, Some("first")), Some(0.002));
+    assert_eq!(Record::round_trip(&stored, Some("next")), None);
 }

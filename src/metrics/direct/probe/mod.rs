@@ -65,6 +65,8 @@ impl Prober {
         let service = self.runner.service.lock();
         let now = self.runner.shared.clock.now();
         measured.readings.probes = service.readings(now);
+        measured.readings.shortest_round_trip =
+            service.shortest_round_trip().map(|took| took.as_secs_f64());
         // That every pod is restarting is a finding, not a fault in the policy.
         measured.is_probed = !measured.readings.probes.is_empty()
             || (service.has_answered() && subject.has_no_ready_pod);
@@ -95,9 +97,13 @@ impl Prober {
                 Err(why) => refusal = Some(format!("{} is not probed: {why}", candidate.pod)),
             }
         }
+        let stored = subject
+            .stored_round_trip
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         self.runner.update(|service| {
             service.calm_period = calm_period;
             service.follow(targets);
+            service.resume(stored, tokio::time::Instant::now());
         });
         let has_no_pod = subject.probe_targets.is_empty();
         refusal

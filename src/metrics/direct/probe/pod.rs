@@ -158,6 +158,7 @@ impl ProbedPod {
         self.answers.retain(|(arrival, _)| is_recent(*arrival, now));
         let answer = ProbeAnswer {
             sent: from.wall,
+            at: now.wall,
             wait: wait.as_secs_f64(),
         };
         self.answers.push_back((now.at, answer));

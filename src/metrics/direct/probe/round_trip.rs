@@ -29,10 +29,6 @@ impl Shortest {
 }
 
 impl RoundTrips {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     /// `None` until some pod has answered on this port and path.
     pub fn shortest(&self, address: &Address) -> Option<Duration> {
         let known = self.0.iter().find(|known| known.is_for(address))?;

@@ -102,7 +102,7 @@ async fn probe(runner: Weak<Runner>, shared: Arc<Shared>, policy: Arc<PolicyKey>
         let on_answer = || {
             let now = shared.clock.now();
             update(&|service| {
-                if let Some(ProbeAnswer { sent, wait }) = service.answered(pod, *id, now) {
+                if let Some(ProbeAnswer { sent, wait, .. }) = service.answered(pod, *id, now) {
                     let (namespace, policy, sent) =
                         (&policy.namespace, &policy.name, sent.as_secs());
                     tracing::debug!(

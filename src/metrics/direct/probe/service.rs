@@ -47,11 +47,13 @@ pub struct Service {
     /// In the order of their ranks.
     pods: Vec<ProbedPod>,
     round_trips: RoundTrips,
+    has_resumed: bool,
     last_id: u64,
     first_sent: Option<Instant>,
     /// When a pod last had its turn, and the jitter of the pause after that turn.
     last_turn: Option<(Instant, f64)>,
     failures_in_a_row: u32,
+    has_answered: bool,
     is_held_back: bool,
     has_news: bool,
     last_wake: Option<Instant>,
@@ -190,8 +192,9 @@ impl Service {
         (self.round_trips).record(address, took, now.at, self.is_urgent);
         let shortest = self.round_trips.shortest(address).unwrap_or(took);
         let answer = pod.answered(id, shortest, now);
+        let is_first = !std::mem::replace(&mut self.has_answered, true) || earlier.is_none();
         let is_notable = |answer: ProbeAnswer| answer.wait > NOTABLE_WAIT.as_secs_f64();
-        self.has_news |= earlier.is_none() || answer.is_some_and(is_notable);
+        self.has_news |= is_first || answer.is_some_and(is_notable);
         self.failures_in_a_row = 0;
         answer
     }
@@ -243,8 +246,25 @@ impl Service {
         self.pods.iter().filter_map(reading).collect()
     }
 
+    /// Takes up the round trip that an earlier process measured, which may have been in calmer times.
+    pub fn resume(&mut self, stored: Option<Duration>, now: Instant) {
+        if let Some(stored) = stored.filter(|_| !self.has_resumed) {
+            for pod in &self.pods {
+                (self.round_trips).record(&pod.target.address, stored, now, true);
+            }
+        }
+        self.has_resumed |= !self.pods.is_empty();
+    }
+
+    /// The longest of the shortest round trips, where the pods differ in port or path.
+    pub fn shortest_round_trip(&self) -> Option<Duration> {
+        let pods = self.pods.iter();
+        pods.filter_map(|pod| self.round_trips.shortest(&pod.target.address))
+            .max()
+    }
+
     pub fn has_answered(&self) -> bool {
-        !self.round_trips.is_empty()
+        self.has_answered
     }
 
     /// It is too early to say whether the pods answer.

@@ -17,9 +17,7 @@ use crate::metrics::source::Measurements;
 use crate::metrics::subject::{Proxies, Subject};
 use crate::metrics::traffic::{RouteSelector, TrafficRates};
 use crate::metrics::{objectives, source::is_per_pod};
-use crate::policy::{
-    LimitKind, PolicyKey, Port, Reading, Sample, Signal, SourceName, SourceStatus,
-};
+use crate::policy::{PolicyKey, Port, Reading, Sample, Signal, SourceName, SourceStatus};
 
 /// One policy's place in a feed.
 pub struct Membership {
@@ -118,19 +116,8 @@ impl Membership {
             return;
         };
         let has_own_count = value(Signal::Rejected).is_some();
-        // A limit that is far from full rejects nothing. With no latency, nothing has ended.
-        let may_reject = subject.limit.is_some_and(|limit| {
-            let used = match limit.kind {
-                LimitKind::Rate => Some(admitted.value),
-                LimitKind::Concurrency => {
-                    value(Signal::Latency).map(|it| it.value * admitted.value)
-                }
-            };
-            match used.filter(|used| used.is_finite()) {
-                Some(used) => used >= f64::from(limit.per_counter - 1) / 4.0,
-                None => subject.is_in_episode,
-            }
-        });
+        // Streams fill a limit and are in no series, so any limit may be the one that rejects.
+        let may_reject = subject.limit.is_some();
         let is_down = subject.has_no_ready_pod;
         let rejected = feed.rejections.part_of(&self.policy, may_reject);
         let unanswered = feed.unavailable.part_of(&self.policy, is_down);

@@ -30,6 +30,8 @@ impl AnswerRates {
         };
         match series.label(&own.status) {
             "404" => self.not_found += sign * rate,
+            // Traefik counts a rejected gRPC call under the gRPC status Unknown.
+            "2" if series.label("protocol").starts_with("grpc") => self.too_many += sign * rate,
             "429" => self.too_many += sign * rate,
             "503" => self.unavailable += sign * rate,
             _ => {}
