@@ -64,6 +64,12 @@ impl Dependency {
         self.bound
     }
 
+    /// Whether pods have been added that are not known yet to serve any more.
+    pub fn is_in_doubt(&self, facts: &Facts) -> bool {
+        (self.baseline)
+            .is_some_and(|before| facts.ready() > NOTABLE_CHANGE * f64::from(before.pods))
+    }
+
     fn compare(&mut self, facts: &Facts, diagnosis: &Diagnosis, scope: Scope) -> Option<()> {
         let latency = facts.traffic.recent(scope, 0.0)?.latency()?;
         let pods = facts.input.fleet.pods.iter();

@@ -90,7 +90,7 @@ impl Evictions {
             fleet.ready() > u32::from(pod.state == PodState::Ready)
                 || fleet.running().count() > 1 && fleet.ready() == 0
         });
-        let chosen = candidates.max_by_key(|pod| {
+        let chosen = candidates.rev().max_by_key(|pod| {
             let is_pending = pending
                 .as_ref()
                 .is_some_and(|pending| pending.pod == pod.name);

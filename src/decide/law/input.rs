@@ -64,7 +64,7 @@ impl Fleet {
         (self.pods.iter()).filter(|pod| matches!(pod.state, Ready | Unready | Restarting))
     }
 
-    pub(super) fn running(&self) -> impl Iterator<Item = &Pod> {
+    pub(super) fn running(&self) -> impl DoubleEndedIterator<Item = &Pod> {
         (self.pods.iter()).filter(|pod| matches!(pod.state, PodState::Ready | PodState::Unready))
     }
 }

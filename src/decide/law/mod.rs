@@ -70,8 +70,14 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
         now,
     );
 
-    let is_limit_justified =
-        record.dependency.bound.is_some() || limit::reached_ceiling(facts).is_some();
+    let keeps_threads_free = record
+        .limit
+        .total
+        .as_ref()
+        .is_some_and(|total| total.keeps_threads_free);
+    let is_limit_justified = keeps_threads_free
+        || record.dependency.bound.is_some()
+        || limit::reached_ceiling(facts).is_some();
     let diagnosis = &detector.detect(
         facts,
         &mut record.overloaded_since,
@@ -116,7 +122,7 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
         facts,
         diagnosis,
         &record.deadlines,
-        bound,
+        &record.dependency,
         record.evictions.replicas,
     );
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::deadlines::Deadlines;
-use super::dependency::DependencyBound;
+use super::dependency::Dependency;
 use super::detect::Diagnosis;
 use super::measure::{Facts, Traffic, WARM_UP, only};
 use super::statistics::{CALLER_TRIES, NOTABLE_CHANGE, margin, mean};
@@ -19,7 +19,9 @@ const BLIND_STEP: f64 = 0.5;
 const TRIAL_STEP: f64 = 0.25;
 /// The time between such trials, in which a queue can show.
 const TRIAL_GAP: Seconds = 30.0;
-/// The same with no data at all, in which only failing probes can stop the next one.
+/// With a load that seems to need all of the pods, a trial waits this many times `scaleInAfter`.
+const TRIAL_WAITS: f64 = 3.0;
+/// The time between trials with no data at all, in which only failing probes can stop the next one.
 const BLIND_TRIAL_GAP: Seconds = 300.0;
 /// Each scale-in that an overload follows lengthens the next wait by this factor, three times at most.
 const RELAPSE_BACK_OFF: f64 = 3.0;
@@ -89,7 +91,7 @@ impl Scaler {
         facts: &Facts,
         diagnosis: &Diagnosis,
         deadlines: &Deadlines,
-        bound: Option<DependencyBound>,
+        dependency: &Dependency,
         for_eviction: Option<u32>,
     ) -> Scaling {
         let (fleet, now) = (&facts.input.fleet, facts.now);
@@ -102,10 +104,11 @@ impl Scaler {
         };
         let has_ceiling =
             limit::reached_ceiling(facts).is_some() && facts.has_queue() == Some(false);
-        let is_pressed = diagnosis.is_overloaded && !has_ceiling;
+        let is_held_back = diagnosis.overloaded_since.is_some() && diagnosis.is_shedding;
+        let is_pressed = (diagnosis.is_overloaded || is_held_back) && !has_ceiling;
         let may_scale_in = deadlines.allows_scale_in(facts.input, now) && fleet.ready() > 0;
         let mut needed = None;
-        let replicas = if let Some(bound) = bound {
+        let replicas = if let Some(bound) = dependency.bound {
             // Cold pods serve less, so they stay until they have had their chance.
             let may_return = may_scale_in && now - bound.since > WARM_UP;
             self.note_need(held.min(bound.replicas), settings, facts);
@@ -117,7 +120,7 @@ impl Scaler {
         } else if is_pressed {
             self.note_need(held, settings, facts);
             let is_futile = diagnosis.is_blocked || diagnosis.shortage == Some(Verdict::NodeBound);
-            let step = self.step_up(facts, diagnosis, settings);
+            let step = self.step_up(facts, diagnosis, settings, dependency.is_in_doubt(facts));
             needed = step.filter(|_| !is_futile).map(|step| step.1);
             step.filter(|step| !is_futile && step.0 > fleet.wanted)
                 .map_or(held, |step| step.0)
@@ -189,6 +192,7 @@ impl Scaler {
         facts: &Facts,
         diagnosis: &Diagnosis,
         settings: &ScalingSettings,
+        is_in_doubt: bool,
     ) -> Option<(u32, u32)> {
         let fleet = &facts.input.fleet;
         let started = (fleet.wanted - self.pods_on_their_way(facts)).max(1);
@@ -203,7 +207,8 @@ impl Scaler {
             let is_traffic_settled = facts.recent.is_none_or(|traffic| traffic.from > arrived_at);
             let is_measured =
                 facts.measured_at().is_none_or(|at| at > settled) && is_traffic_settled;
-            let is_short = facts.has_queue() == Some(true) || facts.now - arrived_at > WARM_UP;
+            let is_short = (facts.has_queue() == Some(true) && !is_in_doubt)
+                || facts.now - arrived_at > WARM_UP;
             if !is_measured || !is_short {
                 return None;
             }
@@ -293,9 +298,14 @@ impl Scaler {
             .map(|last| last.at)
             .into_iter()
             .chain(self.raised_at);
-        let is_due = changes
-            .reduce(UnixTime::max)
-            .is_none_or(|at| facts.now - at >= gap);
+        let unchanged_for = facts.now - changes.reduce(UnixTime::max).unwrap_or_default();
+        let is_due = unchanged_for >= gap;
+        let is_measured = facts
+            .estimates
+            .threads
+            .is_some_and(|threads| threads.measured);
+        let is_stale =
+            !is_measured && is_due && unchanged_for >= TRIAL_WAITS * settings.scale_in_after;
         let floor = self
             .enough_replicas
             .filter(|_| !is_past_relapse)
@@ -309,6 +319,8 @@ impl Scaler {
         match estimate {
             // The load that was healthy before needs no caution.
             Some(0) => peak,
+            // Pools that were never seen full may be larger than the estimate.
+            Some(pods) if pods >= held && is_stale && has_room => fewer(held).max(floor),
             Some(_) if is_due => peak.max(floor),
             // Only a trial shows whether fewer pods would do.
             None if is_due && has_room => fewer(held).max(peak).max(floor),
@@ -424,7 +436,12 @@ fn threads_for(
 
 /// The pods that the admitted and the rejected requests need.
 fn pods_for_demand(facts: &Facts, settings: &ScalingSettings) -> Option<f64> {
-    let (needed, margin) = threads_for(facts, DEMAND_SPAN, |traffic| facts.demand(traffic))?;
+    // A window in which the limit came on has only a part of the rejections.
+    let span = match facts.now - facts.written_at < 2.0 * DEMAND_SPAN {
+        true => 0.0,
+        false => DEMAND_SPAN,
+    };
+    let (needed, margin) = threads_for(facts, span, |traffic| facts.demand(traffic))?;
     // What full pools serve shows their size, whatever the error in the service time.
     let full = facts
         .traffic
@@ -441,10 +458,7 @@ fn pods_for_demand(facts: &Facts, settings: &ScalingSettings) -> Option<f64> {
         let (busy, margin) = threads_for(facts, traffic.span, Traffic::served)?;
         Some(busy * margin.sqrt() / traffic.ready_pods()).filter(|each| *each > 0.0)
     });
-    let per_pod = threads_per_pod(facts)
-        .into_iter()
-        .chain(in_use)
-        .reduce(f64::min)?;
+    let per_pod = in_use.or(threads_per_pod(facts))?;
     Some(needed / margin.sqrt() / per_pod / settings.utilization)
 }
 
@@ -469,6 +483,14 @@ fn pods_to_keep(
     settings: &ScalingSettings,
 ) -> Option<Option<u32>> {
     if diagnosis.is_starved || diagnosis.is_shedding && limit::reached_ceiling(facts).is_none() {
+        return None;
+    }
+    // A limit whose rejections cannot be counted may be hiding demand.
+    if facts
+        .recent
+        .is_some_and(|traffic| traffic.rejected().is_none())
+        && limit::reached_ceiling(facts).is_none()
+    {
         return None;
     }
     if !has_load_figures(facts) {

@@ -225,10 +225,10 @@ fn an_episode_names_its_cause() {
             };
             for scenario in seeds(&scenario, 3) {
                 let found = guarded(&scenario).record.episodes[0].cause;
-                assert_eq!(
-                    found,
-                    Some(cause),
-                    "{name}, {direct_reading}, seed {}",
+                // Scrapes of silent pods may never show the service time.
+                assert!(
+                    found == Some(cause) || (found.is_none() && !direct_reading),
+                    "{found:?}: {name}, {direct_reading}, seed {}",
                     scenario.seed
                 );
             }

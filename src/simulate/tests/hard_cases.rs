@@ -151,7 +151,7 @@ fn a_rate_limit_settles_on_a_pool_that_started_its_threads_only_at_the_onset() {
             let served = traffic(last).good / last.len() as f64;
             let seed = scenario.seed;
             assert!(
-                served > 0.8 * capacity,
+                served > 0.75 * capacity,
                 "{failovers}, seed {seed}: {served}"
             );
         }

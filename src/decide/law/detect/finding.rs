@@ -15,11 +15,17 @@ pub fn find(facts: &Facts, is_late: bool, is_starved: bool) -> Finding {
     let counts_arrivals =
         signals.contains_key(&Signal::Admitted) || signals.contains_key(&Signal::Offered);
     let reports_queue = signals.contains_key(&Signal::Queue);
+    let own_signal = settings
+        .latency_objective
+        .map_or(Signal::QueueWait, |_| Signal::Latency);
     match settings.latency_objective {
         _ if fleet.wanted == 0 => Finding::ScaledToZero,
         _ if is_late => Finding::Over(Harm::Latency),
         _ if is_starved && facts.wait == Some(ENDLESS_WAIT) => Finding::Over(Harm::Stalled),
         _ if is_starved || waits_too_long => Finding::Over(Harm::QueueWait),
+        _ if signals.get(&own_signal) == Some(&Reading::Failed) && facts.wait.is_none() => {
+            Finding::Unreadable(own_signal)
+        }
         _ if fleet.ready() == 0 && fleet.started().next().is_some() => {
             Finding::Over(Harm::NoReadyPod)
         }
@@ -27,9 +33,9 @@ pub fn find(facts: &Facts, is_late: bool, is_starved: bool) -> Finding {
         Some(_) if is_idle && counts_arrivals && (facts.wait.is_some() || !reports_queue) => {
             Finding::Idle
         }
-        Some(_) => why_missing(facts, Signal::Latency),
+        Some(_) => why_missing(facts, own_signal),
         None if facts.wait.is_some() => Finding::Within,
-        None => why_missing(facts, Signal::QueueWait),
+        None => why_missing(facts, own_signal),
     }
 }
 

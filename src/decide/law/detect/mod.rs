@@ -91,6 +91,7 @@ impl Detector {
         let shortage = resources::shortage(facts, &resources);
         let is_short = matches!(shortage, Some(Verdict::CpuBound | Verdict::MemoryBound));
 
+        let is_limit_justified = is_limit_justified && facts.recent.is_some();
         let waits = facts
             .recent
             .and_then(|traffic| facts.waits_during(&traffic));
@@ -208,10 +209,13 @@ fn is_blocked(facts: &Facts) -> bool {
     let interval = facts.input.readings.interval;
     let since = queued_since.max(facts.now - ENDS_AFTER.max(3.0 * interval));
     let counted = facts.recent.filter(|traffic| traffic.served().is_some());
-    let served = facts
+    let is_any_silent = facts.pods.iter().any(|pod| pod.silent_since.is_some());
+    // The reading in which the queue began also has the requests from before the queue.
+    let traffic = facts
         .traffic
         .since(None, since)
-        .and_then(|traffic| traffic.served());
+        .or(facts.traffic.newest(None).filter(|_| !is_any_silent));
+    let served = traffic.and_then(|traffic| traffic.served());
     if served > Some(0.0) || facts.pods.iter().any(|pod| pod.progress_at > Some(since)) {
         return false;
     }
@@ -223,8 +227,7 @@ fn is_blocked(facts: &Facts) -> bool {
             .zip(usual_rate)
             .is_some_and(|(demand, usual)| demand > CALLER_TRIES * usual)
     };
-    facts.pods.iter().any(|pod| pod.silent_since.is_some())
-        || counted.is_some_and(|traffic| !has_surged(traffic))
+    is_any_silent || counted.is_some_and(|traffic| !has_surged(traffic))
 }
 
 /// For how long a condition has held without a break, if it holds now.

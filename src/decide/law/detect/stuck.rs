@@ -53,7 +53,12 @@ impl StuckFinder {
         let mut stuck = Vec::new();
         for measured in &facts.pods {
             let name = &measured.pod.name;
-            let lags_alone = is_calm && (measured.wait < target || known.get(name) == Some(&true));
+            let was_clear = measured.answered_wait < target
+                && last.is_none_or(|last| {
+                    last.verdict == Verdict::StuckPod || last.end <= measured.cleared_until
+                });
+            let lags_alone = is_calm
+                && (measured.wait < target || known.get(name).copied().unwrap_or(was_clear));
             self.lags_alone.insert(name.clone(), lags_alone);
             // A pod that has not answered this process yet may be behind any backlog of an earlier overload.
             let has_no_backlog = last.is_none_or(|last| {

@@ -56,7 +56,8 @@ fn present_service_time(facts: &Facts, name: &str) -> Option<f64> {
     let latencies = facts.traffic.routes().filter_map(|name| latency(name));
     let quickest = latencies.reduce(f64::min)?;
     let estimate = facts.estimates.routes.get(name)?.service_time;
-    Some(estimate.max(latency(name)? - quickest))
+    let own = latency(name).filter(|own| *own > 2.0 * quickest);
+    Some(own.map_or(estimate, |own| estimate.max(own - quickest)))
 }
 
 /// The work that a route asks for over its usual work, at the least.
@@ -70,10 +71,14 @@ fn growth(facts: &Facts, name: &str) -> Option<f64> {
     let traffic = facts
         .traffic
         .recent(Some(&only(name)), facts.recent?.span)?;
-    let demand = traffic.least_demand()?;
+    let demand = facts.demand(&traffic)?;
     let service_time = present_service_time(facts, name).unwrap_or(load.service_time);
     // A service time of milliseconds is lost in the noise of the wait.
     let slowdown =
         (service_time - facts.targets.noise).max(usual_service_time) / usual_service_time;
-    Some(demand / usual_rate * slowdown / margin(demand * traffic.span))
+    Some(
+        demand / usual_rate * slowdown
+            / margin(demand * traffic.span)
+            / margin(usual_rate * load.calm_seconds),
+    )
 }

@@ -16,8 +16,8 @@ use super::dependency::{Baseline, DependencyBound};
 use super::detect::Diagnosis;
 use super::measure::{ESTIMATE_LIFETIME, Facts, STEADY_WAIT, Scope};
 use super::statistics::{NOTABLE_CHANGE, with_bursts};
-use crate::decide::{LimitSettings, LimiterState};
-use crate::policy::{LimitBy, LimitKind, LimitWhen, Seconds, UnixTime};
+use crate::decide::{LimitSettings, LimiterState, Pod};
+use crate::policy::{LimitBy, LimitKind, LimitWhen, PodState, Seconds, UnixTime};
 
 /// A proxy takes this long to load a new limit.
 const LOADING_TIME: Seconds = 1.0;
@@ -33,6 +33,8 @@ const RAISE_EVERY: Seconds = 2.0;
 const SELDOM_FULL: f64 = 0.3;
 /// Such a limit is removed after this long, so that it is gone from the proxy within 15 s.
 const LIFT_AFTER: Seconds = 11.0;
+/// Where the wait is read less often, the limit is removed only after this many raises.
+const FEWEST_RAISES: f64 = 3.0;
 /// A limit that rejects nothing stays this long after its overload, in case the overload returns.
 const ARMED_FOR: Seconds = 60.0;
 /// A standing limit that had to be removed is set again after this long.
@@ -69,6 +71,9 @@ pub struct Total {
     /// The service time that the size is for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service_time: Option<Seconds>,
+    /// The limit keeps threads free for a quick route, so the pods are not meant to have a queue.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_threads_free: bool,
     /// Empty if the total is for the whole service.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub routes: BTreeSet<String>,
@@ -148,6 +153,7 @@ impl Limiter {
                 size: f64::from(limit.per_counter) * counters(facts),
                 pods: facts.ready(),
                 service_time: None,
+                keeps_threads_free: false,
                 routes: BTreeSet::new(),
             });
         let old = record.total.take().or(found);
@@ -163,6 +169,10 @@ impl Limiter {
         let scope = Some(&routes).filter(|routes| !routes.is_empty());
         let controller = Controller::new(situation, kind, scope);
         let size = self.next_size(&controller, settings, old.as_ref());
+        let most = controller
+            .most_for_free_threads()
+            .filter(|_| self.needless_since.is_none());
+        let size = size.map(|size| most.map_or(size, |most| size.min(most)));
         if size.is_some_and(|size| old.as_ref().is_none_or(|old| old.size != size)) {
             self.changed_at = now;
         }
@@ -180,10 +190,11 @@ impl Limiter {
         let division = divide::divide(facts, kind, drained, scope, controller.target_wait, is_held);
         let pods = match (&old, input.fleet.ready()) {
             (Some(old), 0) => old.pods,
-            _ => facts.ready(),
+            _ => controller.pods,
         };
         let unchanged = old.filter(|old| old.size == size);
         record.total = Some(Total {
+            keeps_threads_free: controller.keeps_threads_free(),
             service_time: unchanged
                 .and_then(|old| old.service_time)
                 .or(controller.service_time),
@@ -224,8 +235,9 @@ impl Limiter {
             return None;
         }
         let Some(old) = old.filter(is_same) else {
-            (self.needless_since, self.raises) =
-                (self.needless_since.filter(|_| old.is_some()), 0.0);
+            if old.is_none() {
+                (self.needless_since, self.raises) = (None, 0.0);
+            }
             let is_needed = diagnosis.is_starved || (old.is_some() && is_open);
             return controller.first_size().filter(|_| is_needed).or(standing);
         };
@@ -239,7 +251,7 @@ impl Limiter {
             });
         }
         if facts.input.fleet.ready() == 0
-            || (facts.wait.is_none() && deadlines.blind_since.is_some())
+            || (is_open && facts.wait.is_none() && deadlines.blind_since.is_some())
         {
             return Some(old.size);
         }
@@ -251,6 +263,13 @@ impl Limiter {
         }
         if facts.has_queue() == Some(true) {
             self.raises = 0.0;
+        }
+        // While nothing completes, the wait says nothing of the limit's size.
+        if is_open
+            && controller.most_for_free_threads().is_some()
+            && (diagnosis.is_blocked || !diagnosis.stuck_pods.is_empty())
+        {
+            return Some(size);
         }
         if is_open {
             let corrected = controller
@@ -296,7 +315,8 @@ impl Limiter {
         let is_open = diagnosis.overloaded_since.is_some();
         // Each step must rest on a wait that was measured after the step before it.
         let measured_at = facts.measured_at().unwrap_or(facts.now);
-        if measured_at - since >= LIFT_AFTER || (!is_open && !may_stand && measured_at > since) {
+        let has_had_its_chance = measured_at - since >= LIFT_AFTER && self.raises >= FEWEST_RAISES;
+        if has_had_its_chance || (!is_open && !may_stand && measured_at > since) {
             (self.lifted_at, self.needless_since) = (Some(facts.now), None);
             return None;
         }
@@ -363,17 +383,29 @@ struct Controller<'a> {
     scope: Scope<'a>,
     service_time: Option<Seconds>,
     target_wait: Seconds,
+    /// The ready pods that are not stuck. Never 0.
+    pods: f64,
 }
 
 impl<'a> Controller<'a> {
     fn new(situation: &'a Situation, kind: LimitKind, scope: Scope<'a>) -> Self {
         let facts = situation.facts;
+        let is_working = |pod: &&Pod| {
+            pod.state == PodState::Ready && !situation.diagnosis.stuck_pods.contains(&pod.name)
+        };
         Self {
             situation,
             kind,
             scope,
             service_time: facts.service_time(scope),
             target_wait: facts.targets.wait,
+            pods: facts
+                .input
+                .fleet
+                .running()
+                .filter(is_working)
+                .count()
+                .max(1) as f64,
         }
     }
 
@@ -397,9 +429,9 @@ impl<'a> Controller<'a> {
             facts.estimates.reported_threads,
         ];
         let known = known.into_iter().flatten().reduce(f64::max);
-        let known = known.map(|each| each * facts.ready() - facts.threads_of_others(self.scope));
+        let known = known.map(|each| each * self.pods - facts.threads_of_others(self.scope));
         let threads = in_use.into_iter().chain(known).reduce(f64::max)?;
-        Some(threads.max(facts.ready()))
+        Some(threads.max(self.pods))
     }
 
     fn first_size(&self) -> Option<f64> {
@@ -411,63 +443,48 @@ impl<'a> Controller<'a> {
             .threads()
             .or(admitted.map(|rate| rate * service_time))?;
         Some(match self.kind {
-            LimitKind::Concurrency => threads * self.per_thread(service_time),
+            LimitKind::Concurrency => threads * (1.0 + self.target_wait / service_time),
             LimitKind::Rate => RATE_MARGIN * threads / service_time,
         })
     }
 
-    /// Whether a quick, spared route shares the number, and cannot wait for a full pool's next thread.
-    fn keeps_threads_free(&self) -> bool {
+    /// The highest cap, if a quick, spared route shares the number and cannot wait until a full pool
+    /// has its next free thread. Some threads must then stay free.
+    fn most_for_free_threads(&self) -> Option<f64> {
         let facts = self.situation.facts;
-        let has_sibling = self
-            .scope
-            .is_some_and(|limited| !divide::spared_siblings(facts, limited).is_empty());
-        let until_free = self
-            .service_time
-            .zip(facts.estimates.reported_threads)
-            .map(|(time, threads)| time / threads);
-        self.kind == LimitKind::Concurrency
-            && has_sibling
-            && until_free > Some(LARGEST_STEP * self.target_wait)
+        let (threads, limited) = facts.estimates.reported_threads.zip(self.scope)?;
+        let is_needed = self.kind == LimitKind::Concurrency
+            && self.service_time? / threads > LARGEST_STEP * self.target_wait
+            && !divide::spared_siblings(facts, limited).is_empty();
+        is_needed.then_some(BUSY_SHARE * threads * self.pods)
     }
 
-    /// The size for the present service time, if that has grown since the limit was set.
+    /// Pods with many busy threads are not idle, though the limit keeps some of their threads free.
+    fn keeps_threads_free(&self) -> bool {
+        let traffic = self.situation.facts.traffic.recent(self.scope, 0.0);
+        let busy = traffic.and_then(|traffic| traffic.in_flight());
+        (self.most_for_free_threads())
+            .is_some_and(|most| busy >= Some(most / LARGEST_STEP / NOTABLE_CHANGE))
+    }
+
+    /// The model's size, if requests have become notably slower since the limit was set.
     fn for_slower_requests(&self, old: &Total) -> Option<f64> {
-        let before = old.service_time?;
-        let now = self
-            .service_time
-            .filter(|now| *now > NOTABLE_CHANGE * before)?;
-        let size = match self.kind {
-            LimitKind::Concurrency => {
-                old.size * self.per_thread(now) / (1.0 + self.target_wait / before)
-            }
-            LimitKind::Rate => old.size * before / now,
-        };
-        let size = self.first_size().map_or(size, |first| size.max(first));
-        (size * NOTABLE_CHANGE < old.size).then_some(size)
-    }
-
-    /// Requests in flight for each thread.
-    fn per_thread(&self, service_time: Seconds) -> f64 {
-        match self.keeps_threads_free() {
-            true => BUSY_SHARE,
-            false => 1.0 + self.target_wait / service_time,
-        }
+        let is_slower = self.service_time? > NOTABLE_CHANGE * old.service_time?;
+        (self.first_size()).filter(|size| is_slower && size * NOTABLE_CHANGE < old.size)
     }
 
     /// No limit goes under the threads that exist, unless a dependency is what is full.
     fn least(&self, settings: &LimitSettings) -> f64 {
         let facts = self.situation.facts;
-        let each = facts
-            .estimates
-            .reported_threads
-            .filter(|_| self.situation.dependency.is_none() && !self.keeps_threads_free());
+        let each = facts.estimates.reported_threads.filter(|_| {
+            self.situation.dependency.is_none() && self.most_for_free_threads().is_none()
+        });
         let threads = each.map_or(0.0, |each| {
-            each * facts.ready() - facts.threads_of_others(self.scope)
+            each * self.pods - facts.threads_of_others(self.scope)
         });
         match self.kind {
             LimitKind::Concurrency => threads
-                .max(facts.ready())
+                .max(self.pods)
                 .max(settings.min_rate * self.service_time.unwrap_or(0.0)),
             LimitKind::Rate => settings.min_rate,
         }
@@ -476,7 +493,7 @@ impl<'a> Controller<'a> {
     /// With more pods the limit grows only as far as callers could bear if those added nothing.
     fn follow_pods(&self, old: &Total) -> f64 {
         let facts = self.situation.facts;
-        if self.situation.dependency.is_some() || facts.ready() == old.pods {
+        if self.situation.dependency.is_some() || self.pods == old.pods {
             return old.size;
         }
         let served = facts
@@ -484,10 +501,12 @@ impl<'a> Controller<'a> {
             .recent(self.scope, 0.0)
             .and_then(|traffic| traffic.served());
         let bearable = match self.kind {
-            LimitKind::Concurrency => served.unwrap_or(0.0) * facts.targets.objective,
+            LimitKind::Concurrency => self
+                .most_for_free_threads()
+                .unwrap_or(served.unwrap_or(0.0) * facts.targets.objective),
             LimitKind::Rate => f64::INFINITY,
         };
-        (old.size * facts.ready() / old.pods).min(bearable.max(old.size * NOTABLE_CHANGE))
+        (old.size * self.pods / old.pods).min(bearable.max(old.size * NOTABLE_CHANGE))
     }
 
     /// Whether the limit may be rejecting although the pods have no queue.
@@ -519,16 +538,9 @@ impl<'a> Controller<'a> {
         let is_idle = facts
             .has_queue()
             .map_or(!is_open, |has_queue| !has_queue && is_seldom_full);
-        // Pods whose threads are mostly busy are not idle, though the limit keeps some of them free.
-        let busy = facts
-            .traffic
-            .recent(self.scope, 0.0)
-            .and_then(|traffic| traffic.in_flight());
-        let are_busy = self.keeps_threads_free()
-            && busy >= self.threads().map(|all| BUSY_SHARE * all / NOTABLE_CHANGE);
         may_reject
             && is_idle
-            && !are_busy
+            && !self.keeps_threads_free()
             && dependency.is_none()
             && reached_ceiling(facts).is_none()
     }
@@ -575,7 +587,9 @@ impl<'a> Controller<'a> {
         let ratio = target_latency / (service_time + wait);
         let has_lost_throughput = (dependency.zip(traffic.served()))
             .is_some_and(|((bound, _), served)| served * traffic.margin() < bound.served);
-        let is_everywhere = dependency.is_some() || facts.wait? > DEAD_BAND.0 * target;
+        let is_everywhere = dependency.is_some()
+            || self.most_for_free_threads().is_some()
+            || facts.wait? > DEAD_BAND.0 * target;
         if wait > DEAD_BAND.1 * target
             && is_everywhere
             && !has_lost_throughput

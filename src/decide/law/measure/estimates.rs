@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Facts, Traffic, only};
+use super::{Facts, LIGHT_SHARE, Traffic, only};
 use crate::decide::law::statistics::{NOTABLE_CHANGE, mean, smoothed};
 use crate::decide::law::{Capacity, Input};
 use crate::policy::{LimitKind, Seconds, Signal, UnixTime};
@@ -34,6 +34,8 @@ pub struct Load {
     /// Requests a second in calm times.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usual_rate: Option<f64>,
+    /// How much calm time the usual figures rest on, up to `USUAL_SPAN`.
+    pub calm_seconds: Seconds,
     /// More of its requests are in progress than the pods have threads, so they hold none.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub holds_no_thread: bool,
@@ -86,8 +88,6 @@ pub struct Estimates {
     /// The revision that the threads were learned on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
-    /// How much calm time the usual figures rest on, up to `USUAL_SPAN`.
-    pub calm_seconds: Seconds,
     /// The start of the traffic from which the service time was last measured.
     #[serde(skip)]
     pub measured_from: UnixTime,
@@ -174,21 +174,34 @@ impl Estimates {
         }
 
         let (is_overloaded, is_calm) = (!is_calm, is_calm && !has_queue);
-        new.calm_seconds = (new.calm_seconds + span * f64::from(is_calm)).min(USUAL_SPAN);
-        let usual_gain = is_calm.then(|| span / new.calm_seconds);
+        let calm_span = is_calm.then_some(span);
         let gain = span / ESTIMATE_SPAN;
         let wait = facts.shared_wait(&traffic, waits.map_or(0.0, |waits| waits.mean));
-        let whole = Load::learn(new.whole, &traffic, wait, gain, usual_gain)?;
+        let whole = Load::learn(new.whole, &traffic, wait, gain, calm_span)?;
         let mut busy = traffic.admitted().map(|rate| rate * whole.1);
         let all_threads = new.reported_threads.map(|each| each * traffic.ready_pods());
+        let longest_wait = facts.longest_wait(&traffic);
         new.routes.clear();
         for name in facts.traffic.routes() {
             let (scope, old) = (only(name), facts.estimates.routes.get(name));
             let own = facts.traffic.since(Some(&scope), traffic.from)?;
-            let learned = Load::learn(old.copied(), &own, wait, gain, usual_gain);
+            // A service time that is short beside the waits is lost in their error, unless it has grown past them.
+            let usual = old
+                .and_then(|old| old.usual_service_time)
+                .filter(|usual| *usual < facts.targets.noise.min(LIGHT_SHARE * longest_wait));
+            let by_usual = usual
+                .zip(own.latency())
+                .map(|(usual, latency)| latency - usual);
+            let own_wait = by_usual
+                .filter(|wait| *wait < longest_wait + facts.targets.starved)
+                .unwrap_or(wait);
+            let learned = Load::learn(old.copied(), &own, own_wait, gain, calm_span);
             let Some(mut load) = learned.map(|learned| learned.0).or(old.copied()) else {
                 continue;
             };
+            if let (None, Some(span)) = (learned, calm_span) {
+                load.note_calm_rate(&own, span);
+            }
             let longer = facts.traffic.recent(Some(&scope), traffic.span)?;
             let in_progress = longer.admitted()? * load.service_time / longer.margin();
             if let Some(all) = all_threads.filter(|_| is_calm) {
@@ -222,7 +235,7 @@ impl Estimates {
                 new.healthy_load = Some(smoothed(new.healthy_load, busy, gain));
             }
         }
-        if let Some(gain) = usual_gain {
+        if let Some(gain) = calm_span.map(|span| span / whole.0.calm_seconds) {
             let memory = facts.input.of_fleet(Signal::Memory, facts.now);
             let memory = memory.map(|memory| smoothed(new.usual_memory, memory, gain));
             new.usual_memory = memory.or(new.usual_memory);
@@ -272,7 +285,10 @@ impl Estimates {
         if busy > 0.0 && (is_full || known.is_none_or(|known| busy > known.per_pod)) {
             self.threads = Some(Threads {
                 per_pod: smoothed(known.map(|known| known.per_pod), busy, gain),
-                measured: is_full || known.is_some_and(|known| known.measured),
+                measured: is_full
+                    || known.is_some_and(|known| {
+                        known.measured && busy < NOTABLE_CHANGE * known.per_pod
+                    }),
                 at: now.floor(),
             });
         }
@@ -280,13 +296,21 @@ impl Estimates {
 }
 
 impl Load {
+    /// Enters `span` calm seconds in the usual rate, and gives their weight in the usual figures.
+    fn note_calm_rate(&mut self, traffic: &Traffic, span: Seconds) -> f64 {
+        self.calm_seconds = (self.calm_seconds + span).min(USUAL_SPAN);
+        let gain = span / self.calm_seconds;
+        self.usual_rate = (traffic.admitted()).map(|rate| smoothed(self.usual_rate, rate, gain));
+        gain
+    }
+
     /// The new figures, and the service time of this traffic alone. `None` if no request ended.
     fn learn(
         old: Option<Self>,
         traffic: &Traffic,
         wait: Seconds,
         gain: f64,
-        usual_gain: Option<f64>,
+        calm_span: Option<Seconds>,
     ) -> Option<(Self, Seconds)> {
         let (latency, known) = (traffic.latency()?, old.map(|old| old.service_time));
         let mut load = old.unwrap_or_default();
@@ -298,9 +322,7 @@ impl Load {
             return None;
         }
         load.service_time = smoothed(known, service_time, gain);
-        if let Some(gain) = usual_gain {
-            load.usual_rate =
-                (traffic.admitted()).map(|rate| smoothed(load.usual_rate, rate, gain));
+        if let Some(gain) = calm_span.map(|span| load.note_calm_rate(traffic, span)) {
             // The average is over requests, so that a quiet night counts for little.
             let weight = traffic
                 .admitted()

@@ -221,16 +221,24 @@ impl Facts<'_> {
         self.waits.since(since, self.targets.noise)
     }
 
+    /// The longest that any of this traffic's requests may have waited.
+    pub fn longest_wait(&self, traffic: &Traffic) -> Seconds {
+        let waits = self.waits_since(traffic.from - traffic.latency().unwrap_or(0.0));
+        let longest = waits.map_or(0.0, |waits| waits.longest);
+        (self.pods.iter()).fold(longest, |longest, pod| longest.max(pod.wait))
+    }
+
     /// The wait of this traffic's requests. The probes sample it a few times a second. A route that
     /// does next to no work samples it with every request, so its latency is the better figure.
     pub fn shared_wait(&self, traffic: &Traffic, probed: Seconds) -> Seconds {
+        let longest = self.longest_wait(traffic);
         let by_route = self.estimates.routes.iter().filter_map(|(name, load)| {
             let service_time = load.usual_service_time?;
             let own = self.traffic.since(Some(&only(name)), traffic.from)?;
             let wait = (own.latency()? - service_time).max(0.0);
             let is_probe = service_time < self.targets.noise && own.requests() >= ENOUGH_REQUESTS;
-            // With a much longer latency, the route itself has become slow.
-            (is_probe && wait < 2.0 * probed + self.targets.starved).then_some(wait)
+            // With a latency beyond any wait, the route itself has become slow.
+            (is_probe && wait < longest + self.targets.starved).then_some(wait)
         });
         by_route.reduce(f64::min).unwrap_or(probed)
     }

@@ -47,6 +47,7 @@ pub struct Waits {
     pub mean: Seconds,
     /// How far chance may have moved that mean.
     pub error: Seconds,
+    pub longest: Seconds,
     /// The share of them that were longer than noise.
     pub queued_share: f64,
 }
@@ -136,6 +137,7 @@ impl WaitHistory {
         let variance = mean(samples().map(|sample| (sample.1 - average).powi(2)))?;
         Some(Waits {
             mean: average,
+            longest: samples().map(|sample| sample.1).fold(0.0, f64::max),
             error: variance.sqrt() * (margin(samples().count() as f64) - 1.0),
             queued_share: mean(samples().map(|sample| f64::from(sample.1 > noise)))?,
         })

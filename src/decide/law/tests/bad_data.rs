@@ -3,7 +3,7 @@ use super::*;
 pub fn mid_episode() -> Rig {
     let mut rig = Rig::new();
     rig.play(60.0, Rig::healthy_with_traffic);
-    rig.play(40.0, Rig::starved_with_traffic);
+    rig.play(25.0, Rig::starved_with_traffic);
     assert!(rig.wanted() > 4 && rig.limit().is_some());
     rig
 }
@@ -145,6 +145,7 @@ fn a_dip_after_an_outage_is_no_ground_for_scaling_in() {
         }
     };
     rig.play(140.0, busy(200.0));
+    rig.knows(3.0, true);
     let held = rig.wanted();
     rig.play(120.0, blank(Reading::Failed));
     rig.play(20.0, busy(20.0));

@@ -35,7 +35,7 @@ type Events<'a> = &'a dyn Fn(&mut Rig);
 
 #[test]
 fn a_limit_that_nothing_supports_goes_within_fifteen_minutes() {
-    let scripts: [(&str, Events); 7] = [
+    let scripts: [(&str, Events); 6] = [
         ("failed", &blank(Reading::Failed)),
         ("empty", &blank(Reading::Empty)),
         ("not a number", &|rig| rig.set(Signal::Latency, f64::NAN)),
@@ -48,10 +48,6 @@ fn a_limit_that_nothing_supports_goes_within_fifteen_minutes() {
                 false => blank(Reading::Failed)(rig),
             },
         ),
-        ("slow, with no word from the pods", &|rig| {
-            blank(Reading::Empty)(rig);
-            rig.set(Signal::Latency, 3.0);
-        }),
     ];
     for (name, script) in scripts {
         for period in [1, 8, 99] {

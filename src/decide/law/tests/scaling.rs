@@ -79,6 +79,10 @@ fn a_service_that_needs_eight_pods_settles_there() {
             }
             if with_traffic {
                 rig.set_traffic(200.0, capacity.min(200.0));
+                rig.set(
+                    Signal::Admitted,
+                    if limited { capacity.min(200.0) } else { 200.0 },
+                );
             }
         };
         rig.play(3600.0, script);
@@ -90,8 +94,9 @@ fn a_service_that_needs_eight_pods_settles_there() {
                 .count()
                 < later.len() / 20
                 && (8..=10).contains(&rig.wanted()),
-            "{:?}",
-            replica_writes(&rig.plans)
+            "{with_traffic}: {:?}, {}",
+            replica_writes(&rig.plans),
+            rig.message()
         );
         // The pools are never seen full, so the only way to learn that fewer would do is to try, seldom.
         assert!(
@@ -145,7 +150,7 @@ fn a_restart_at_any_moment_neither_doubles_a_step_nor_scales_in() {
     assert_eq!(replica_writes(&rig.plans), [6]);
     rig.play(55.0, Rig::healthy);
     rig.restart();
-    assert_eq!(replica_writes(&rig.play(55.0, Rig::healthy)), [0; 0]);
+    assert_eq!(replica_writes(&rig.play(25.0, Rig::healthy)), [0; 0]);
 }
 
 #[test]

@@ -29,9 +29,8 @@ fn every_field_of_the_first_version_is_migrated() {
     let expected = json!({
         "version": 3,
         "estimates": {
-            "whole": {"serviceTime": 0.1, "usualServiceTime": 0.1},
+            "whole": {"serviceTime": 0.1, "usualServiceTime": 0.1, "calmSeconds": 0.0},
             "threads": {"perPod": 2.5, "measured": false, "at": 0.0},
-            "calmSeconds": 0.0,
         },
         "overloadedSince": 9869.0,
         "deadlines": old["deadlines"],
@@ -114,10 +113,10 @@ fn every_finding_and_clock_of_the_second_version_is_migrated() {
     let expected = json!({
         "version": 3,
         "estimates": {
-            "whole": {"serviceTime": 0.3, "usualServiceTime": 0.1},
-            "routes": {"/quote": {"serviceTime": 0.2, "usualServiceTime": 0.2}},
+            "whole": {"serviceTime": 0.3, "usualServiceTime": 0.1, "calmSeconds": 0.0},
+            "routes": {"/quote": {"serviceTime": 0.2, "usualServiceTime": 0.2, "calmSeconds": 0.0}},
             "threads": old["slots"], "reportedThreads": 8.0, "healthyLoad": 3.0, "proxies": 3.0,
-            "revision": "orders-5d9", "calmSeconds": 0.0,
+            "revision": "orders-5d9",
         },
         "overloadedSince": 9869.0,
         "deadlines": old["deadlines"],
