@@ -20,7 +20,7 @@ data:
                 type: gauge
   start.ps1: |
     Start-Service w3svc
-    Start-Process C:\windows_exporter.exe -NoNewWindow -ArgumentList '--config.file=C:\config\config.yaml'
+    Start-Process C:\windows_exporter.exe -NoNewWindow -ArgumentList '--config.file=C:\config\config.yaml', '--collector.netframework.enabled=clrlocksandthreads'
     C:\ServiceMonitor.exe w3svc
   stop.ps1: |
     # The ingress must first stop sending. IIS then finishes the requests that it has.

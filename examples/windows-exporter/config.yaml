@@ -1,5 +1,6 @@
 # For `runtime: DotNetFramework`. Start windows_exporter 0.31 or later in the application's
 # container with --config.file=config.yaml, and have Prometheus scrape the pod's port 9182.
+# Add --collector.netframework.enabled=clrlocksandthreads, which saves seven WMI queries a read.
 collectors:
   enabled: iis,netframework,performancecounter
 collector:

@@ -117,14 +117,12 @@ impl Server {
             "spec": {"targetRef": {"kind": "Deployment", "name": self.name}, "queueObjective": "500ms"},
         });
         ns.apply(&policy.to_string()).await;
-        let is_measured =
-            |policy: &Value| is_probed(policy) && condition(policy, "Ready")["status"] == "True";
         (ns.wait_for(
             "StarvationPolicy",
             &self.name,
             "probed",
             secs(120),
-            is_measured,
+            is_probed,
         ))
         .await;
     }
@@ -218,4 +216,8 @@ async fn the_queue_probe_waits_as_long_as_real_requests() {
         wrong.extend((!expected.contains(&share)).then_some((label, share)));
     }
     assert_eq!(wrong, [], "the probes' wait as a share of the requests'");
+    for Server { name, .. } in &servers {
+        let is_ready = |policy: &Value| condition(policy, "Ready")["status"] == "True";
+        (ns.wait_for("StarvationPolicy", name, "ready", secs(20), is_ready)).await;
+    }
 }
