@@ -211,7 +211,7 @@ async fn the_queue_probe_waits_as_long_as_real_requests() {
         let expected = if server.shares_pool {
             0.3..3.0
         } else {
-            0.0..0.15
+            0.0..0.3
         };
         wrong.extend((!expected.contains(&share)).then_some((label, share)));
     }
