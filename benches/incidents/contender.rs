@@ -224,12 +224,12 @@ impl Entry {
 }
 
 async fn start_operator(binary: &Path, stage: &Stage, setup: Setup) -> Operator {
-    let mut config = json!({});
+    // A process has no pod to show its address, version and arguments.
+    let mut config = json!({"providers": {"traefik": {"safeNaming": false}}});
     if setup != Setup::Stock {
         config["sources"]["default"]["url"] = json!(prometheus_url());
     }
     if setup != Setup::Tuned {
-        // A process has no pod to show its address, version and arguments.
         config["providers"]["traefik"] = json!({
             "metricsUrls": [format!("http://{}/metrics", stage.traefik.instance())],
             "serviceMiddlewares": true,

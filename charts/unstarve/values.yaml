@@ -45,14 +45,18 @@ sources: {}
 providers:
   traefik:
     enabled: true
-    # By default, the pods with this label in the namespaces traefik and kube-system. The port is a name or a number.
+    # By default, the pods of the Helm release that owns Traefik's IngressClass, or else those with
+    # this label in the namespaces traefik and kube-system. The port is a name or a number.
     # pods: {namespace: traefik, selector: app.kubernetes.io/name=traefik, port: metrics}
+    # Where any further Traefiks run. By default the whole cluster is searched for them.
+    # otherNamespaces: [traefik-internal]
     # In place of the pods' pages, for proxies outside the cluster.
     # metricsUrls: [http://192.0.2.7:9100/metrics]
-    # Set these only if the pods do not show Traefik's version and arguments,
-    # as with a configuration file or an image named by digest.
+    # Set these only if the pods do not show Traefik's version and arguments, as with a configuration
+    # file or an image named by digest. Such a Traefik gets no limit until safeNaming is set.
     # safeNaming: false
     # serviceMiddlewares: true
+    # allowCrossNamespace: false
   envoyGateway:
     enabled: false
   istio:

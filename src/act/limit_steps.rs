@@ -2,19 +2,24 @@
 //!
 //! An object is in the undo record before it is written, and stays there until it has been seen
 //! clean. A route refers to the Middleware only while that exists, with a margin at both ends,
-//! because Traefik learns of the two separately and answers 404 in between.
+//! because Traefik learns of the two separately and drops the route in between. For the same reason,
+//! a finalizer keeps anybody else from deleting the Middleware while a route may refer to it.
 
 use kube::{Resource, ResourceExt, core::DynamicObject};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{change::Write, ownership::Tenure};
 use crate::{
     cluster::{Kind, Object},
     decide::{Action, DesiredLimit},
-    ingress::{Context, Layout, Part, Providers, Wish, complete_record, difference, overlay},
+    ingress::{
+        Context, Layout, Part, Providers, Wish, complete_record, difference, extra_delay,
+        is_leaving, is_protected, overlay,
+    },
     policy::{
         LimitUndo, Problem, Reason, RouteLimits, Seconds, UnixTime,
         limit_undo::{AttachmentCheck, HeldObject, Role, Stage},
+        marks::IN_USE_FINALIZER,
     },
 };
 
@@ -120,8 +125,14 @@ impl StepBuilder<'_> {
             }
         }
         let kept: Vec<_> = due.iter().map(|(part, _)| part.key()).collect();
+        let has_references = layout.parts.iter().any(|part| part.role == Role::Attached)
+            || self
+                .undo
+                .objects
+                .iter()
+                .any(|held| held.role == Role::Attached);
         for (part, object) in due {
-            self.build(part, object);
+            self.build(part, object, has_references);
         }
         // Routes first: the Middleware may go only when none is left.
         let mut surplus = self.undo.objects.clone();
@@ -147,15 +158,21 @@ impl StepBuilder<'_> {
         Ok(())
     }
 
-    fn build(&mut self, part: &Part, object: Option<Object>) {
+    fn build(&mut self, part: &Part, object: Option<Object>, has_references: bool) {
         let (kind, context) = (part.kind, self.context);
         // The garbage collector clears up after a policy, but if it took a Middleware to which
         // some route still refers, that route would go down.
         let owner = context.policy.owner_ref(&());
         let owners = owner.filter(|_| !self.is_attachable(&kind));
         let owners = Vec::from_iter(owners);
+        // A namespace's Roles are deleted with it, and nobody would be left to remove a finalizer.
+        let may_protect = self.is_attachable(&kind) && context.objects.has_cluster_rights(&kind);
+        let needs_protection = has_references && may_protect;
         let Some(object) = object else {
             let mut body = part.body();
+            if needs_protection {
+                body["metadata"]["finalizers"] = json!([IN_USE_FINALIZER]);
+            }
             body["metadata"]["ownerReferences"] = json!(owners);
             let create = Write::create(&kind, context.namespace(), &part.name, body);
             self.writes.push((Order::Create, create));
@@ -177,6 +194,14 @@ impl StepBuilder<'_> {
         if part.role == Role::Created && object.owner_references() != owners {
             patch.get_or_insert_default()["metadata"]["ownerReferences"] = json!(owners);
         }
+        let may_change_protection = match is_protected(&object) {
+            true => !has_references && self.is_known_to_be_unused(part, &object),
+            false => needs_protection && !is_leaving(&object),
+        };
+        if may_change_protection {
+            patch.get_or_insert_default()["metadata"]["finalizers"] =
+                finalizers(&object, needs_protection);
+        }
         let Some(patch) = patch else {
             return self.undo.mark(part.key(), Stage::InPlace, self.now);
         };
@@ -192,6 +217,16 @@ impl StepBuilder<'_> {
         if held.is_none_or(|held| held.stage != Stage::InPlace) {
             self.undo.mark(part.key(), Stage::Writing, self.now);
         }
+    }
+
+    /// A record that was lost may have listed a route that has only just been detached.
+    fn is_known_to_be_unused(&self, part: &Part, object: &DynamicObject) -> bool {
+        let (held, margin) = (
+            self.undo.find(part.key()),
+            AFTER_DETACHING + extra_delay(object),
+        );
+        self.unsearched.is_none()
+            && held.is_some_and(|held| held.has_been(Stage::InPlace, margin, self.now))
     }
 
     fn is_attachable(&self, kind: &Kind) -> bool {
@@ -248,13 +283,14 @@ impl StepBuilder<'_> {
             found => found?,
         };
         let limit = self.providers.attachables().find(|it| it.kind() == kind);
+        let margin = AFTER_DETACHING + object.as_deref().map_or(0.0, extra_delay);
         if limit.is_some() && stays_attached {
             // It keeps its number until its routes have the common one, and its time runs from then.
             let stage = match self.may_be_in_use(&held.name)? {
                 true => Stage::Writing,
                 false => Stage::Removing,
             };
-            let is_due = held.has_been(Stage::Removing, AFTER_DETACHING, self.now);
+            let is_due = held.has_been(Stage::Removing, margin, self.now);
             if stage == Stage::Writing || (object.is_some() && !is_due) {
                 self.undo.mark(held.key(), stage, self.now);
                 self.waiting = true;
@@ -264,7 +300,7 @@ impl StepBuilder<'_> {
             && (self.unsearched.is_some()
                 || self.undo.objects.iter().any(|o| o.role == Role::Attached)
                 // A record that was lost may have listed a route that has only just been detached.
-                || (object.is_some() && !held.has_been(Stage::Removing, AFTER_DETACHING, self.now)))
+                || (object.is_some() && !held.has_been(Stage::Removing, margin, self.now)))
         {
             if object.is_some() {
                 self.undo.mark(held.key(), Stage::Removing, self.now);
@@ -292,7 +328,7 @@ impl StepBuilder<'_> {
         }
         let is_certain =
             held.role != Role::Attached && matches!(held.stage, Stage::InPlace | Stage::Removing);
-        if is_certain || held.has_been(Stage::Removed, AFTER_DETACHING, self.now) {
+        if is_certain || held.has_been(Stage::Removed, self.time_to_forget(), self.now) {
             self.undo.objects.retain(|other| other.key() != held.key());
         } else {
             self.undo.mark(held.key(), Stage::Removed, self.now);
@@ -301,8 +337,26 @@ impl StepBuilder<'_> {
         Ok(())
     }
 
+    /// How long it takes until no proxy can still see a route with a reference that was removed.
+    fn time_to_forget(&self) -> Seconds {
+        let own_objects = self.providers.attachables().filter_map(|limit| {
+            let kind = limit.kind();
+            self.undo
+                .find((kind.kind, self.context.own_name, Role::Created))?;
+            self.context.get(&kind, self.context.own_name).ok()?
+        });
+        AFTER_DETACHING
+            + own_objects
+                .map(|object| extra_delay(&object))
+                .fold(0.0, f64::max)
+    }
+
     fn removal(&self, kind: &Kind, role: Role, object: &DynamicObject) -> Option<Write> {
         let patch = match role {
+            Role::Created if is_protected(object) => {
+                let patch = json!({"metadata": {"finalizers": finalizers(object, false)}});
+                return Some(Write::patch(kind, object, patch, None));
+            }
             Role::Created if object.metadata.deletion_timestamp.is_some() => None,
             Role::Created => return Some(Write::delete(kind, object)),
             Role::Attached => self.providers.detach(kind, object, self.context.own_name),
@@ -322,4 +376,12 @@ impl StepBuilder<'_> {
             action: self.action,
         }
     }
+}
+
+/// The object's finalizers, with or without the operator's.
+fn finalizers(object: &DynamicObject, with_own: bool) -> Value {
+    let all = object.finalizers().iter().map(String::as_str);
+    let others = all.filter(|name| *name != IN_USE_FINALIZER);
+    let wanted: Vec<_> = others.chain(with_own.then_some(IN_USE_FINALIZER)).collect();
+    json!((!wanted.is_empty()).then_some(wanted))
 }

@@ -100,4 +100,8 @@ impl Objects for Files<'_> {
     fn schema(&self, _: &Kind) -> Result<Arc<Schema>, Problem> {
         Ok(Arc::default())
     }
+
+    fn are_files(&self) -> bool {
+        true
+    }
 }

@@ -130,6 +130,18 @@ pub trait Objects: Sync {
         selector: &str,
     ) -> Result<Vec<Object>, Problem>;
     fn schema(&self, kind: &Kind) -> Result<Arc<Schema>, Problem>;
+    /// The `wanted` namespaces in which objects of that kind may be found.
+    fn namespaces(&self, _: &Kind, _wanted: &dyn Fn(&str) -> bool) -> Vec<String> {
+        Vec::new()
+    }
+    /// Whether the rights to that kind are known to outlast the deletion of a namespace.
+    fn has_cluster_rights(&self, _: &Kind) -> bool {
+        true
+    }
+    /// Whether the objects come from files, and not from a cluster.
+    fn are_files(&self) -> bool {
+        false
+    }
 }
 
 type KeyAndSelector = (Key, String);
@@ -137,16 +149,19 @@ type KeyAndSelector = (Key, String);
 /// Lookups never wait, and show the operator's own writes at once. Their failures heal by themselves.
 pub struct Caches {
     access: Access,
+    /// Those that a confined operator serves.
+    namespaces: Vec<String>,
     /// By kind and label selector.
     kinds: Mutex<HashMap<KeyAndSelector, Arc<Cache<DynamicObject>>>>,
     schemas: Schemas,
 }
 
 impl Caches {
-    pub fn new(access: Access) -> Self {
+    pub fn new(access: Access, namespaces: Vec<String>) -> Self {
         let schemas = Schemas::new(access.client.clone());
         Self {
             access,
+            namespaces,
             kinds: Mutex::default(),
             schemas,
         }
@@ -219,5 +234,21 @@ impl Objects for Caches {
     fn schema(&self, kind: &Kind) -> Result<Arc<Schema>, Problem> {
         let resource = kind.resource();
         self.schemas.get(resource.api_version, resource.kind)
+    }
+
+    /// A confined operator may have a ClusterRole all the same. A watch that selects nothing shows it.
+    fn has_cluster_rights(&self, kind: &Kind) -> bool {
+        !self.access.confined || self.selected(kind, "", "unstarve.io/nothing").is_ok()
+    }
+
+    fn namespaces(&self, kind: &Kind, wanted: &dyn Fn(&str) -> bool) -> Vec<String> {
+        if !self.access.confined {
+            return self.of(kind).namespaces(wanted);
+        }
+        let served = self.namespaces.iter();
+        served
+            .filter(|namespace| wanted(namespace))
+            .cloned()
+            .collect()
     }
 }

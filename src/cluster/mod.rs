@@ -48,9 +48,9 @@ impl Cluster {
         let confined = !namespaces.is_empty();
         let access = Access { client, confined };
         Self {
-            policies: Policies::new(&access, namespaces, may_enforce),
+            policies: Policies::new(&access, namespaces.clone(), may_enforce),
             workloads: Workloads::new(&access),
-            caches: Caches::new(access),
+            caches: Caches::new(access, namespaces),
         }
     }
 }

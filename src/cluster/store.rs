@@ -50,6 +50,10 @@ impl<T> Store<T> {
         namespace.into_iter().flat_map(Namespace::items)
     }
 
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        self.namespaces.keys().map(String::as_str)
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Arc<T>> {
         self.namespaces.values().flat_map(Namespace::items)
     }

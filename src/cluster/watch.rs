@@ -154,6 +154,16 @@ impl<T: Send + Sync + 'static> Cache<T> {
         self.read(namespace, |objects| objects.all().cloned().collect())
     }
 
+    /// The `wanted` namespaces that have had objects at the last news of a watch on the whole cluster.
+    pub fn namespaces(&self, wanted: &dyn Fn(&str) -> bool) -> Vec<String> {
+        let store = self.store("");
+        let contents = store.read();
+        let all = contents.current.namespaces();
+        all.filter(|namespace| wanted(namespace))
+            .map(String::from)
+            .collect()
+    }
+
     /// How many objects a namespace has, and how many its watch holds in all.
     pub fn count(&self, namespace: &str) -> Result<(usize, usize), Problem> {
         self.read(namespace, |objects| objects.count(namespace))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kube::core::DynamicObject;
 use serde_json::Value;
 
-use super::{layout::Part, overlay};
+use super::{delay::extra_delay, holdings::is_leaving, layout::Part, overlay};
 use crate::{
     cluster::{Kind, Object, Objects, PodSummary, StoredPolicy},
     policy::{
@@ -14,8 +14,8 @@ use crate::{
     },
 };
 
-/// How long a new Middleware is left alone before routes refer to it. Traefik may hold a change
-/// back for 2 s.
+/// How long a new Middleware is left alone before routes refer to it. By default Traefik may hold a
+/// change back for 2 s.
 const BEFORE_ATTACHING: Seconds = 3.0;
 
 /// A policy, and the cluster around it.
@@ -83,7 +83,8 @@ impl<'a> Context<'a> {
         let held = self.undo.find((kind.kind, name, Role::Created));
         let has_stood = |span| held.is_some_and(|it| it.has_been(Stage::InPlace, span, now));
         Ok(match self.get(kind, name)? {
-            Some(_) => is_attached || has_stood(BEFORE_ATTACHING),
+            Some(object) if is_leaving(&object) => false,
+            Some(object) => is_attached || has_stood(BEFORE_ATTACHING + extra_delay(&object)),
             // Someone has deleted it. One attempt to bring it back is quicker than detaching.
             None => is_attached && has_stood(0.0),
         })

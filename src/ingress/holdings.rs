@@ -8,7 +8,7 @@ use crate::{
     policy::{
         LimitUndo, Problem, UnixTime,
         limit_undo::{Role, Stage},
-        marks::{FIELD_MANAGER, holder_of, is_own_name},
+        marks::{FIELD_MANAGER, IN_USE_FINALIZER, holder_of, is_own_name},
     },
 };
 
@@ -16,6 +16,18 @@ pub struct Holding {
     /// The name of the objects that are created for the policy concerned, if it shows.
     pub holder: Option<String>,
     pub role: Role,
+}
+
+pub fn is_protected(object: &DynamicObject) -> bool {
+    object
+        .finalizers()
+        .iter()
+        .any(|name| name == IN_USE_FINALIZER)
+}
+
+/// Whether somebody has deleted the object, and the operator cannot hold the deletion up.
+pub fn is_leaving(object: &DynamicObject) -> bool {
+    object.metadata.deletion_timestamp.is_some() && !is_protected(object)
 }
 
 impl Providers {
@@ -31,13 +43,7 @@ impl Providers {
                 holder: Some(holder_of(&name).into()),
                 role: Role::Created,
             };
-            return Vec::from_iter(
-                object
-                    .metadata
-                    .deletion_timestamp
-                    .is_none()
-                    .then_some(holding),
-            );
+            return Vec::from_iter((!is_leaving(object)).then_some(holding));
         }
         let referred = self
             .attachables()

@@ -4,6 +4,7 @@
 //! should look for a given limit (a [`Layout`]). `act` finds a safe way there.
 
 mod context;
+mod delay;
 mod envoy_gateway;
 mod holdings;
 mod ingress_nginx;
@@ -12,6 +13,7 @@ mod istio;
 mod json;
 mod layout;
 mod named_routes;
+mod other_workloads;
 pub mod overlay;
 mod provider;
 mod providers;
@@ -23,7 +25,8 @@ mod traefik;
 mod wish;
 
 pub use context::Context;
-pub use holdings::{Holding, complete_record};
+pub use delay::extra_delay;
+pub use holdings::{Holding, complete_record, is_leaving, is_protected};
 pub use inspection::inspect;
 pub use json::difference;
 pub use layout::{Layout, Part};

@@ -34,7 +34,7 @@ pub struct NamedRoute {
     /// See [`RouteLabel`].
     pub stems: Vec<(String, Option<usize>)>,
     /// As far as the names of Services show. The other rules of an object are measured and limited
-    /// with it, and so are routes too.
+    /// with it, unless their Services' selectors show them to be another workload's.
     pub leads_to_workload: bool,
     /// Its entry in `ingress.routes`.
     pub settings: Option<RouteSettings>,
@@ -119,29 +119,25 @@ pub fn settle(mut routes: Vec<NamedRoute>, entries: &[RouteSettings]) -> Vec<Nam
     routes
 }
 
-/// An Ingress's paths to the Services that `counts`. `stem` is the proxy's name for a host and a
-/// path. Paths that it spells alike cannot be told apart, and are one route.
+/// An Ingress's paths to the Services that `counts`. `stems` gives the names that the proxy may
+/// have for a host and a path.
 pub fn of_ingress(
     ingress: &DynamicObject,
     counts: impl Fn(&str) -> bool,
-    stem: impl Fn(&str, &str) -> String,
+    stems: impl Fn(&str, &str) -> Vec<String>,
 ) -> Vec<NamedRoute> {
     let mut found = Vec::<NamedRoute>::new();
     let paths = routes::paths(ingress).enumerate();
     for (index, [host, path, _]) in paths.filter(|(_, [.., service])| counts(service)) {
-        let stem = (stem(host, path), None);
+        let stems = stems(host, path).into_iter().map(|stem| (stem, None));
         let path = if path.is_empty() { "/" } else { path }.to_owned();
-        let is_it = |it: &&mut NamedRoute| it.paths.contains(&path) || it.stems.contains(&stem);
-        if let Some(route) = found.iter_mut().find(is_it) {
+        if let Some(route) = found.iter_mut().find(|route| route.paths.contains(&path)) {
             route.matches += 1;
-            route.stems.push(stem);
-            if !route.paths.contains(&path) {
-                route.paths.push(path);
-            }
+            route.stems.extend(stems);
         } else if found.len() <= MOST_ROUTES {
             found.push(NamedRoute {
                 host: Some(host.to_owned()).filter(|host| !host.is_empty()),
-                stems: vec![stem],
+                stems: stems.collect(),
                 leads_to_workload: true,
                 ..NamedRoute::new(RouteKind::Ingress, ingress, index, vec![path])
             });

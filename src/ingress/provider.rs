@@ -51,6 +51,21 @@ pub trait Provider: Send + Sync {
         Vec::new()
     }
 
+    /// The objects of other namespaces whose series could be taken for those of `backends`.
+    fn foreign_objects(&self, _: &Context, _backends: &[Backend]) -> Vec<Backend> {
+        Vec::new()
+    }
+
+    /// A cause, particular to this proxy, for which routes that exist have no series.
+    fn why_no_series(
+        &self,
+        _: &Context,
+        _: &[Backend],
+        _has_no_ready_pod: bool,
+    ) -> Option<Problem> {
+        None
+    }
+
     /// The signals that its series get wrong under a limit of that kind.
     fn misleading_signals(&self, _: LimitKind) -> &'static [Signal] {
         &[]

@@ -17,15 +17,16 @@ use super::{
     json::OtherFields,
     layout::Layout,
     named_routes::{self, MOST_ROUTES, NamedRoute},
+    other_workloads,
     provider::{Attachable, Provider},
     proxies::ProxyPlaces,
-    routes::Route,
+    routes::{INGRESS, Route},
     traefik::Traefik,
     wish::Wish,
 };
 use crate::{
     cluster::{Kind, Workloads},
-    metrics::{Backend, IngressPreset, Proxies, RouteLabel},
+    metrics::{Backend, IngressPreset, Proxies, RouteLabel, Subject},
     policy::{Ingress, Limit, Problem, ProviderName, Reason, RouteRef, limit_undo::Withdrawal},
 };
 
@@ -171,7 +172,8 @@ impl Providers {
         }
     }
 
-    /// The Services behind the policy's routes. Empty where nothing is known.
+    /// The Services behind the policy's routes, where those are known, and the objects of other
+    /// namespaces that could be taken for them.
     pub fn backends(&self, context: &Context) -> Vec<Backend> {
         let mut found = Vec::new();
         if let Some(ingress) = &context.policy.spec.ingress
@@ -181,6 +183,7 @@ impl Providers {
             for route in routes.filter_map(|target| self.route(context, target).ok()?) {
                 found.extend(self.get(ingress.provider).backends(context, &route));
             }
+            found.extend(self.get(ingress.provider).foreign_objects(context, &found));
         }
         found.sort();
         found.dedup();
@@ -189,28 +192,54 @@ impl Providers {
 
     /// The paths and rules that lead to the workload. `None` where nothing is known of them.
     pub(super) fn named_routes(&self, context: &Context) -> Option<Vec<NamedRoute>> {
+        Some(self.own_and_other_routes(context)?.0)
+    }
+
+    /// The same, and the rules of the same objects that lead to other workloads.
+    fn own_and_other_routes(
+        &self,
+        context: &Context,
+    ) -> Option<(Vec<NamedRoute>, Vec<NamedRoute>)> {
         let ingress = context.policy.spec.ingress.as_ref()?;
         let (routes, _) = self.targets(context, ingress).ok()?;
-        let found = self.get(ingress.provider).named_routes(context, &routes)?;
-        Some(named_routes::settle(found, &ingress.routes))
+        let mut own = self.get(ingress.provider).named_routes(context, &routes)?;
+        let mut others = Vec::new();
+        // An Ingress's series are found by their Services, so those of other workloads never count.
+        for route in routes.iter().filter(|route| route.kind != INGRESS) {
+            let rules = other_workloads::rules(context, route);
+            others.extend(own.extract_if(.., |rule| {
+                rule.is_in(route) && rules.contains_key(&rule.index)
+            }));
+        }
+        Some((named_routes::settle(own, &ingress.routes), others))
     }
 
-    /// The same, if they are several and not too many.
+    /// The workload's routes, if they are several and not too many.
     pub(super) fn separate_routes(&self, context: &Context) -> Vec<NamedRoute> {
         let routes = self.named_routes(context);
-        (routes.filter(|it| (2..=MOST_ROUTES).contains(&it.len()))).unwrap_or_default()
+        routes
+            .filter(|routes| are_separate(routes))
+            .unwrap_or_default()
     }
 
+    /// The rules of other workloads have no name, which keeps their series from being read.
     pub fn route_labels(&self, context: &Context) -> Vec<RouteLabel> {
-        let routes = self.separate_routes(context);
-        routes.iter().flat_map(NamedRoute::labels).collect()
+        let (own, others) = self.own_and_other_routes(context).unwrap_or_default();
+        let separate = own.iter().filter(|_| are_separate(&own));
+        separate
+            .chain(&others)
+            .flat_map(NamedRoute::labels)
+            .collect()
     }
 
-    /// Names an entry of `ingress.targetRefs` that does not exist.
-    pub fn missing_target(&self, context: &Context) -> Option<Problem> {
-        self.targets(context, context.policy.spec.ingress.as_ref()?)
-            .ok()?
-            .1
+    /// Why the policy's routes have no series, if the cluster shows a cause.
+    pub fn why_no_series(&self, context: &Context, subject: &Subject) -> Option<Problem> {
+        let ingress = context.policy.spec.ingress.as_ref()?;
+        let (_, missing) = self.targets(context, ingress).ok()?;
+        let provider = self.get(ingress.provider);
+        missing.or_else(|| {
+            provider.why_no_series(context, &subject.backends, subject.has_no_ready_pod)
+        })
     }
 
     /// The layout that enforces a limit, or that stands ready for one.
@@ -276,6 +305,10 @@ impl Providers {
             .get(&kind, &target.name)?
             .map(|object| Route { kind, object }))
     }
+}
+
+fn are_separate(routes: &[NamedRoute]) -> bool {
+    (2..=MOST_ROUTES).contains(&routes.len())
 }
 
 fn switched_off(key: &str) -> String {

@@ -22,23 +22,31 @@ pub const SERVICE: Kind = Kind {
     ..kind("", "v1", "Service", "services")
 };
 
-/// It can be looked up by the Services behind it, and by the keys of its annotations.
+/// What an Ingress that has no rules can be looked up by. No Service has such a name.
+pub const ONLY_A_DEFAULT: &str = "@default";
+
+/// It can be looked up by the Services behind it.
 pub const INGRESS: Kind = Kind {
     prune: keep_backends,
     refers_to: |ingress| {
-        let keys = ingress.metadata.annotations.iter().flat_map(BTreeMap::keys);
-        let keys = keys.filter(|key| key.contains('/')).map(String::as_str);
-        backends(ingress)
-            .map(|(service, _)| service)
-            .chain(keys)
+        let services = backends(ingress).map(|(service, _)| service);
+        services
+            .chain(has_only_a_default(ingress).then_some(ONLY_A_DEFAULT))
             .collect()
     },
     ..kind("networking.k8s.io", "v1", "Ingress", "ingresses")
 };
 
-pub const HTTP_ROUTE: Kind = kind("gateway.networking.k8s.io", "v1", "HTTPRoute", "httproutes");
+/// Its status is kept too, because that shows which proxies serve it.
+pub const HTTP_ROUTE: Kind = Kind {
+    prune: keep_last_editor,
+    ..kind("gateway.networking.k8s.io", "v1", "HTTPRoute", "httproutes")
+};
 /// As far as it is read here, its spec has the shape of an HTTPRoute's.
-pub const GRPC_ROUTE: Kind = kind("gateway.networking.k8s.io", "v1", "GRPCRoute", "grpcroutes");
+pub const GRPC_ROUTE: Kind = Kind {
+    prune: keep_last_editor,
+    ..kind("gateway.networking.k8s.io", "v1", "GRPCRoute", "grpcroutes")
+};
 
 pub fn is_gateway_route(kind: &Kind) -> bool {
     [HTTP_ROUTE, GRPC_ROUTE].contains(kind)
@@ -49,6 +57,12 @@ pub fn is_gateway_route(kind: &Kind) -> bool {
 pub struct Route {
     pub kind: Kind,
     pub object: Object,
+}
+
+impl Route {
+    pub fn is(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.object.metadata.name == other.object.metadata.name
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -168,10 +182,18 @@ pub fn has_only_a_default(ingress: &DynamicObject) -> bool {
     ingress.data["hasRules"] == false
 }
 
-pub fn class(ingress: &DynamicObject) -> Option<&str> {
-    let annotations = ingress.metadata.annotations.as_ref();
+/// The class of an Ingress or an IngressRoute.
+pub fn class(route: &DynamicObject) -> Option<&str> {
+    let annotations = route.metadata.annotations.as_ref();
     let annotated = annotations.and_then(|all| all.get("kubernetes.io/ingress.class"));
-    (ingress.data["class"].as_str()).or(annotated.map(String::as_str))
+    (route.data["class"].as_str())
+        .or(route.data["spec"]["ingressClassName"].as_str())
+        .or(annotated.map(String::as_str))
+}
+
+/// Whether an Ingress names an IngressClass, and does not just have the older annotation.
+pub fn has_class_name(ingress: &DynamicObject) -> bool {
+    ingress.data["class"].is_string()
 }
 
 fn keep_selector(service: &mut DynamicObject) {
@@ -182,7 +204,6 @@ fn keep_selector(service: &mut DynamicObject) {
 
 fn keep_backends(ingress: &mut DynamicObject) {
     keep_last_editor(ingress);
-    ingress.metadata.labels = None;
     let spec: IngressSpec = json::spec(ingress).unwrap_or_default();
     let has_rules = spec.rules.as_ref().is_some_and(|rules| !rules.is_empty());
     let rules = spec.rules.into_iter().flatten();

@@ -1,5 +1,7 @@
 //! What a route leads to.
 
+use crate::policy::RouteKind;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Backend {
     pub service: String,
@@ -28,9 +30,21 @@ pub enum BackendRole {
     CatchAll,
     /// Something that is set up outside Kubernetes, under the proxy's own name for it.
     OtherProvider,
+    /// An object in another namespace, whose series have similar names and must not be read. An
+    /// Ingress is given as `NAME/SERVICE`, once for each of its Services.
+    Foreign(RouteKind),
+    /// The same for a balancer.
+    ForeignBalancer,
 }
 
 impl Backend {
+    pub fn is_foreign(&self) -> bool {
+        matches!(
+            self.role,
+            BackendRole::Foreign(_) | BackendRole::ForeignBalancer
+        )
+    }
+
     /// Whether it leads to other backends.
     pub fn is_on_the_way(&self) -> bool {
         use BackendRole::{Balancer, ChildRoute, Unread};

@@ -31,4 +31,6 @@ pub use sources::Sources;
 pub use stacks::{Capture, StackReader, StackRequest};
 pub use subject::{ContainerLimits, PodCounts, Proxies, Subject};
 pub use traffic::RouteSelector;
+#[cfg(test)]
+pub use traffic::Scrapes;
 pub use traffic::normalize;

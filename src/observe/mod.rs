@@ -150,9 +150,11 @@ impl Observer<'_> {
         let mut measured = source.read(policy, &subject);
         // A name that is mistyped has no series either, and is the better explanation.
         if (measured.problem.as_ref()).is_some_and(|it| it.reason == Reason::NoData) {
-            measured.problem = providers.missing_target(&context).or(measured.problem);
+            measured.problem = providers
+                .why_no_series(&context, &subject)
+                .or(measured.problem);
         }
-        let has_routes = !subject.route_labels.is_empty();
+        let has_routes = subject.route_labels.iter().any(|label| label.is_own());
         let are_apart = measured.detail.are_routes_apart;
         let mut undo = records.limit.clone();
         let is_divided = has_routes && are_apart.unwrap_or(undo.by_route);

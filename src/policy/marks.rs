@@ -16,6 +16,9 @@ const GROUP_PREFIX: &str = "unstarve-route-";
 /// `kubectl rollout undo`.
 pub const RAISED_LABEL: &str = "unstarve.io/raised";
 
+/// Keeps a Middleware from being deleted while a route may refer to it.
+pub const IN_USE_FINALIZER: &str = "unstarve.io/in-use";
+
 /// The value of [`RAISED_LABEL`] on a workload or an autoscaler, such as `from-2.via-4.to-8`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Raised {

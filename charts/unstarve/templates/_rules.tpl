@@ -98,4 +98,10 @@
   resources: [ingresses]
   verbs: [get, list, watch, patch]
 {{- end }}
+{{- if or .Values.providers.envoyGateway.enabled .Values.providers.ingressNginx.enabled }}
+# Whether a route also leads to another workload.
+- apiGroups: [""]
+  resources: [services]
+  verbs: [list, watch]
+{{- end }}
 {{- end }}

@@ -27,6 +27,7 @@ The sources as the operator reads them, and the Secret keys behind their files, 
 
 {{/* The operator's configuration file. */}}
 {{- define "unstarve.config" -}}
+{{- include "unstarve.findTraefik" . }}
 {{- $config := dict "sources" (include "unstarve.sources" . | fromJson).sources "providers" .Values.providers }}
 {{- /* The defaults are left out, since an earlier image refuses the keys. */}}
 {{- if and .Values.direct (not (deepEqual .Values.direct (dict "enabled" true "interval" "1s"))) }}

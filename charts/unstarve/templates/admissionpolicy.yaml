@@ -14,7 +14,13 @@ spec:
   failurePolicy: Fail
   matchConditions:
     - name: is-the-operator
-      expression: request.userInfo.username == {{ toJson $account }}
+      expression: >-
+        request.userInfo.username == {{ toJson $account }}
+        {{- /* With only Roles the operator sets no finalizer, so this policy guards its Middlewares. */}}
+        {{- with .Values.namespaces }} ||
+        (request.operation == 'DELETE' && request.resource.resource == 'middlewares' && request.namespace in {{ toJson . }} &&
+        oldObject.metadata.name.matches('^{{ $ownName }}$') && 'unstarve.io/limit' in oldObject.metadata.?annotations.orValue({}))
+        {{- end }}
   matchConstraints:
     resourceRules:
       {{- $patched := include "unstarve.workloadKinds" . | fromJsonArray }}
@@ -98,6 +104,11 @@ spec:
     {{- end }}
   # Forbidden, because that is the answer on which the operator does without a right.
   validations:
+    {{- if .Values.namespaces }}
+    - message: a route refers to this Middleware, and Traefik would drop the route without it; set the policy's mode to Observe instead
+      reason: Forbidden
+      expression: request.userInfo.username == {{ toJson $account }} || namespaceObject.status.phase == 'Terminating'
+    {{- end }}
     - message: unstarve may create, change and delete only the limit objects that are named as its own
       reason: Forbidden
       expression: variables.isOwn || (request.operation == 'UPDATE' && variables.resource != 'middlewares.traefik.io')

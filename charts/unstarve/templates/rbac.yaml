@@ -38,6 +38,11 @@ The usual namespaces get no Role: they may not exist, or not be the installer's.
     {{- $elsewhere = append $elsewhere (dict "for" (kebabcase .provider) "namespace" (first .namespaces) "group" "" "resources" "pods" "verbs" "list, watch") }}
   {{- end }}
 {{- end }}
+{{- if and .Values.namespaces .Values.providers.traefik.enabled }}
+  {{- range .Values.providers.traefik.otherNamespaces }}
+    {{- $elsewhere = append $elsewhere (dict "for" "other-traefik" "namespace" . "group" "" "resources" "pods" "verbs" "list, watch") }}
+  {{- end }}
+{{- end }}
 {{- range $elsewhere }}
 {{- /* Releases of one name in different namespaces meet here. */}}
 {{- $role := printf "%s-%s-%s" $name $.Release.Namespace .for }}

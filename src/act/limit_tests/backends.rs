@@ -7,6 +7,7 @@ fn world(kind: &str, spec: &str, balancers: &[(&str, &str)]) -> World {
         &format!("ingress: {{provider: Traefik, targetRefs: [{{kind: {kind}, name: web}}]}}"),
         &format!("{{kind: {kind}, metadata: {{name: web}}, spec: {spec}}}"),
     );
+    world.configure("traefik: {allowCrossNamespace: true}");
     for (name, spec) in balancers {
         let (namespace, name) = name.split_once('/').unwrap_or(("shop", name));
         world.apply(&format!(
@@ -130,11 +131,6 @@ fn each_kind_of_route_gives_what_traefik_accepts_of_it() {
             balanced,
         ),
         (
-            "HTTPRoute",
-            "{rules: [{backendRefs: [{name: api, namespace: far, port: 80}]}]}",
-            &["Direct far/api:80"],
-        ),
-        (
             "Ingress",
             "{rules: [{http: {paths: [{backend: {resource: {kind: Bucket, name: files}}},
                                       {backend: {service: {name: orders, port: {name: http}}}}]}}]}",
@@ -169,6 +165,7 @@ fn another_namespace_is_read_only_if_traefik_may_route_to_it() {
     for (allowed, expected) in [(false, 0), (true, 1)] {
         let spec = "{routes: [{services: [{name: api, namespace: far, port: 80}]}]}";
         let mut world = world("IngressRoute", spec, &[]);
+        world.configure("{}");
         let option = format!("--providers.kubernetescrd.allowCrossNamespace={allowed}");
         traefik::run(&mut world, "traefik:v3.7.1", &option);
         assert_eq!(found(&world).len(), expected);

@@ -218,3 +218,34 @@ spec: {targetRefs: [{kind: Gateway, name: edge, sectionName: web}], circuitBreak
     world.store.unlistable = Some(("ListenerSet", Reason::Forbidden));
     assert!(world.inspect().is_ok());
 }
+
+#[test]
+fn a_gateways_error_page_in_a_config_map_forbids_the_merge() {
+    for (body, is_limited) in [("valueRef: {name: pages}", false), ("inline: sorry", true)] {
+        let mut world = world();
+        on_gateway(
+            &mut world,
+            &format!("responseOverride: [{{response: {{body: {{{body}}}}}}}]"),
+        );
+        let result = world.try_reach(DesiredLimit::InForce(in_flight(20)));
+        let reason = result.err().map(|problem| problem.reason);
+        assert_eq!(reason, (!is_limited).then_some(Reason::LimitConflict));
+        assert_eq!(world.object(KIND, OWN).is_object(), is_limited);
+    }
+}
+
+#[test]
+fn missing_series_are_put_down_to_the_pods_while_none_is_ready() {
+    let world = world();
+    for has_no_ready_pod in [true, false] {
+        let subject = crate::metrics::Subject {
+            has_no_ready_pod,
+            ..Default::default()
+        };
+        let cause = world
+            .providers
+            .why_no_series(&world.context(&world.store), &subject);
+        let names_pods = cause.is_some_and(|cause| cause.message.contains("no pod is ready"));
+        assert_eq!(names_pods, has_no_ready_pod);
+    }
+}

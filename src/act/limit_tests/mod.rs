@@ -7,12 +7,18 @@ mod interruptions;
 mod istio;
 mod lost_records;
 mod nginx;
+mod other_workloads;
 mod review;
 mod route_names;
+mod safe_references;
+mod tenants;
 mod traefik;
 mod versions;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use kube::core::DynamicObject;
 use parking_lot::Mutex;
@@ -72,6 +78,8 @@ struct MemoryObjects {
     version: u64,
     /// A kind that cannot be listed, and the reason.
     unlistable: Option<(&'static str, Reason)>,
+    /// Nothing can be listed across namespaces.
+    is_confined: bool,
     /// Of every kind, if not that of a current BackendTrafficPolicy.
     spec_schema: Option<&'static str>,
     /// What a cache still shows, and for how many more reads.
@@ -126,7 +134,27 @@ impl Objects for MemoryObjects {
     }
 
     fn selected(&self, kind: &Kind, namespace: &str, _: &str) -> Result<Vec<Object>, Problem> {
-        self.list(kind, namespace)
+        if !namespace.is_empty() {
+            return self.list(kind, namespace);
+        }
+        if self.is_confined {
+            return Err(Problem::new(Reason::Forbidden, kind.plural));
+        }
+        let all = self.namespaces(kind, &|_| true).into_iter();
+        let lists = all.map(|namespace| self.list(kind, &namespace));
+        Ok(lists.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    fn has_cluster_rights(&self, _: &Kind) -> bool {
+        !self.is_confined
+    }
+
+    fn namespaces(&self, _: &Kind, wanted: &dyn Fn(&str) -> bool) -> Vec<String> {
+        let all: BTreeSet<_> = self.objects.keys().map(|key| &key[1]).collect();
+        all.into_iter()
+            .filter(|name| wanted(name))
+            .cloned()
+            .collect()
     }
 
     fn schema(&self, _: &Kind) -> Result<Arc<Schema>, Problem> {
@@ -154,6 +182,10 @@ impl MemoryObjects {
             "resourceVersion": self.version.to_string(), "generation": generation,
         }});
         merge(object, &identity);
+        let metadata = &object["metadata"];
+        if metadata["deletionTimestamp"].is_string() && metadata["finalizers"][0].is_null() {
+            self.objects.remove(&key.map(String::from));
+        }
     }
 
     /// False where the API server would answer 404 or 409.
@@ -169,11 +201,17 @@ impl MemoryObjects {
                 ..
             } if is_at(json!(resource_version)) => self.put(key, patch),
             Change::Delete { resource_version } if is_at(json!(resource_version)) => {
-                self.objects.remove(&key.map(String::from));
+                self.request_deletion(key);
             }
             _ => return false,
         }
         true
+    }
+
+    /// A finalizer holds the deletion up.
+    fn request_deletion(&mut self, key: [&str; 3]) {
+        let deleted = json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}});
+        self.put(key, &deleted);
     }
 }
 

@@ -68,13 +68,8 @@ fn limited() -> World {
 #[test]
 fn each_way_that_breaks_the_route_is_taken_back_and_the_next_one_tried() {
     let mut world = limited();
-    for (kind, key, separator) in [
-        ("Service", ON_SERVICE, '-'),
-        ("Ingress", ON_INGRESS, '-'),
-        ("Service", ON_SERVICE, '_'),
-        ("Ingress", ON_INGRESS, '_'),
-    ] {
-        let reference = format!("shop{separator}{OWN}@kubernetescrd");
+    for (kind, key) in [("Service", ON_SERVICE), ("Ingress", ON_INGRESS)] {
+        let reference = format!("shop-{OWN}@kubernetescrd");
         assert_eq!(*world.annotation(kind, "orders", key), reference);
         watch(&mut world, 15.0, Some(100.0), NOT_FOUND);
         assert_eq!(world.limit(in_flight(12)), 0.0);

@@ -36,6 +36,11 @@ spec:
     - {name: write, matches: [{path: {value: /cart}, method: POST}], backendRefs: [{name: orders}]}
     - {matches: [{path: {value: /cart}}], backendRefs: [{name: orders}]}
     - {backendRefs: [{name: orders}]}
+status:
+  parents:
+    - parentRef: {name: edge, namespace: infra}
+      controllerName: traefik.io/gateway-controller
+      conditions: [{type: Accepted, status: 'True'}]
 ";
 
 fn names(world: &World) -> Vec<String> {
@@ -74,7 +79,7 @@ fn a_path_is_one_route_under_all_hosts_and_entry_points_of_its_ingress() {
         let world = world("Traefik", targets, &objects);
         assert_eq!(
             names(&world),
-            ["c.example/", "a.example/", "/quote", "/a-b"]
+            ["c.example/", "a.example/", "/quote", "/a-b", "/a/b"]
         );
         expect_labels(
             &world,
@@ -86,8 +91,12 @@ fn a_path_is_one_route_under_all_hosts_and_entry_points_of_its_ingress() {
                     Some("/quote"),
                 ),
                 (
-                    "shop-web-a-example-a-b-0123456789abcdef0123@kubernetes",
+                    "shop-web-a-example-a-b-7055b9c59016e1ceaaf1@kubernetes",
                     Some("/a-b"),
+                ),
+                (
+                    "shop-web-a-example-a-b-66969cc7a2c94c75e30f@kubernetes",
+                    Some("/a/b"),
                 ),
                 ("shop-web-a-example-img@kubernetes", None),
                 ("workshop-web-a-example@kubernetes", None),

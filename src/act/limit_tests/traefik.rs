@@ -61,9 +61,10 @@ pub fn run_pod(world: &mut World, name: &str, container: Value) {
     world.apply(&pod.to_string());
 }
 
-/// One whose settings are in a file.
+/// One whose settings are in a file, so that the admin has to state them.
 pub fn run_unreadable(world: &mut World) {
     run(world, "traefik:v3.7.1", "--configFile=/traefik.yaml");
+    world.configure("traefik: {safeNaming: false}");
 }
 
 fn annotate(world: &mut World, kind: &str, key: &str, value: Value) {
@@ -158,25 +159,6 @@ fn the_users_middlewares_stay_even_if_added_meanwhile() {
 }
 
 #[test]
-fn safe_naming_is_configured_or_read_from_the_users_own_references() {
-    let safe = format!("shop_{OWN}@kubernetescrd");
-    let mut configured = world("Service");
-    configured.configure("traefik: {safeNaming: true}");
-    let mut shown = world("Service");
-    run_unreadable(&mut shown);
-    annotate(
-        &mut shown,
-        "Ingress",
-        ON_INGRESS,
-        json!("shop_auth@kubernetescrd"),
-    );
-    for mut world in [configured, shown] {
-        world.limit(in_flight(12));
-        assert_eq!(*world.annotation("Service", "orders", ON_SERVICE), safe);
-    }
-}
-
-#[test]
 fn without_service_middlewares_only_ingresses_of_that_service_alone_are_limited() {
     let mut world = world("Service");
     world.configure("traefik: {serviceMiddlewares: false}");
@@ -197,7 +179,7 @@ fn without_service_middlewares_only_ingresses_of_that_service_alone_are_limited(
 }
 
 #[test]
-fn a_deleted_middleware_is_recreated_or_else_detached() {
+fn a_middleware_that_is_deleted_by_force_is_recreated_or_else_detached() {
     let mut world = world("Service");
     world.limit(in_flight(12));
     world.delete("Middleware", OWN);

@@ -75,7 +75,7 @@ fn the_oldest_pod_that_serves_the_route_counts_and_with_none_the_ingress_is_used
     for (setting, place) in [("null", "Ingress"), ("true", "Service")] {
         let mut world = traefik::world("Service");
         world.configure(&format!(
-            "traefik: {{pods: {{namespace: edge}}, serviceMiddlewares: {setting}}}"
+            "traefik: {{pods: {{namespace: edge}}, otherNamespaces: [], safeNaming: false, serviceMiddlewares: {setting}}}"
         ));
         assert_eq!(attached(world).0, place);
     }

@@ -27,6 +27,10 @@ pub fn inherited(context: &Context, routes: &[&Route]) -> Result<Inherited, Prob
             found.extend(inherited_from(context, parent, context.namespace())?);
         }
     }
+    let foreign_pages = found.iter().filter(|parent| parent.has_foreign_config_map);
+    let with_foreign_pages = foreign_pages
+        .filter_map(|parent| parent.from.clone())
+        .next();
     found.sort_by_key(|it| it.from.is_none());
     found.dedup_by(|a, b| {
         (&a.circuit_breaker, &a.rate_limit) == (&b.circuit_breaker, &b.rate_limit)
@@ -36,7 +40,12 @@ pub fn inherited(context: &Context, routes: &[&Route]) -> Result<Inherited, Prob
                        one policy cannot keep them all: name routes that share them";
         return Err(Problem::new(Reason::LimitConflict, message));
     }
-    Ok(found.pop().unwrap_or_default())
+    let inherited = found.pop().unwrap_or_default();
+    Ok(Inherited {
+        has_foreign_config_map: with_foreign_pages.is_some(),
+        from: with_foreign_pages.or(inherited.from),
+        ..inherited
+    })
 }
 
 /// What each listener that `parent` stands for passes on. `namespace` is where it was named.
@@ -85,6 +94,8 @@ fn inherited_from(
         }
         found.push(Inherited {
             from: policy.map(|it| format!("{namespace}/{}", it.object.name_any())),
+            has_foreign_config_map: namespace != context.namespace()
+                && policy.is_some_and(TrafficPolicy::has_page_in_config_map),
             circuit_breaker: policy.and_then(|it| it.spec.circuit_breaker.clone()),
             rate_limit: policy.and_then(|it| it.spec.rate_limit.clone()),
         });

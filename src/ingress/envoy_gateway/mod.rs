@@ -27,14 +27,14 @@ use super::{
     json,
     layout::{Layout, Part},
     named_routes::{self, NamedRoute},
-    overlay,
+    other_workloads, overlay,
     provider::Provider,
     routes::{GRPC_ROUTE, HTTP_ROUTE, HttpRouteSpec, HttpRule, Route},
     wish::Wish,
 };
 use crate::{
     cluster::Kind,
-    metrics::IngressPreset,
+    metrics::{Backend, IngressPreset},
     policy::{
         LimitBy, LimitKind, Problem, Reason, Seconds, Signal, limit_undo::Role, marks::holder_of,
     },
@@ -65,6 +65,9 @@ impl Provider for EnvoyGateway {
         named: &[NamedRoute],
         wish: Wish,
     ) -> Result<Layout, Problem> {
+        for route in routes {
+            other_workloads::check(context, route, "give each workload a route of its own")?;
+        }
         let own_name = context.own_name;
         let policies = policies(context, context.namespace())?.into_iter();
         let (own, theirs): (Vec<_>, Vec<_>) =
@@ -95,6 +98,20 @@ impl Provider for EnvoyGateway {
                     "a limit would replace BackendTrafficPolicy {parent} on the route, because the CRD has no \
                      mergeType: install Envoy Gateway 1.4 or later with its CRDs, or give the route a policy \
                      of its own and set rateLimit.patchExisting"
+                );
+                return Err(Problem::new(Reason::LimitConflict, message));
+            }
+            // The CRD does not show the patch release, so the fixed versions cannot be told apart.
+            if let Some(parent) = inherited
+                .from
+                .as_ref()
+                .filter(|_| inherited.has_foreign_config_map)
+            {
+                let message = format!(
+                    "BackendTrafficPolicy {parent} has a responseOverride from a ConfigMap, which Envoy \
+                     Gateway before 1.6.5 and 1.7.1 cannot find after a merge, and the route would answer \
+                     500: put the body inline, or give the route a policy of its own and set \
+                     rateLimit.patchExisting"
                 );
                 return Err(Problem::new(Reason::LimitConflict, message));
             }
@@ -165,6 +182,12 @@ impl Provider for EnvoyGateway {
             named_routes::of_gateway_route(route, leads, cluster)
         };
         Some(routes.iter().flat_map(of).collect())
+    }
+
+    fn why_no_series(&self, _: &Context, _: &[Backend], has_no_ready_pod: bool) -> Option<Problem> {
+        let message = "no pod is ready, so Envoy Gateway answers 503 itself and reports no traffic \
+                       for the route: see why the pods fail their readiness probes";
+        has_no_ready_pod.then(|| Problem::new(Reason::NoData, message))
     }
 
     /// Envoy counts the rejections of a rate limit for no particular route, so under one its series

@@ -55,6 +55,12 @@ impl TrafficPolicy {
         (self.spec.targets()).any(|it| names(it, route) && it.section_name.as_deref() == Some(rule))
     }
 
+    pub fn has_page_in_config_map(&self) -> bool {
+        let overrides = self.object.data["spec"]["responseOverride"].as_array();
+        let mut overrides = overrides.into_iter().flatten();
+        overrides.any(|entry| entry["response"]["body"]["valueRef"].is_object())
+    }
+
     pub fn check_patchable(&self, context: &Context, routes: &[Route]) -> Result<(), Problem> {
         let is_named = |target| routes.iter().any(|route| names(target, route));
         let obstacle = if !self.spec.selectors().is_empty() || !self.spec.targets().all(is_named) {

@@ -13,6 +13,8 @@ const DEFAULT_BREAKER: u64 = 1024;
 pub struct Inherited {
     /// The name of one of those policies.
     pub from: Option<String>,
+    /// That policy takes a response's body from a ConfigMap outside the routes' namespace.
+    pub has_foreign_config_map: bool,
     pub circuit_breaker: Option<CircuitBreaker>,
     pub rate_limit: Option<RateLimit>,
 }

@@ -9,6 +9,7 @@ use super::{
     context::Context,
     layout::Layout,
     named_routes::{self, NamedRoute},
+    other_workloads,
     overlay::{self, Annotations},
     provider::Provider,
     routes::{self, INGRESS, Route},
@@ -50,6 +51,9 @@ impl Provider for IngressNginx {
         named: &[NamedRoute],
         Wish { limit, .. }: Wish,
     ) -> Result<Layout, Problem> {
+        for route in routes {
+            other_workloads::check(context, route, "give each workload an Ingress of its own")?;
+        }
         let mut layout = Layout::default();
         if named.iter().any(|route| route.settings.is_some()) {
             let note = "ingress-nginx gives every route the same number, so a priority in \
@@ -70,7 +74,7 @@ impl Provider for IngressNginx {
 
     fn named_routes(&self, context: &Context, routes: &[Route]) -> Option<Vec<NamedRoute>> {
         let counts = routes::workloads_services(routes, &context.policy.spec.target_ref.name);
-        let stem = |host: &str, path: &str| format!("{host}{path}");
+        let stem = |host: &str, path: &str| vec![format!("{host}{path}")];
         let of = |it: &Route| named_routes::of_ingress(&it.object, &counts, stem);
         Some(routes.iter().flat_map(of).collect())
     }

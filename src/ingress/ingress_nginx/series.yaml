@@ -1,6 +1,7 @@
 enable: >-
-  ingress-nginx has series only for an Ingress that names a host and has had a request, and only if
-  its chart has controller.metrics.enabled=true (--enable-metrics)
+  ingress-nginx has series only for an Ingress that has had a request, and only if its chart has
+  controller.metrics.enabled=true (--enable-metrics); a wildcard host, or none, also needs
+  --metrics-per-undefined-host
 scrape: >-
   kube-prometheus-stack scrapes it with controller.metrics.serviceMonitor={enabled: true,
   scrapeInterval: 5s, additionalLabels: {release: kube-prometheus-stack}}

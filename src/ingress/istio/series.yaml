@@ -62,3 +62,4 @@ page:
   path: /stats/prometheus
   query: filter=istio_request_duration_milliseconds
   histogramFlush: 5
+  inbound: reporter="destination"

@@ -4,6 +4,7 @@ use kube::ResourceExt;
 
 use super::{
     balancers::{self, Reference},
+    gateways,
     objects::INGRESS_ROUTE,
 };
 use crate::{
@@ -35,6 +36,40 @@ pub fn behind(context: &Context, Route { kind, object }: &Route) -> Vec<Backend>
     } else {
         of_ingress(object)
     }
+}
+
+/// Removes the backends that would show a tenant the traffic of another namespace without consent.
+pub fn confine(
+    context: &Context,
+    route: &Route,
+    backends: &mut Vec<Backend>,
+    allows_cross_namespace: impl Fn() -> bool,
+) {
+    backends.retain(|backend| match backend.role {
+        BackendRole::CatchAll => !has_default_backend_elsewhere(context),
+        // Such a name includes a namespace, which can be any.
+        BackendRole::OtherProvider => {
+            !backend.service.contains("@kubernetes") || allows_cross_namespace()
+        }
+        _ if backend.namespace.is_none() => true,
+        BackendRole::Direct if is_gateway_route(&route.kind) => {
+            gateways::has_resolved_backends(&route.object)
+        }
+        _ => allows_cross_namespace(),
+    });
+}
+
+/// Traefik has a single default backend, and its series do not say whose it is.
+fn has_default_backend_elsewhere(context: &Context) -> bool {
+    let others = context
+        .objects
+        .namespaces(&INGRESS, &|other| other != context.namespace());
+    others.iter().any(|namespace| {
+        let found = context
+            .objects
+            .peek(&INGRESS, namespace, Some(&[routes::ONLY_A_DEFAULT]));
+        !found.is_ok_and(|ingresses| ingresses.is_empty())
+    })
 }
 
 fn of_ingress(ingress: &Object) -> Vec<Backend> {

@@ -11,6 +11,7 @@ use crate::{
         context::Context,
         layout::{Counted, Layout, Part},
         named_routes::NamedRoute,
+        other_workloads,
         routes::{self, INGRESS, Route},
         wish::Wish,
     },
@@ -103,7 +104,11 @@ pub fn add_parts(
             }
         }
         let mut refers_to = BTreeSet::new();
+        let spared = other_workloads::rules(context, place);
         let mut middleware_of = |rule: Option<usize>| {
+            if rule.is_some_and(|index| spared.contains_key(&index)) {
+                return None;
+            }
             let own = moved
                 .iter()
                 .find(|(index, _)| rule.is_none_or(|it| it == *index));

@@ -1,310 +1,238 @@
-//! Traefik's version and settings, as its pods show them.
+//! The Traefiks of a cluster, and whether all that serve a route would load the operator's Middleware.
 //!
-//! Traefik drops a route whose Middleware it cannot resolve, so these are needed before any write.
+//! Traefik drops a route whose Middleware it cannot resolve. A broader route then takes the
+//! requests, without the dropped route's authentication. So nothing here is guessed.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use k8s_openapi::api::core::v1::Container;
-use kube::{
-    ResourceExt,
-    core::{DynamicObject, SelectorExt},
+use kube::{ResourceExt, core::DynamicObject};
+
+use super::{
+    Traefik, gateways,
+    instance::{Instance, POD},
 };
-use serde::{Deserialize, Serialize};
-use serde_json::json;
-
-use super::objects::INGRESS_ROUTE;
 use crate::{
-    cluster::{Kind, selector},
     ingress::{
         context::Context,
+        delay::USUAL_DELAY,
         json,
-        layout::MANAGED_BY,
-        pruning::kind,
-        routes::{self, GRPC_ROUTE, HTTP_ROUTE, INGRESS, Route, is_gateway_route},
+        routes::{self, INGRESS, Route, is_gateway_route},
     },
     metrics::ProxyPods,
-    policy::{Problem, Reason, marks::FIELD_MANAGER},
+    policy::{Problem, Reason, Seconds},
 };
 
 const USUAL_NAMESPACES: [&str; 2] = ["traefik", "kube-system"];
 const CHART_SELECTOR: &str = "app.kubernetes.io/name=traefik";
+/// Finds every Traefik that was installed from the official chart or from RKE2's.
+const ANY_TRAEFIK: &str = "app.kubernetes.io/name in (traefik,rke2-traefik)";
+const ALL_NAMESPACES: &str = "";
 
-const POD: Kind = Kind {
-    prune: |pod| {
-        let instance = Instance::of(pod);
-        pod.metadata.managed_fields = None;
-        pod.metadata.annotations = None;
-        pod.data = json!({"spec": instance});
-    },
-    ..kind("", "v1", "Pod", "pods")
-};
-
-/// What all of the pods that serve a route have in common. `None` where one of them does not show it.
-pub struct Installation {
-    pub has_service_middlewares: Option<bool>,
-    pub safe_naming: Option<bool>,
-    /// Whether they all show that a reference may not lead to another namespace.
-    pub confines_references: bool,
-    /// The classes of Ingress that its provider for ingress-nginx reads.
-    nginx_classes: Vec<String>,
+pub struct Installation<'a> {
+    settings: &'a Traefik,
+    namespace: &'a str,
+    proxies: Vec<Proxy>,
+    /// The operator may not look for further Traefiks, and the admin has not listed them.
+    may_lack_proxies: bool,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-struct Instance {
-    /// Major and minor.
-    version: Option<(u32, u32)>,
-    /// Those of its Kubernetes providers, by name in lower case. Empty if they are in a file.
-    options: BTreeMap<String, String>,
+struct Proxy {
+    namespace: String,
+    instance: Instance,
+    /// It runs where the admin says that Traefik does. Anybody can put Traefik's labels on a pod
+    /// elsewhere, so such a pod can forbid a reference, but cannot allow one.
+    is_trusted: bool,
 }
 
-impl Installation {
-    /// Fails if a reference to the operator's Middleware would break one of `routes`.
-    pub fn serving(routes: &[Route], pods: &ProxyPods, context: &Context) -> Result<Self, Problem> {
-        let selector = pods.selector().unwrap_or(CHART_SELECTOR);
-        let named = pods.namespace();
-        let (mut instances, mut nginx_classes) = (Vec::new(), Vec::new());
-        for namespace in named.map_or(USUAL_NAMESPACES.into(), |named| vec![named]) {
-            let pods = match context.objects.selected(&POD, namespace, selector) {
-                Err(problem) if problem.reason.is_transient() => return Err(problem),
-                pods => pods.unwrap_or_default(),
+impl<'a> Installation<'a> {
+    pub fn find(settings: &'a Traefik, context: &'a Context) -> Result<Self, Problem> {
+        let pods = settings.pods.as_ref();
+        let named = pods.and_then(ProxyPods::namespace);
+        let own = named.map_or(USUAL_NAMESPACES.into(), |named| vec![named]);
+        let selector = pods.and_then(ProxyPods::selector);
+        let mut searches = Vec::new();
+        for &namespace in &own {
+            searches.push((namespace, selector.unwrap_or(CHART_SELECTOR)));
+            searches.extend(selector.map(|_| (namespace, ANY_TRAEFIK)));
+        }
+        match &settings.other_namespaces {
+            Some(others) => searches.extend(others.iter().map(|other| (&**other, ANY_TRAEFIK))),
+            None => searches.push((ALL_NAMESPACES, ANY_TRAEFIK)),
+        }
+        // A lookup starts its watch, so all lookups are made before any failure is returned.
+        let results: Vec<_> = (searches.into_iter())
+            .map(|(scope, selector)| (scope, context.objects.selected(&POD, scope, selector)))
+            .collect();
+
+        let (mut proxies, mut seen, mut may_lack_proxies) = (Vec::new(), BTreeSet::new(), false);
+        for (scope, result) in results {
+            let is_optional = scope == ALL_NAMESPACES || own.contains(&scope);
+            let pods = match result {
+                Ok(pods) => pods,
+                Err(problem) if problem.reason.is_transient() || !is_optional => {
+                    return Err(problem);
+                }
+                Err(_) => {
+                    may_lack_proxies |= scope == ALL_NAMESPACES;
+                    continue;
+                }
             };
             for pod in pods {
-                let Some(instance) = json::spec::<Option<Instance>>(&pod)? else {
-                    continue;
-                };
-                nginx_classes.extend(instance.nginx_class(context.namespace()));
-                let served = routes
-                    .iter()
-                    .filter(|route| instance.serves(&route.kind, context.namespace()));
-                let served: Vec<_> = served.collect();
-                if let Some(cause) = served
-                    .iter()
-                    .find_map(|it| instance.obstacle(&it.kind, context.namespace()))
+                let (namespace, is_trusted) =
+                    (pod.namespace().unwrap_or_default(), scope != ALL_NAMESPACES);
+                if seen.insert((namespace.clone(), pod.name_any()))
+                    && let Some(instance) = json::spec::<Option<Instance>>(&pod)?
+                    && (is_trusted || instance.has_traefiks_image)
                 {
-                    let message = format!(
-                        "a limit would break the route, because Traefik in namespace {namespace} {cause}"
-                    );
-                    return Err(Problem::new(Reason::RouteUnsuitable, message));
+                    proxies.push(Proxy {
+                        namespace,
+                        instance,
+                        is_trusted,
+                    });
                 }
-                instances.extend((!served.is_empty()).then_some(instance));
             }
         }
-        let service_middlewares = instances.iter().map(|it| Some(it.version? >= (3, 7)));
-        let namings: Vec<_> = instances.iter().map(Instance::safe_naming).collect();
-        let is_annotated = routes
-            .iter()
-            .any(|it| it.kind != INGRESS_ROUTE && !is_gateway_route(&it.kind));
-        if is_annotated && namings.contains(&Some(true)) && namings.contains(&Some(false)) {
-            let message = "some of Traefik's pods have safeNaming and some have not, and no reference suits \
-                           both: finish its rollout, or narrow providers.traefik.pods";
-            return Err(Problem::new(Reason::RouteUnsuitable, message));
-        }
-        let installation = Self {
-            // One old pod settles it, whatever the others are.
-            has_service_middlewares: service_middlewares
-                .min_by_key(|has| (*has != Some(false), *has))
-                .flatten(),
-            safe_naming: namings.into_iter().min().flatten(),
-            confines_references: !instances.is_empty()
-                && instances.iter().all(Instance::confines_references),
-            nginx_classes,
-        };
-        let mut ingresses = routes.iter().filter(|it| it.kind == INGRESS);
-        if let Some(ingress) = ingresses.find(|it| installation.reads_as_nginx(&it.object)) {
-            let message = format!(
-                "Traefik reads Ingress {} with its kubernetesIngressNGINX provider, which takes no \
-                 Middleware: give it Traefik's own class, or remove rateLimit",
-                ingress.object.name_any()
-            );
-            return Err(Problem::new(Reason::RouteUnsuitable, message));
-        }
-        Ok(installation)
-    }
-
-    pub fn reads_as_nginx(&self, ingress: &DynamicObject) -> bool {
-        routes::class(ingress).is_some_and(|class| self.nginx_classes.iter().any(|it| it == class))
-    }
-}
-
-impl Instance {
-    /// `None` for a pod that has ended.
-    fn of(pod: &DynamicObject) -> Option<Self> {
-        if matches!(
-            pod.data["status"]["phase"].as_str(),
-            Some("Succeeded" | "Failed")
-        ) {
-            return None;
-        }
-        let containers = Vec::<Container>::deserialize(&pod.data["spec"]["containers"]).ok()?;
-        let default = pod
-            .annotations()
-            .get("kubectl.kubernetes.io/default-container");
-        let is_traefik = |it: &&Container| {
-            it.image
-                .as_ref()
-                .is_some_and(|image| image_name(image).0.ends_with("traefik"))
-        };
-        let mut containers = containers.iter();
-        let traefik = containers.clone().find(is_traefik);
-        let container = traefik
-            .or(containers.clone().find(|it| Some(&it.name) == default))
-            .or(containers.next())?;
-        Some(Self {
-            // Another image, such as Traefik Hub's, has version numbers of its own.
-            version: traefik.and_then(|it| version(image_name(it.image.as_ref()?).1)),
-            options: options(container),
+        Ok(Self {
+            settings,
+            namespace: context.namespace(),
+            proxies,
+            may_lack_proxies,
         })
     }
 
-    fn option(&self, provider: &str, name: &str) -> Option<&str> {
-        let value = self.options.get(&format!("providers.{provider}.{name}"));
-        value.map(String::as_str).filter(|value| !value.is_empty())
+    fn serving(&self, routes: &[&Route]) -> Vec<&Proxy> {
+        let serves_any =
+            |proxy: &&Proxy| routes.iter().any(|route| proxy.instance.may_serve(route));
+        self.proxies.iter().filter(serves_any).collect()
     }
 
-    fn lists(&self, provider: &str, name: &str, namespace: &str) -> bool {
-        let list = self.option(provider, name);
-        list.is_none_or(|list| list.split(',').any(|listed| listed.trim() == namespace))
-    }
-
-    /// As far as it shows, whether that provider of Traefik's is on and watches `namespace`.
-    fn watches(&self, provider: &str, namespace: &str) -> bool {
-        let switch = format!("providers.{provider}");
-        let is_on = match self.options.get(&switch) {
-            Some(value) => is_true(value),
-            None => self
-                .options
-                .keys()
-                .any(|key| key.starts_with(&format!("{switch}."))),
+    /// Fails unless every proxy that serves `route` is known to load the operator's Middleware.
+    /// `neighbours` are all of the objects through which the policy's traffic comes.
+    pub fn check(&self, route: &Route, neighbours: &[Route]) -> Result<(), Problem> {
+        let Some(cause) = self.obstacle(route, neighbours) else {
+            return Ok(());
         };
-        self.options.is_empty() || (is_on && self.lists(provider, "namespaces", namespace))
+        let (kind, name) = (route.kind.kind, route.object.name_any());
+        let message = format!("{kind} {name} gets no limit, because {cause}");
+        Err(Problem::new(Reason::RouteUnsuitable, message))
     }
 
-    fn serves(&self, route: &Kind, namespace: &str) -> bool {
-        self.watches(provider_of(route), namespace)
+    fn obstacle(&self, route: &Route, neighbours: &[Route]) -> Option<String> {
+        if route.kind == INGRESS && self.reads_as_nginx(&route.object) {
+            let cause = "Traefik reads it with its kubernetesIngressNGINX provider, which takes no \
+                         Middleware: give it Traefik's own class, or remove rateLimit";
+            return Some(cause.into());
+        }
+        let serving = self.serving(&[route]);
+        let in_a_proxy = serving.iter().find_map(|proxy| {
+            let cause = (proxy.instance.obstacle(&route.kind, self.namespace))
+                .or_else(|| self.doubt_about_naming(&proxy.instance))?;
+            Some(format!("Traefik in namespace {} {cause}", proxy.namespace))
+        });
+        in_a_proxy
+            .or_else(|| self.doubt_about_proxies(route, neighbours, &serving))
+            .or_else(|| {
+                let has_safe_naming = self.safe_naming(&[route]) == Some(true);
+                is_gateway_route(&route.kind)
+                    .then(|| gateways::obstacle(&route.object, has_safe_naming))?
+            })
     }
 
-    fn nginx_class(&self, namespace: &str) -> Option<String> {
-        const PROVIDER: &str = "kubernetesingressnginx";
-        let is_on = !self.options.is_empty()
-            && self.watches(PROVIDER, namespace)
-            && self.lists(PROVIDER, "watchnamespace", namespace);
-        let class = self.option(PROVIDER, "ingressclass").unwrap_or("nginx");
-        is_on.then(|| class.into())
-    }
-
-    fn confines_references(&self) -> bool {
-        let allowed = self.option("kubernetescrd", "allowcrossnamespace");
-        !self.options.is_empty() && !allowed.is_some_and(is_true)
-    }
-
-    fn safe_naming(&self) -> Option<bool> {
-        let stated = self
-            .option("kubernetescrd", "safenaming")
-            .is_some_and(is_true);
-        (!self.options.is_empty()).then_some(stated)
-    }
-
-    fn obstacle(&self, route: &Kind, namespace: &str) -> Option<String> {
-        let labels = [(MANAGED_BY.to_owned(), FIELD_MANAGER.to_owned())].into();
-        let filter = self.option("kubernetescrd", "labelselector");
-        let filter =
-            filter.filter(|text| !selector::parse(text).is_some_and(|it| it.matches(&labels)));
-        let oldest = if *route == GRPC_ROUTE {
-            (3, 2)
-        } else if *route == HTTP_ROUTE {
-            (3, 0)
-        } else {
-            (2, 10)
-        };
-        if self.version.is_some_and(|version| version < oldest) {
-            Some(format!(
-                "is older than {}.{}: upgrade it",
-                oldest.0, oldest.1
-            ))
-        } else if !self.watches("kubernetescrd", namespace) {
-            Some(format!(
-                "reads no Middlewares in {namespace}: turn on its kubernetesCRD provider there"
-            ))
-        } else if let Some(filter) = filter {
-            Some(format!(
-                "reads only Middlewares that match {filter:.200}: let its labelSelector match {MANAGED_BY}={FIELD_MANAGER}"
-            ))
-        } else if provider_of(route) == "kubernetesingress"
-            && !self.lists("kubernetesingress", "crossprovidernamespaces", namespace)
-        {
-            Some(format!(
-                "lets no Ingress in {namespace} refer to a Middleware: add it to crossProviderNamespaces"
-            ))
-        } else {
-            None
+    fn doubt_about_naming(&self, instance: &Instance) -> Option<String> {
+        match (instance.safe_naming(), self.settings.safe_naming) {
+            (None, None) => Some(
+                "does not show its settings in its pod's arguments: set providers.traefik.safeNaming \
+                 if it reads every Middleware"
+                    .into(),
+            ),
+            (Some(shown), Some(stated)) if shown != stated => Some(format!(
+                "runs with safeNaming={shown}: correct or remove providers.traefik.safeNaming"
+            )),
+            _ => None,
         }
     }
-}
 
-fn provider_of(route: &Kind) -> &'static str {
-    if *route == INGRESS_ROUTE {
-        "kubernetescrd"
-    } else if is_gateway_route(route) {
-        "kubernetesgateway"
-    } else {
-        "kubernetesingress"
+    /// By setting `safeNaming`, the admin vouches for the Traefiks that cannot be seen.
+    fn doubt_about_proxies(
+        &self,
+        route: &Route,
+        neighbours: &[Route],
+        serving: &[&Proxy],
+    ) -> Option<String> {
+        if self.settings.safe_naming.is_some() {
+            return None;
+        }
+        let mut trusted = serving.iter().filter(|proxy| proxy.is_trusted).peekable();
+        if trusted.peek().is_none() {
+            let has_any_trusted = self.proxies.iter().any(|proxy| proxy.is_trusted);
+            return Some(match (serving.first(), has_any_trusted) {
+                (Some(Proxy { namespace, .. }), false) => format!(
+                    "Traefik's pods are not where they are expected: if those in {namespace} are \
+                     Traefik's, set providers.traefik.pods.namespace to {namespace}"
+                ),
+                (Some(Proxy { namespace, .. }), true) => format!(
+                    "only pods in {namespace} serve it: if they are Traefik's, add {namespace} to \
+                     providers.traefik.otherNamespaces"
+                ),
+                (None, false) => "no pod of Traefik is seen: set providers.traefik.pods, or set \
+                     providers.traefik.safeNaming for a Traefik outside the cluster"
+                    .into(),
+                (None, true) => {
+                    "no known Traefik serves it: compare it with Traefik's namespaces, \
+                     ingressClass and labelSelector, or set providers.traefik.otherNamespaces"
+                        .into()
+                }
+            });
+        }
+        // Several classes mean several proxies, and Traefik's arguments seldom name its own class.
+        let class = routes::class(&route.object);
+        let mut alike = neighbours.iter().filter(|other| other.kind == route.kind);
+        let is_in_doubt = self.may_lack_proxies
+            && alike.any(|other| routes::class(&other.object) != class)
+            && !trusted.any(|proxy| proxy.instance.answers_to(&route.kind, class));
+        is_in_doubt.then(|| {
+            "its class may be that of a Traefik which the operator may not see: list the namespaces \
+             of any further Traefiks in providers.traefik.otherNamespaces, or set it to []"
+                .into()
+        })
     }
-}
 
-fn is_true(value: &str) -> bool {
-    ["true", "t", "1"].contains(&value.to_lowercase().as_str())
-}
-
-/// The last part of the repository, and the tag.
-fn image_name(image: &str) -> (&str, &str) {
-    let tagged = image.split('@').next().unwrap_or_default();
-    let last = tagged.rsplit('/').next().unwrap_or_default();
-    last.split_once(':').unwrap_or((last, ""))
-}
-
-fn version(tag: &str) -> Option<(u32, u32)> {
-    let mut numbers = tag
-        .trim_start_matches('v')
-        .split(['.', '-'])
-        .map(str::parse);
-    Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
-}
-
-/// Traefik takes its settings from one place only: a file, else flags, else the environment.
-fn options(container: &Container) -> BTreeMap<String, String> {
-    let words = container.command.iter().chain(&container.args).flatten();
-    let (mut words, mut flags) = (words.peekable(), BTreeMap::new());
-    while let Some(word) = words.next() {
-        let Some(flag) = word
-            .strip_prefix('-')
-            .map(|flag| flag.trim_start_matches('-'))
-        else {
-            continue;
-        };
-        let (name, value) = flag.split_once('=').unwrap_or_else(|| {
-            (
-                flag,
-                words
-                    .next_if(|next| !next.starts_with('-'))
-                    .map_or("true", String::as_str),
-            )
-        });
-        // A list may be given one element at a time.
-        let values = flags.entry(name.to_lowercase()).or_insert_with(Vec::new);
-        values.push(value);
+    /// `None` if the proxies that serve `routes` disagree, or if nothing shows it.
+    pub fn safe_naming(&self, routes: &[&Route]) -> Option<bool> {
+        let serving = self.serving(routes).into_iter();
+        let shown = serving.filter_map(|proxy| proxy.instance.safe_naming());
+        let mut namings = shown.chain(self.settings.safe_naming);
+        let first = namings.next()?;
+        namings.all(|other| other == first).then_some(first)
     }
-    if flags.is_empty() {
-        flags.extend(container.env.iter().flatten().filter_map(|variable| {
-            let name = variable.name.strip_prefix("TRAEFIK_")?.replace('_', ".");
-            Some((name.to_lowercase(), vec![variable.value.as_deref()?]))
-        }));
+
+    /// Whether a Service can carry a Middleware in all proxies that serve `routes`.
+    pub fn has_service_middlewares(&self, routes: &[&Route]) -> Option<bool> {
+        let serving = self.serving(routes).into_iter();
+        let each = serving.map(|proxy| Some(proxy.instance.version? >= (3, 7)));
+        // One old pod settles it, whatever the others are.
+        each.min_by_key(|has| (*has != Some(false), *has)).flatten()
     }
-    let has_file = flags.contains_key("configfile");
-    let is_kept = |name: &str| {
-        let (_, option) = name.rsplit_once('.').unwrap_or_default();
-        name.starts_with("providers.kubernetes") && option != "token" && !has_file
-    };
-    let kept = flags.into_iter().filter(|(name, _)| is_kept(name));
-    kept.map(|(name, values)| (name, values.join(",")))
-        .collect()
+
+    /// How long the slowest of the proxies that serve `routes` may hold a change back.
+    pub fn delay(&self, routes: &[&Route]) -> Seconds {
+        let serving = self.serving(routes).into_iter();
+        serving
+            .map(|proxy| proxy.instance.delay())
+            .fold(USUAL_DELAY, f64::max)
+    }
+
+    /// Whether the admin lets Traefik's own kinds refer to other namespaces.
+    pub fn allows_cross_namespace(&self, route: &Route) -> bool {
+        let mut serving = self.serving(&[route]).into_iter();
+        self.settings.allow_cross_namespace.unwrap_or_else(|| {
+            serving.any(|proxy| proxy.is_trusted && proxy.instance.allows_cross_namespace())
+        })
+    }
+
+    pub fn reads_as_nginx(&self, ingress: &DynamicObject) -> bool {
+        let trusted = self.proxies.iter().filter(|proxy| proxy.is_trusted);
+        let mut classes = trusted.filter_map(|proxy| proxy.instance.nginx_class(self.namespace));
+        classes.any(|class| routes::class(ingress) == Some(&class))
+    }
 }

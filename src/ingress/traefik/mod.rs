@@ -2,14 +2,17 @@
 
 mod backends;
 mod balancers;
+mod gateways;
 mod groups;
 mod installation;
+mod instance;
+mod namesakes;
 mod objects;
 mod places;
 mod references;
 mod routers;
 
-use std::{slice, sync::LazyLock};
+use std::sync::LazyLock;
 
 use kube::core::DynamicObject;
 use serde::Deserialize;
@@ -21,33 +24,37 @@ use self::{
 };
 use super::{
     context::Context,
+    delay,
     layout::{Layout, Part},
     named_routes::NamedRoute,
+    other_workloads,
     provider::{Attachable, Provider},
     routes::{GRPC_ROUTE, HTTP_ROUTE, INGRESS, Route, SERVICE},
     wish::Wish,
 };
 use crate::{
-    cluster::{Kind, Object},
+    cluster::Kind,
     metrics::{Backend, IngressPreset, ProxyPods},
     policy::{
-        Problem, Seconds,
-        limit_undo::{Attachment, HeldObject, Stage, Symptom},
+        Problem, Reason,
+        limit_undo::{Attachment, HeldObject, Role, Stage, Symptom},
     },
 };
-
-/// Traefik's default `providersThrottleDuration`. Each change also resets every limiter it has.
-const THROTTLE: Seconds = 2.0;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Traefik {
-    /// Traefik's own `providers.kubernetesCRD.safeNaming`. Unset, it is read from the pods.
+    /// Traefik's own `providers.kubernetesCRD.safeNaming`. Unset, it is read from the pods. Setting it
+    /// also says that every Traefik whose settings cannot be seen reads all Middlewares.
     safe_naming: Option<bool>,
     /// Whether a Service can carry a Middleware, as it can from Traefik 3.7. Unset, it is read
     /// from the pods.
     service_middlewares: Option<bool>,
+    /// Traefik's own `providers.kubernetesCRD.allowCrossNamespace`. Unset, it is read from the pods.
+    allow_cross_namespace: Option<bool>,
     pods: Option<ProxyPods>,
+    /// Where further Traefiks run. Unset, the whole cluster is searched for them.
+    other_namespaces: Option<Vec<String>>,
 }
 
 impl Provider for Traefik {
@@ -76,18 +83,27 @@ impl Provider for Traefik {
         wish: Wish,
     ) -> Result<Layout, Problem> {
         let services = routers::services(routes);
-        let (mut ingresses, examples) = match routes
-            .iter()
-            .any(|r| r.kind == SERVICE || r.kind == INGRESS)
-        {
-            true => (
-                context.referring_to(&INGRESS, &services)?,
-                context.referring_to(&INGRESS, &[references::ON_INGRESS])?,
-            ),
-            false => Default::default(),
+        let mut ingresses = match services.is_empty() {
+            true => Vec::new(),
+            false => context.referring_to(&INGRESS, &services)?,
         };
-        let installation = self.installation(routes, context)?;
+        let installation = Installation::find(self, context)?;
         ingresses.retain(|ingress| !installation.reads_as_nginx(ingress));
+        let entrances = places::entrances(routes, &ingresses);
+        let check = |route: &Route| {
+            if route.kind == INGRESS && routes.iter().any(|named| named.is(route)) {
+                let remedy = "name the workload's Service in ingress.targetRefs instead";
+                other_workloads::check(context, route, remedy)?;
+            }
+            installation.check(route, &entrances)
+        };
+        let (safe, refused): (Vec<_>, Vec<_>) =
+            entrances.iter().partition(|route| check(route).is_ok());
+        if let ([], [first, ..]) = (safe.as_slice(), refused.as_slice()) {
+            check(first)?;
+        }
+        // A reference on a Service reaches every proxy that serves any of its Ingresses.
+        let is_service_safe = !refused.iter().any(|route| is_annotated(route));
         // On its Ingresses, each of a Service's paths has a counter of its own. A ceiling on the
         // rate is a total, though, which only the Service's one counter keeps whatever the mix.
         let shared = places::shared(&ingresses, &services);
@@ -95,21 +111,33 @@ impl Provider for Traefik {
             && !context.has_ceiling()
             && shared.is_none()
             && !ingresses.is_empty();
+        let may_use_service = !services.is_empty() && is_service_safe && !by_path;
         let mut layout = Layout {
-            attachments: self.attachments(context, &installation, routes, &examples, by_path),
+            attachments: self.attachments(context, &installation, &safe, may_use_service)?,
             ..Layout::default()
         };
         let attachment = layout.attachments[0];
-        let places = places::places(routes, &ingresses, attachment, &mut layout.problem);
+        let mut places = places::places(routes, &ingresses, attachment, &mut layout.problem);
+        places.retain(|place| place.kind == SERVICE || check(place).is_ok());
+        if let Some(problem) = refused.iter().find_map(|route| check(route).err()) {
+            layout.problem = Some(problem);
+        }
         if let (Some(problem), []) = (&layout.problem, places.as_slice()) {
             return Err(problem.clone());
         }
-        let counters = places.iter().map(|at| places::counters(at, &ingresses));
+        let counters = places
+            .iter()
+            .map(|at| places::counters(context, at, &ingresses));
         layout.limiter.counters_per_proxy = counters.sum::<Result<usize, _>>()? as u32;
-        layout.limiter.write_gap = THROTTLE;
+        // Each change also resets every limiter that Traefik has.
+        let proxy_delay = installation.delay(&safe);
+        layout.limiter.write_gap = proxy_delay;
 
         // A missing CRD or permission should show before the incident does.
         context.get(&MIDDLEWARE, context.own_name)?;
+        if installation.safe_naming(&safe) != Some(true) {
+            namesakes::check_middlewares(context)?;
+        }
         let spec = MiddlewareSpec::new(wish.limit);
         (layout.parts).push(context.created(MIDDLEWARE, &spec, wish.limit));
         if let Some((ingress, other)) = shared.filter(|_| attachment.on_service) {
@@ -120,6 +148,13 @@ impl Provider for Traefik {
         }
         groups::divide(&places, named, &mut layout);
         groups::add_parts(context, &places, named, wish, &mut layout)?;
+        for part in layout
+            .parts
+            .iter_mut()
+            .filter(|part| part.role == Role::Created)
+        {
+            delay::note(&mut part.wanted, proxy_delay);
+        }
         Ok(layout)
     }
 
@@ -133,14 +168,22 @@ impl Provider for Traefik {
 
     fn backends(&self, context: &Context, route: &Route) -> Vec<Backend> {
         let mut found = backends::behind(context, route);
-        // A reference that Traefik refuses must not show a tenant the traffic of another.
-        if route.kind == INGRESS_ROUTE && found.iter().any(|it| it.namespace.is_some()) {
-            let installation = self.installation(slice::from_ref(route), context);
-            if installation.is_ok_and(|it| it.confines_references) {
-                found.retain(|backend| backend.namespace.is_none());
-            }
+        // Whoever runs a command on files reads the metrics with their own rights.
+        if !context.objects.are_files() {
+            backends::confine(context, route, &mut found, || {
+                Installation::find(self, context)
+                    .is_ok_and(|installation| installation.allows_cross_namespace(route))
+            });
         }
         found
+    }
+
+    fn foreign_objects(&self, context: &Context, backends: &[Backend]) -> Vec<Backend> {
+        namesakes::foreign(context, backends)
+    }
+
+    fn why_no_series(&self, context: &Context, backends: &[Backend], _: bool) -> Option<Problem> {
+        namesakes::ambiguity(context, backends)
     }
 
     fn attachable(&self) -> Option<&dyn Attachable> {
@@ -184,31 +227,34 @@ impl Attachable for Traefik {
     }
 }
 
-impl Traefik {
-    fn installation(&self, routes: &[Route], context: &Context) -> Result<Installation, Problem> {
-        let pods = self.pods.as_ref();
-        Installation::serving(routes, pods.unwrap_or(&ProxyPods::default()), context)
-    }
+/// Whether the reference is an annotation, which spells out Traefik's internal name.
+fn is_annotated(route: &Route) -> bool {
+    route.kind == SERVICE || route.kind == INGRESS
+}
 
-    /// Those that are left to try, safest first. Never empty.
+impl Traefik {
+    /// Those that are left to try for `routes`. Never empty.
     fn attachments(
         &self,
         context: &Context,
         installation: &Installation,
-        routes: &[Route],
-        examples: &[Object],
-        by_path: bool,
-    ) -> Vec<Attachment> {
-        let has = |kind| routes.iter().any(|route| route.kind == kind);
-        let (has_service, has_ingress) = (has(SERVICE), has(INGRESS));
-        let mut neighbours = routes.iter().map(|route| &route.object).chain(examples);
-        let shown = neighbours.find_map(|object| references::shows_safe_naming(object));
-        // Only annotations spell out Traefik's internal name.
-        let irrelevant = (!has_service && !has_ingress).then_some(false);
-        let safe_naming = irrelevant
-            .or(self.safe_naming)
-            .or(installation.safe_naming)
-            .or(shown);
+        routes: &[&Route],
+        may_use_service: bool,
+    ) -> Result<Vec<Attachment>, Problem> {
+        let annotated: Vec<_> = routes
+            .iter()
+            .copied()
+            .filter(|route| is_annotated(route))
+            .collect();
+        let safe_naming = match installation.safe_naming(&annotated) {
+            Some(safe_naming) => safe_naming,
+            None if annotated.is_empty() => false,
+            None => {
+                let message = "some of Traefik's pods have safeNaming and some have not, and no \
+                               reference suits both: finish its rollout, or give each the same setting";
+                return Err(Problem::new(Reason::RouteUnsuitable, message));
+            }
+        };
         // Every version takes a reference on the Ingress. One on the Service needs evidence, or
         // to be there already: moving it in mid-incident could leave traffic unlimited.
         let is_on_service =
@@ -216,18 +262,16 @@ impl Traefik {
         let check = context.undo.check.as_ref();
         let has_worked = context.undo.objects.iter().any(is_on_service)
             && check.is_none_or(|check| check.attachment.on_service);
-        let on_service = has_service
-            && !by_path
+        let on_service = may_use_service
             && self.service_middlewares != Some(false)
             && installation
-                .has_service_middlewares
+                .has_service_middlewares(&annotated)
                 .or(self.service_middlewares)
                 .unwrap_or(has_worked);
-        let all = [(false, true), (false, false), (true, true), (true, false)].into_iter();
-        let allowed: Vec<_> = all
-            .filter(|&(safe, _)| safe_naming.is_none_or(|known| known == safe))
-            .filter(|&(_, service)| on_service || !service)
-            .map(|(safe_naming, on_service)| Attachment {
+        let allowed: Vec<_> = [true, false]
+            .into_iter()
+            .filter(|&service| on_service || !service)
+            .map(|on_service| Attachment {
                 safe_naming,
                 on_service,
             })
@@ -235,6 +279,6 @@ impl Traefik {
         let failed = context.undo.withdrawal.iter().flat_map(|last| &last.failed);
         let mut untried = allowed.clone();
         untried.retain(|attachment| failed.clone().all(|failed| failed != attachment));
-        if untried.is_empty() { allowed } else { untried }
+        Ok(if untried.is_empty() { allowed } else { untried })
     }
 }

@@ -12,8 +12,13 @@ use crate::{
     policy::{Limit, LimitKind},
 };
 
+/// It can also be looked up by the [`name_hash`] of its name.
 pub const MIDDLEWARE: Kind = Kind {
-    refers_to: group_holder,
+    refers_to: |middleware| {
+        let mut keys = group_holder(middleware);
+        keys.extend(middleware.metadata.name.as_deref().map(name_hash));
+        keys
+    },
     ..kind("traefik.io", "v1alpha1", "Middleware", "middlewares")
 };
 /// It can be looked up by its parents in the same namespace.
@@ -35,6 +40,11 @@ pub const TRAEFIK_SERVICE: Kind = kind(
     "TraefikService",
     "traefikservices",
 );
+
+/// The last word of a name. In the names of the operator's objects, that is a hash of the policy's.
+pub fn name_hash(name: &str) -> &str {
+    name.rsplit(['-', '.']).next().unwrap_or(name)
+}
 
 /// What the Middleware allows while it stands by. To `inFlightReq`, 0 would mean "reject all".
 const UNLIMITED: u32 = 1_000_000_000;

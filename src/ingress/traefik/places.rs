@@ -8,14 +8,32 @@ use super::objects::{INGRESS_ROUTE, IngressRouteSpec};
 use crate::{
     cluster::Object,
     ingress::{
-        json,
+        context::Context,
+        json, other_workloads,
         routes::{HttpRouteSpec, INGRESS, Route, SERVICE, backends, is_gateway_route},
     },
     policy::{Problem, Reason, limit_undo::Attachment},
 };
 
+/// The objects that decide which proxies see a reference. A Service's Ingresses stand for the Service.
+pub fn entrances(routes: &[Route], ingresses: &[Object]) -> Vec<Route> {
+    let stands_for_itself = |route: &&Route| {
+        route.kind != SERVICE || ports_in_use(&route.object.name_any(), ingresses) == 0
+    };
+    let ingresses = ingresses.iter().map(|ingress| Route {
+        kind: INGRESS,
+        object: ingress.clone(),
+    });
+    routes
+        .iter()
+        .filter(stands_for_itself)
+        .cloned()
+        .chain(ingresses)
+        .collect()
+}
+
 /// The objects that get the reference. A Service's Ingresses stand in for it before Traefik 3.7,
-/// and where its paths are to be counted apart.
+/// where some proxy would not load the Middleware, and where its paths are to be counted apart.
 pub fn places(
     routes: &[Route],
     ingresses: &[Object],
@@ -45,8 +63,8 @@ pub fn places(
     for ingress in stand_ins.filter(|ingress| backends(ingress).any(|(to, _)| is_named(to))) {
         match backends(ingress).find(|(service, _)| !is_named(service)) {
             Some((other, _)) => unsuitable(format!(
-                "Traefik is not known to be 3.7 or later, so the limit goes on Ingress {}, where it \
-                 would also hit Service {other}: split the Ingress, name it in ingress.targetRefs, \
+                "the limit cannot go on the Service unless every Traefik that serves it is known to be \
+                 3.7 or later, and on Ingress {} it would also hit Service {other}: split the Ingress, \
                  or set providers.traefik.pods",
                 ingress.name_any()
             )),
@@ -68,18 +86,19 @@ pub fn shared(ingresses: &[Object], services: &[&str]) -> Option<(String, String
 }
 
 /// Traefik builds one limiter for each router, or for each port of a Service.
-pub fn counters(Route { kind, object }: &Route, ingresses: &[Object]) -> Result<usize, Problem> {
+pub fn counters(context: &Context, place: &Route, ingresses: &[Object]) -> Result<usize, Problem> {
+    let (Route { kind, object }, spared) = (place, other_workloads::rules(context, place));
     Ok(if *kind == SERVICE {
         ports_in_use(&object.name_any(), ingresses)
     } else if *kind == INGRESS_ROUTE {
-        json::spec::<IngressRouteSpec>(object)?
-            .routes
-            .map_or(0, |routes| routes.len())
+        let rules = json::spec::<IngressRouteSpec>(object)?.routes;
+        rules.map_or(0, |rules| rules.len()) - spared.len()
     } else if is_gateway_route(kind) {
         let spec: HttpRouteSpec = json::spec(object)?;
-        let rules = spec.forwarding_rules();
+        let rules = spec.rules.iter().flatten().enumerate();
         rules
-            .map(|rule| rule.matches.as_ref().map_or(0, Vec::len).max(1))
+            .filter(|(index, rule)| rule.forwards() && !spared.contains_key(index))
+            .map(|(_, rule)| rule.matches.as_ref().map_or(0, Vec::len).max(1))
             .sum()
     } else {
         backends(object).count()

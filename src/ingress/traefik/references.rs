@@ -15,12 +15,12 @@ use crate::{
     },
     policy::{
         Problem,
-        marks::{NAME_PREFIX, holder_of, is_own_name},
+        marks::{holder_of, is_own_name},
     },
 };
 
 const ON_SERVICE: &str = "traefik.ingress.kubernetes.io/service.middlewares";
-pub const ON_INGRESS: &str = "traefik.ingress.kubernetes.io/router.middlewares";
+const ON_INGRESS: &str = "traefik.ingress.kubernetes.io/router.middlewares";
 const PROVIDER: &str = "@kubernetescrd";
 
 /// The merge patch that removes every reference to a Middleware of `holder`, if there is one.
@@ -71,15 +71,6 @@ fn annotation_key(kind: &Kind) -> Option<&'static str> {
     keys.filter(|(annotated, _)| annotated == kind)
         .map(|(_, key)| key)
         .next()
-}
-
-/// Whether Traefik uses safe naming, if one of the user's own references on `route` shows it. An
-/// underscore occurs in no other spelling.
-pub fn shows_safe_naming(route: &DynamicObject) -> Option<bool> {
-    let lists = [ON_SERVICE, ON_INGRESS].into_iter();
-    let mut names = lists.flat_map(|key| listed(route, key)).map(str::trim);
-    let name = names.find(|name| name.ends_with(PROVIDER) && !name.contains(NAME_PREFIX))?;
-    Some(name.contains('_'))
 }
 
 /// The view of `route` in which each rule refers to no other Middleware of `holder` than the one

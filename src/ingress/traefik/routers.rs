@@ -1,6 +1,6 @@
 //! What Traefik calls the router that it makes of a path or a rule.
 
-use std::sync::LazyLock;
+use std::{collections::HashMap, sync::LazyLock};
 
 use kube::{ResourceExt, core::DynamicObject};
 use regex::Regex;
@@ -26,7 +26,26 @@ pub fn named_routes(context: &Context, routes: &[Route]) -> Option<Vec<NamedRout
     let of_ingress = |ingress: &DynamicObject, counts: &dyn Fn(&str) -> bool| {
         let name = ingress.name_any();
         let stem = |host: &str, path: &str| normalize(&format!("{namespace}-{name}-{host}{path}"));
-        named_routes::of_ingress(ingress, counts, stem)
+        let mut paths_by_stem = HashMap::<String, Vec<&str>>::new();
+        for [host, path, _] in routes::paths(ingress).filter(|[.., service]| counts(service)) {
+            paths_by_stem
+                .entry(stem(host, path))
+                .or_default()
+                .push(path);
+        }
+        // Traefik tells paths that it spells alike apart by a hash of each router's rule.
+        let stems = |host: &str, path: &str| {
+            let stem = stem(host, path);
+            if paths_by_stem[&stem].iter().all(|other| *other == path) {
+                return vec![stem];
+            }
+            let rules = possible_rules(host, path);
+            rules
+                .iter()
+                .map(|rule| format!("{stem}-{}", hash_of(rule)))
+                .collect()
+        };
+        named_routes::of_ingress(ingress, counts, stems)
     };
     let services = services(routes);
     if !services.is_empty() {
@@ -54,6 +73,53 @@ pub fn named_routes(context: &Context, routes: &[Route]) -> Option<Vec<NamedRout
     Some(found)
 }
 
+fn hash_of(rule: &str) -> String {
+    let hash = digest(&SHA256, rule.as_bytes());
+    hash.as_ref()[..10]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}
+
+/// The rules that Traefik may make of an Ingress's host and path. Which one it makes depends on its
+/// version, its settings and the path's type.
+fn possible_rules(host: &str, path: &str) -> Vec<String> {
+    let mut rules = Vec::new();
+    let quotings: [fn(&str) -> String; 2] =
+        [|text| format!("`{text}`"), |text| format!("{text:?}")];
+    for quote in quotings {
+        let call = |matcher: &str, text: &str| match text {
+            "" => String::new(),
+            _ => format!("{matcher}({})", quote(text)),
+        };
+        let mut hosts = vec![call("Host", host)];
+        if let Some(domain) = host.strip_prefix("*.") {
+            let escaped = domain.replace('.', r"\.");
+            hosts.push(call("HostRegexp", &format!(r"^[a-zA-Z0-9-]+\.{escaped}$")));
+            hosts.push(call(
+                "HostRegexp",
+                &format!("{{subdomain:[a-zA-Z0-9-]+}}.{domain}"),
+            ));
+        }
+        let mut paths =
+            Vec::from(["PathPrefix", "Path", "PathRegexp"].map(|matcher| call(matcher, path)));
+        let whole = path.strip_suffix('/').unwrap_or(path);
+        let below = call("PathPrefix", &format!("{whole}/"));
+        paths.push(format!("({} || {below})", call("Path", whole)));
+        for host in &hosts {
+            rules.extend(
+                paths
+                    .iter()
+                    .map(|path| match host.is_empty() || path.is_empty() {
+                        true => format!("{host}{path}"),
+                        false => format!("{host} && {path}"),
+                    }),
+            );
+        }
+    }
+    rules
+}
+
 /// The names of the Services among `routes`.
 pub fn services(routes: &[Route]) -> Vec<&str> {
     let services = routes.iter().filter(|route| route.kind == SERVICE);
@@ -71,12 +137,7 @@ fn of_ingress_route(context: &Context, object: &DynamicObject) -> Vec<NamedRoute
         .filter(|(_, it)| !it["services"][0].is_null());
     let named = forwarding.map(|(index, rule)| {
         let matched = rule["match"].as_str().unwrap_or_default();
-        let hash = digest(&SHA256, matched.as_bytes());
-        let hash: String = hash.as_ref()[..10]
-            .iter()
-            .map(|it| format!("{it:02x}"))
-            .collect();
-        let usual = normalize(&format!("{namespace}-{name}-{hash}"));
+        let usual = normalize(&format!("{namespace}-{name}-{}", hash_of(matched)));
         let safe = format!("{namespace}_{name}_{index}");
         let paths = arguments(matched, "path").collect();
         NamedRoute {

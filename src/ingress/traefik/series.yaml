@@ -51,6 +51,12 @@ guesses:
     - service: '$namespace-$backend-(stable|canary|primary|active|preview|blue|green)-[a-z0-9]{1,15}@kubernetescrd'
     - service: '$namespace-.*@kubernetescrd'
       router: '(.+-)?$namespace-$name-[0-9a-f]{20}@kubernetescrd'
+# A port's name may have several words. One that ends in a number is taken for another Service's
+# port, unless it starts with a protocol.
+withAnyPort:
+  Service: &any_port
+    - service: '$namespace-$backend-([a-z0-9-]*[a-z][a-z0-9]*|(http|https|http2|h2c|grpc|tcp|web|port)-[0-9]+)@kubernetes'
+  Ingress: *any_port
 otherwise:
   unless: {router: ''}
   through: service

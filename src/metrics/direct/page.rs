@@ -1,8 +1,10 @@
 //! A metrics page in the text format, cut down to the metrics that are wanted as it arrives.
 //!
 //! Most of a page is histogram buckets, so lines are dropped by name before they are parsed.
+//! A line that is too long is skipped, and a metric with too many series is left out whole, because
+//! a sum of some of its series would mislead. Neither costs the rest of the page.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use prometheus_scraper::borrowed::{LabelPair, MetricValue};
 use prometheus_scraper::{TextFormat, text_parse_family};
@@ -37,8 +39,6 @@ impl PageLimits {
 pub enum PageError {
     #[error("is larger than {} MiB", .0 >> 20)]
     TooLarge(usize),
-    #[error("has a line longer than {} KiB", LONGEST_LINE >> 10)]
-    LongLine,
     #[error("has more than {series} series, or {} KiB, of the metrics that are read", .bytes >> 10)]
     TooManySeries { series: usize, bytes: usize },
     #[error("is not in Prometheus's text format")]
@@ -81,8 +81,7 @@ impl Wanted {
     }
 
     fn has_line(&self, line: &[u8]) -> bool {
-        let end = memchr::memchr3(b'{', b' ', b'\t', line).unwrap_or(line.len());
-        let (name, rest) = line.split_at(end);
+        let (name, rest) = line.split_at(name_in(line).len());
         (self.names.binary_search_by(|it| it.as_bytes().cmp(name))).is_ok()
             || self.marked.as_ref().is_some_and(|(metrics, any)| {
                 metrics.iter().any(|it| it.as_bytes() == name) && any.is_match(rest)
@@ -90,12 +89,23 @@ impl Wanted {
     }
 }
 
+fn name_in(line: &[u8]) -> &[u8] {
+    &line[..memchr::memchr3(b'{', b' ', b'\t', line).unwrap_or(line.len())]
+}
+
+/// A histogram's sum and count are of no use without each other, so they are left out together.
+fn family_of(line: &[u8]) -> &[u8] {
+    let name = name_in(line);
+    (name.strip_suffix(b"_sum").or(name.strip_suffix(b"_count"))).unwrap_or(name)
+}
+
 pub struct PageReader<'a> {
     wanted: &'a Wanted,
     limits: PageLimits,
     kept: Vec<u8>,
-    /// The start of a line that the last chunk cut.
+    /// The start of a line that the last chunk cut. It stops growing once the line is too long.
     unfinished: Vec<u8>,
+    left_out: BTreeSet<Vec<u8>>,
     bytes: usize,
     series: usize,
 }
@@ -107,6 +117,7 @@ impl<'a> PageReader<'a> {
             limits,
             kept: Vec::new(),
             unfinished: Vec::new(),
+            left_out: BTreeSet::new(),
             bytes: 0,
             series: 0,
         }
@@ -121,47 +132,78 @@ impl<'a> PageReader<'a> {
         for end in memchr::memchr_iter(b'\n', chunk) {
             let line = &chunk[start..end];
             start = end + 1;
-            match std::mem::take(&mut self.unfinished) {
-                begun if begun.is_empty() => self.line(line)?,
-                begun => self.line(&[&begun, line].concat())?,
+            if self.unfinished.is_empty() {
+                self.line(line);
+            } else {
+                self.continue_line(line);
+                self.end_line();
             }
         }
-        if self.unfinished.len() + chunk.len() - start > LONGEST_LINE {
-            return Err(PageError::LongLine);
-        }
-        self.unfinished.extend_from_slice(&chunk[start..]);
+        self.continue_line(&chunk[start..]);
         Ok(())
     }
 
-    fn line(&mut self, line: &[u8]) -> Result<(), PageError> {
+    fn continue_line(&mut self, piece: &[u8]) {
+        let room = LONGEST_LINE + 1 - self.unfinished.len();
+        self.unfinished
+            .extend_from_slice(&piece[..piece.len().min(room)]);
+    }
+
+    fn end_line(&mut self) {
+        let line = std::mem::take(&mut self.unfinished);
+        self.line(&line);
+    }
+
+    fn line(&mut self, line: &[u8]) {
         if line.len() > LONGEST_LINE {
-            return Err(PageError::LongLine);
+            return;
         }
         let line = line.trim_ascii();
-        if !self.wanted.has_line(line) {
-            return Ok(());
+        if !self.wanted.has_line(line) || self.left_out.contains(family_of(line)) {
+            return;
         }
         self.series += 1;
-        let (series, bytes) = (self.limits.series, self.limits.kept_bytes);
-        if self.series > series || self.kept.len() + line.len() > bytes {
-            return Err(PageError::TooManySeries { series, bytes });
-        }
         self.kept.extend_from_slice(line);
         self.kept.push(b'\n');
-        Ok(())
+        while self.series > self.limits.series || self.kept.len() > self.limits.kept_bytes {
+            self.leave_out_largest_family();
+        }
+    }
+
+    /// The largest is judged by whichever limit has been passed.
+    fn leave_out_largest_family(&mut self) {
+        let kept = std::mem::take(&mut self.kept);
+        let lines = || kept.split_inclusive(|byte| *byte == b'\n');
+        let has_too_many = self.series > self.limits.series;
+        let mut sizes = BTreeMap::<&[u8], usize>::new();
+        for line in lines() {
+            let size = if has_too_many { 1 } else { line.len() };
+            *sizes.entry(family_of(line)).or_default() += size;
+        }
+        let largest = sizes.into_iter().max_by_key(|(_, size)| *size);
+        let (largest, _) = largest.unwrap_or_default();
+        self.series = 0;
+        for line in lines().filter(|line| family_of(line) != largest) {
+            self.series += 1;
+            self.kept.extend_from_slice(line);
+        }
+        self.left_out.insert(largest.to_vec());
     }
 
     pub fn finish(mut self) -> Result<Page, PageError> {
-        let last = std::mem::take(&mut self.unfinished);
-        self.line(&last)?;
+        self.end_line();
+        if self.kept.is_empty() && !self.left_out.is_empty() {
+            let (series, bytes) = (self.limits.series, self.limits.kept_bytes);
+            return Err(PageError::TooManySeries { series, bytes });
+        }
         let text = String::from_utf8(self.kept).map_err(|_| PageError::Malformed)?;
-        Ok(Page(text.into()))
+        Ok(Page(text.into(), self.left_out))
     }
 }
 
-/// The wanted lines. They take far less memory as text than parsed.
+/// The wanted lines, which take far less memory as text than parsed, and the metrics left out.
 #[derive(Debug, Default, PartialEq)]
-pub struct Page(Box<str>);
+pub struct Page(Box<str>, BTreeSet<Vec<u8>>);
 
 #[derive(Debug)]
 pub struct Series<'a> {
@@ -171,6 +213,11 @@ pub struct Series<'a> {
 }
 
 impl Page {
+    /// The metrics that had too many series.
+    pub fn left_out(&self) -> &BTreeSet<Vec<u8>> {
+        &self.1
+    }
+
     pub fn series(&self) -> impl Iterator<Item = Result<Series<'_>, PageError>> {
         let lines = self.0.lines();
         lines.map(|line| Series::parse(line).ok_or(PageError::Malformed))

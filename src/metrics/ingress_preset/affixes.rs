@@ -10,13 +10,19 @@ use crate::policy::RouteKind;
 /// One of the names under which a proxy reports a route.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RouteLabel {
-    /// The name that the user knows.
+    /// The name that the user knows. It is empty for a rule that leads to another workload.
     pub route: String,
     pub kind: RouteKind,
     /// The part of the label's value that follows from the route's object.
     pub stem: String,
     /// The rule's index, where the value has it further on.
     pub rule: Option<usize>,
+}
+
+impl RouteLabel {
+    pub fn is_own(&self) -> bool {
+        !self.route.is_empty()
+    }
 }
 
 /// What a proxy puts around a stem.

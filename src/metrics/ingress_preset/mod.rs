@@ -54,6 +54,9 @@ pub struct IngressPreset {
     /// Further rules for a target whose backends are not known.
     #[serde(default)]
     pub(super) guesses: BTreeMap<RouteKind, Vec<RouteRule>>,
+    /// The last rules for such a target, where no cluster can be asked for the names of its ports.
+    #[serde(default)]
+    pub(super) with_any_port: BTreeMap<RouteKind, Vec<RouteRule>>,
     pub(super) otherwise: Option<Fallback>,
     pub(super) tallies: Tallies,
     /// Ways to divide a policy's traffic by route. The first that finds several routes, or one that

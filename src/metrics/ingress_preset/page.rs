@@ -17,6 +17,8 @@ pub struct ProxyPage {
     /// How often its histograms are brought up to date, if not at each request.
     pub histogram_flush: Option<Seconds>,
     pub own_answers: Option<OwnAnswers>,
+    /// For a sidecar, the text that only the series of requests into its own pod have.
+    pub inbound: Option<String>,
 }
 
 /// The answers that the proxy gave itself are all of its answers, less those that it forwarded.

@@ -72,7 +72,12 @@ impl Needs {
             let routes =
                 RouteSelector::new(preset, &namespace, workload, &ingress.target_refs, backends);
             let labels = subject.map_or(&[][..], |subject| &subject.route_labels);
-            (preset, routes.in_detail(spec, labels))
+            (
+                preset,
+                routes
+                    .in_detail(spec, labels)
+                    .guessing_ports(subject.is_none()),
+            )
         });
         let pods = subject.map_or(&[][..], |subject| &subject.pods);
         let custom = (spec.metrics.queries.iter()).map(|(signal, template)| CustomQuery {

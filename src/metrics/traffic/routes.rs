@@ -32,7 +32,13 @@ impl Filled<'_> {
 pub struct RouteSelector {
     namespace: String,
     targets: Vec<RouteTarget>,
+    /// Other namespaces' objects. Their series are left out, even if a target's patterns fit them.
+    foreign: Vec<RouteTarget>,
     pub(super) labels: Vec<RouteLabel>,
+    /// The targets' rules that lead to other workloads. Their series are left out too.
+    other_rules: Vec<RouteLabel>,
+    /// No cluster was asked, so a port of any name may be in use.
+    may_guess_ports: bool,
     pub wants_histogram: bool,
 }
 
@@ -53,41 +59,53 @@ impl RouteSelector {
         references: &[RouteRef],
         backends: &[Backend],
     ) -> Self {
-        let mut targets = BTreeSet::new();
+        let (foreign, backends): (Vec<_>, Vec<_>) =
+            backends.iter().cloned().partition(Backend::is_foreign);
+        let mut targets = Vec::new();
         for reference in references {
-            let known = backends_of(reference, workload, backends);
+            let known = backends_of(reference, workload, &backends);
             let guesses = guesses(reference, workload, &known);
             let known = known.into_iter().map(|backend| (backend, false));
             for (backend, guessed) in known.chain(guesses.iter().map(|it| (it, true))) {
-                let target = |spell: fn(&str) -> String| RouteTarget {
+                targets.push(RouteTarget {
                     kind: reference.kind,
-                    namespace: spell(namespace),
-                    name: spell(&reference.name),
-                    backend: Backend {
-                        service: spell(&backend.service),
-                        port: backend.port.as_deref().map(spell),
-                        namespace: backend.namespace.as_deref().map(spell),
-                        role: backend.role,
-                    },
+                    namespace: namespace.into(),
+                    name: reference.name.clone(),
+                    backend: backend.clone(),
                     guessed,
-                };
-                targets.insert(target(str::to_owned));
-                targets.extend(preset.normalizes_names.then(|| target(normalize)));
+                });
             }
         }
+        let spelt = |targets: Vec<RouteTarget>| {
+            let normalized = targets.iter().filter(|_| preset.normalizes_names);
+            let mut all: BTreeSet<_> = normalized.map(RouteTarget::normalized).collect();
+            all.extend(targets);
+            all.into_iter().collect()
+        };
         Self {
             namespace: namespace.into(),
-            targets: targets.into_iter().collect(),
+            targets: spelt(targets),
+            foreign: spelt(foreign.iter().flat_map(RouteTarget::of_foreign).collect()),
             ..Self::default()
         }
     }
 
     /// With the names of its routes, and with histograms if the policy has a use for them.
     pub fn in_detail(self, spec: &PolicySpec, labels: &[RouteLabel]) -> Self {
+        let (labels, other_rules) = labels.iter().cloned().partition(RouteLabel::is_own);
         Self {
-            labels: labels.to_vec(),
+            labels,
+            other_rules,
             wants_histogram: spec.latency_percentile.is_some()
                 && !spec.metrics.queries.contains_key(&Signal::Latency),
+            ..self
+        }
+    }
+
+    /// For a command that has only the policy to go by.
+    pub fn guessing_ports(self, may_guess_ports: bool) -> Self {
+        Self {
+            may_guess_ports,
             ..self
         }
     }
@@ -129,7 +147,7 @@ impl RouteSelector {
     /// The positions in `index` of the series that belong to these targets.
     pub fn find(&self, preset: &IngressPreset, index: &LabelIndex) -> BTreeSet<usize> {
         if preset.routes.is_empty() {
-            return (0..index.entries.len()).collect();
+            return index.all();
         }
         let mut found: BTreeSet<_> = (self.targets.iter())
             .flat_map(|target| index.matching(preset, target.rules(preset), target))
@@ -140,6 +158,26 @@ impl RouteSelector {
             let matched = (self.targets.iter())
                 .flat_map(|target| index.matching(preset, target.fallback_rules(preset), target));
             found.extend(matched.flat_map(|it| index.sharing(&fallback.through, it)));
+        }
+        if found.is_empty() && self.may_guess_ports {
+            for target in self.targets.iter().filter(|target| target.guessed) {
+                let rules = preset.with_any_port.get(&target.kind).into_iter().flatten();
+                found.extend(index.matching(preset, rules, target));
+            }
+        }
+        found.retain(|position| {
+            let mut values = index.entries[*position].iter();
+            !values.any(|value| {
+                preset
+                    .route_names
+                    .route_of(value, &self.other_rules)
+                    .is_some()
+            })
+        });
+        for target in &self.foreign {
+            for position in index.matching(preset, target.rules(preset), target) {
+                found.remove(&position);
+            }
         }
         found
     }
@@ -266,6 +304,10 @@ impl LabelIndex {
         position
     }
 
+    pub fn all(&self) -> BTreeSet<usize> {
+        (0..self.entries.len()).collect()
+    }
+
     pub fn describe(&self, position: usize) -> String {
         let pairs = self.labels.iter().zip(&self.entries[position]);
         let pairs = pairs.filter(|(_, value)| !value.is_empty());
@@ -318,6 +360,56 @@ impl LabelIndex {
 }
 
 impl RouteTarget {
+    /// The targets that find every series of an object in another namespace.
+    fn of_foreign(object: &Backend) -> Vec<Self> {
+        let target = |kind, name: &str, service: &str, role| Self {
+            kind,
+            namespace: object.namespace.clone().unwrap_or_default(),
+            name: name.into(),
+            backend: Backend {
+                service: service.into(),
+                role,
+                ..Backend::default()
+            },
+            guessed: false,
+        };
+        let name = object.service.as_str();
+        match object.role {
+            BackendRole::Foreign(RouteKind::Service) => {
+                use RouteKind::{GrpcRoute, HttpRoute, IngressRoute, Service};
+                let kinds = [Service, IngressRoute, HttpRoute, GrpcRoute];
+                kinds
+                    .map(|kind| target(kind, "", name, BackendRole::Direct))
+                    .into()
+            }
+            BackendRole::Foreign(kind) => {
+                let (name, service) = name.split_once('/').unwrap_or((name, ""));
+                vec![target(kind, name, service, BackendRole::Direct)]
+            }
+            _ => vec![target(
+                RouteKind::IngressRoute,
+                "",
+                name,
+                BackendRole::Balancer,
+            )],
+        }
+    }
+
+    fn normalized(&self) -> Self {
+        let Self { backend, .. } = self;
+        Self {
+            namespace: normalize(&self.namespace),
+            name: normalize(&self.name),
+            backend: Backend {
+                service: normalize(&backend.service),
+                port: backend.port.as_deref().map(normalize),
+                namespace: backend.namespace.as_deref().map(normalize),
+                role: backend.role,
+            },
+            ..*self
+        }
+    }
+
     fn home(&self) -> &str {
         self.backend.namespace.as_ref().unwrap_or(&self.namespace)
     }

@@ -180,6 +180,10 @@ impl Scrapes {
         routes.find(self.preset, &self.index)
     }
 
+    pub fn all_entries(&self) -> BTreeSet<usize> {
+        self.index.all()
+    }
+
     /// Whether a policy's traffic may be divided by one of the preset's breakdowns.
     pub fn has_routes(
         &self,

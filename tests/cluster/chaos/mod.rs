@@ -1,7 +1,8 @@
 //! Random sequences of mishaps and deploys in mid-episode, against the real cluster and Traefik.
 //!
-//! Throughout, every deploy succeeds and every request is served or limited. Once calm, the user's
-//! objects equal those of a twin namespace that got the same deploys and has no operator.
+//! Throughout, every deploy succeeds, every request is served or limited, and no caller without a
+//! password passes the private route. Once calm, the user's objects
+//! equal those of a twin namespace that got the same deploys and has no operator.
 
 mod account;
 mod comparison;

@@ -12,7 +12,7 @@ use super::policy::{POLICY, Policy, RAISED_REPLICAS};
 use super::prober::{Answer, Prober};
 use super::readings::Readings;
 use super::sequence::{Event, Pause, Sequence};
-use super::twins::Twins;
+use super::twins::{Twins, refers_to_a_limit};
 use crate::support::*;
 
 pub const PATIENCE: Duration = Duration::from_secs(120);
@@ -91,6 +91,7 @@ impl<'a> Player<'a> {
             Readings::starving(ns),
             Prober::start(ns, sequence.manifests.has_auth)
         );
+        prober.add_private_route(ns).await;
         ns.apply(&sequence.policy.object().to_string()).await;
         let mut player = Self {
             sequence,
@@ -117,7 +118,22 @@ impl<'a> Player<'a> {
         })
         .await;
         player.saved = player.twins.save_routes().await;
+        // A saved reference could come back in the moment when a held deletion is let through.
+        if !sequence
+            .steps
+            .iter()
+            .any(|(_, event)| matches!(event, Event::ApplySaved))
+        {
+            player.delete_limits().await;
+        }
         player
+    }
+
+    async fn delete_limits(&self) {
+        self.note("the operator's Middlewares are deleted");
+        for name in self.twins.limits().await {
+            self.twins.operated.delete("Middleware", &name).await;
+        }
     }
 
     /// With the time as in the operator's log, to read the two side by side.
@@ -228,7 +244,9 @@ impl<'a> Player<'a> {
 
     async fn apply_saved(&mut self) {
         let applied = Instant::now();
-        let was_gone = self.twins.limits().await.is_empty();
+        // The Middleware of a single route goes as soon as that route has the common number again.
+        let was_gone = self.twins.limits().await.is_empty()
+            || json!(self.saved).to_string().contains("unstarve-route-");
         self.twins.deploy_saved(&self.saved).await;
         if was_gone || self.twins.limits().await.is_empty() {
             self.dangling.push(DanglingReference {
@@ -253,6 +271,8 @@ impl<'a> Player<'a> {
     async fn is_given_back(&self) -> Result<(), String> {
         self.assert_every_request_was_answered();
         self.twins.are_equal(self.tolerance).await?;
+        let private = self.twins.operated.get("Ingress", "private").await;
+        ensure(!refers_to_a_limit(&private), "the private route is limited")?;
         let replicas = self.twins.operated.replicas("orders").await;
         let are_left = self.has_orphaned_pods && replicas > MOST_REPLICAS.into();
         ensure(

@@ -10,6 +10,8 @@ use crate::support::*;
 
 /// Traefik keeps each configuration for 2 s, so none goes unseen.
 const INTERVAL: f64 = 0.4;
+/// It needs a password, and lies under the open path `/` of another Ingress.
+const PRIVATE: &str = "/private";
 
 pub struct Prober {
     answers: Arc<Mutex<Vec<Answer>>>,
@@ -20,52 +22,100 @@ pub struct Answer {
     pub at: Instant,
     pub host: String,
     pub status: u16,
+    is_expected: bool,
 }
 
 impl Prober {
     /// Returns once both routes answer, and goes on until the calling runtime ends.
     pub async fn start(ns: &Namespace, has_auth: bool) -> Self {
         serve_backend(ns).await;
-        let answers = Arc::<Mutex<Vec<Answer>>>::default();
+        let prober = Self {
+            answers: Arc::default(),
+        };
         for (host, middlewares) in [("ingress", "/router/service"), ("route", "/router")] {
-            let host = format!("{host}.{ns}.lab");
             let path = if has_auth { middlewares } else { "/" };
-            let traefik = Traefik::shared();
-            eventually(&format!("Traefik serves {host}"), secs(90), async || {
-                let status = traefik.get(&host, path).await?;
-                ensure(status == 200, status)
-            })
-            .await;
-            let answers = answers.clone();
-            tokio::spawn(async move {
-                loop {
-                    let status = traefik.get(&host, path).await.unwrap_or(0);
-                    let (at, host) = (Instant::now(), host.clone());
-                    answers.lock().unwrap().push(Answer { at, host, status });
-                    tokio::time::sleep(secs(INTERVAL)).await;
-                }
-            });
+            prober
+                .follow(format!("{host}.{ns}.lab"), path, &[200, 429])
+                .await;
         }
-        Self { answers }
+        prober
+    }
+
+    /// Adds the Ingress `private`, and a caller who has no password for it.
+    pub async fn add_private_route(&self, ns: &Namespace) {
+        ns.apply(&format!(
+            "
+apiVersion: v1
+kind: Secret
+metadata: {{name: password}}
+stringData: {{users: 'admin:{{SHA}}none'}}
+---
+apiVersion: traefik.io/v1alpha1
+kind: Middleware
+metadata: {{name: password}}
+spec: {{basicAuth: {{secret: password}}}}
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  name: private
+  annotations: {{traefik.ingress.kubernetes.io/router.middlewares: {ns}-password@kubernetescrd}}
+spec:
+  rules:
+    - host: ingress.{ns}.lab
+      http: {{paths: [{{path: {PRIVATE}, pathType: Prefix, backend: {{service: {{name: orders, port: {{number: 80}}}}}}}}]}}
+"
+        ))
+        .await;
+        self.follow(format!("ingress.{ns}.lab"), PRIVATE, &[401])
+            .await;
+    }
+
+    /// Waits for the first of the `expected` statuses, and records every answer from then on.
+    async fn follow(&self, host: String, path: &'static str, expected: &'static [u16]) {
+        let traefik = Traefik::shared();
+        eventually(
+            &format!("Traefik serves {host}{path}"),
+            secs(90),
+            async || {
+                let status = traefik.get(&host, path).await?;
+                ensure(status == expected[0], status)
+            },
+        )
+        .await;
+        let answers = self.answers.clone();
+        tokio::spawn(async move {
+            loop {
+                let status = traefik.get(&host, path).await.unwrap_or(0);
+                answers.lock().unwrap().push(Answer {
+                    at: Instant::now(),
+                    host: format!("{host}{path}"),
+                    status,
+                    is_expected: expected.contains(&status),
+                });
+                tokio::time::sleep(secs(INTERVAL)).await;
+            }
+        });
     }
 
     pub fn requests(&self) -> usize {
         self.answers.lock().unwrap().len()
     }
 
-    /// Those neither served nor limited. Status 0 is no answer, and 401 a skipped middleware.
+    /// Status 0 is no answer. On an open route, 401 is a skipped middleware.
     pub fn failures(&self) -> Vec<Answer> {
         let answers = self.answers.lock().unwrap();
-        let failed = answers.iter().filter(|a| ![200, 429].contains(&a.status));
+        let failed = answers.iter().filter(|answer| !answer.is_expected);
         failed.cloned().collect()
     }
 }
 
-/// Each segment of a request's path names a middleware that it must have passed through.
+/// Each segment of a request's path names a middleware that it must have passed through. The
+/// private path is open here, so that only Traefik protects it.
 async fn serve_backend(ns: &Namespace) {
     let answer = async |uri: Uri, headers: HeaderMap| {
         let mut wanted = uri.path().split('/').filter(|name| !name.is_empty());
-        match wanted.all(|name| headers.contains_key(name)) {
+        match uri.path() == PRIVATE || wanted.all(|name| headers.contains_key(name)) {
             true => StatusCode::OK,
             false => StatusCode::UNAUTHORIZED,
         }

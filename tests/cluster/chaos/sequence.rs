@@ -15,7 +15,7 @@ const EVENTS: usize = 7;
 pub struct Sequence {
     pub seed: u64,
     pub tool: Tool,
-    /// Without it the operator knows nothing of Traefik, and limits a Service at its Ingress.
+    /// Without it the operator does not know Traefik's version, and limits a Service at its Ingress.
     pub service_middlewares: bool,
     pub manifests: Manifests,
     pub policy: Policy,

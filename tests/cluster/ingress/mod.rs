@@ -3,6 +3,7 @@
 //! equivalent configuration of a real Envoy or nginx.
 
 mod bulkheads;
+mod chart;
 mod envoy;
 mod envoy_gateway;
 mod istio;

@@ -106,6 +106,10 @@ async fn under_load(ns: &Namespace, traefik: &Traefik, routes: &str) -> Running 
 }
 
 async fn wait_for_routes(ns: &Namespace) {
+    wait_for_traffic(ns, ["/", REPORTS]).await;
+}
+
+async fn wait_for_traffic(ns: &Namespace, expected: [&str; 2]) {
     eventually("both routes have traffic", secs(120), async || {
         // A calm policy's status is seldom written, unless its spec changes.
         let edit = json!({"scaling": {"maxReplicas": 1, "scaleInAfter": format!("{}s", fastrand::u32(300..900))}});
@@ -116,7 +120,7 @@ async fn wait_for_routes(ns: &Namespace) {
         let busy = routes.filter(|it| it["latency"].as_f64() > Some(0.1));
         let mut names: Vec<_> = busy.filter_map(|it| it["name"].as_str()).collect();
         names.sort();
-        ensure(names == ["/", REPORTS], status)
+        ensure(names == expected, status)
     })
     .await;
 }
@@ -167,6 +171,25 @@ async fn a_services_paths_are_named_and_counted_apart_and_coarse_buckets_are_not
         .await;
     delete_policy(&ns, "Middleware").await;
     assert_eq!(load.record().count(Outcome::Status(404)), 0);
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run make test"]
+async fn paths_that_differ_only_in_punctuation_are_counted_apart() {
+    const TWINS: [&str; 2] = ["/orders-export", "/orders/export"];
+    let ns = namespace("twins").await;
+    let traefik = Traefik::start(&ns).await;
+    ns.apply(&service(pool(100).await)).await;
+    ns.apply(&ingress(&ns, "orders", &TWINS)).await;
+    let _loads = TWINS.map(|path| {
+        let load = Load::to(&ns).through(&traefik).beside(path, 5.0);
+        load.phase(1, secs(240)).start()
+    });
+    let _operator = operator_reading(&ns, &traefik).await;
+    let observing = json!({"mode": "Observe", "rateLimit": null});
+    ns.apply(&policy_with("Traefik", "Ingress", json!([]), observing))
+        .await;
+    wait_for_traffic(&ns, TWINS).await;
 }
 
 #[tokio::test]

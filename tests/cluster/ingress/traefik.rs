@@ -221,7 +221,7 @@ async fn a_budget_is_a_total_over_proxies_routes_and_clients() {
 
 #[tokio::test]
 #[ignore = "needs a cluster: run make test"]
-async fn a_cap_in_flight_holds_and_its_middleware_comes_back_when_deleted() {
+async fn a_cap_in_flight_holds_and_its_middleware_outlasts_a_deletion() {
     let ns = namespace("in-flight").await;
     let (traefik, host) = (Traefik::start(&ns).await, format!("{ns}.lab"));
     let load = under_load(&ns, &traefik, &ingress(&ns, "orders", &host), 10).await;
@@ -238,8 +238,9 @@ async fn a_cap_in_flight_holds_and_its_middleware_comes_back_when_deleted() {
     };
     let name = own().await.unwrap()["metadata"]["name"].clone();
     ns.delete("Middleware", name.as_str().unwrap()).await;
-    eventually("the Middleware is back", secs(30), own).await;
-    traefik.wait_for_route(&host).await;
+    next_seconds(&load, 3).await;
+    assert!(own().await.unwrap()["metadata"]["deletionTimestamp"].is_string());
+    assert_eq!(load.record().count(NOT_FOUND), 0);
     drop(load);
     eventually("50 clients share the cap", secs(60), async || {
         let cap = own().await?["spec"]["inFlightReq"]["amount"].clone();
@@ -250,6 +251,7 @@ async fn a_cap_in_flight_holds_and_its_middleware_comes_back_when_deleted() {
         )
     })
     .await;
+    delete_policy(&ns, "Middleware").await;
 }
 
 #[tokio::test]
@@ -319,6 +321,68 @@ async fn a_traefik_that_would_not_see_the_middleware_is_named_and_loses_no_reque
     );
     next_seconds(&load, 6).await;
     assert_eq!(load.record().count(NOT_FOUND), 0);
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run make test"]
+async fn a_second_traefik_with_a_label_selector_keeps_its_route_while_the_first_limits() {
+    let ns = namespace("second").await;
+    let inner = Namespace::new("second-inner").await;
+    let public = TraefikPods::new().watching(&ns);
+    let internal = (public.clone())
+        .arg("--providers.kubernetescrd.labelSelector=traefik=internal")
+        .arg("--providers.kubernetesingress.labelSelector=traefik=internal");
+    let (public, internal) = tokio::join!(public.deploy(&ns), internal.deploy(&inner));
+    let host = format!("{ns}.lab");
+    let load = under_load(&ns, &public, &ingress(&ns, "orders", &host), 10).await;
+    let label = json!({"metadata": {"labels": {"traefik": "internal"}}});
+    ns.apply(&ingress(&ns, "staff", &format!("staff.{host}")))
+        .await;
+    ns.patch("Ingress", "staff", label.clone()).await;
+    ns.patch("Middleware", "kept", label).await;
+    internal.wait_for_route(&format!("staff.{host}")).await;
+
+    let _operator = operator_beside_pods(&ns).await;
+    ns.apply(&policy("Traefik", "Service", &["orders"], fixed_rate(4)))
+        .await;
+    wait_for_rejections(&load).await;
+    let message = wait_for_problem(&ns, "RouteUnsuitable").await;
+    assert!(
+        message.contains("Ingress staff") && message.contains(inner.name()),
+        "{message}"
+    );
+    assert_eq!(internal.get(&format!("staff.{host}"), "/").await, Ok(200));
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run make test"]
+async fn an_http_route_that_is_also_on_another_proxys_gateway_is_left_alone() {
+    let ns = namespace("two-gateways").await;
+    let route = format!(
+        "{}---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {{name: orders}}
+spec:
+  parentRefs: [{{name: edge}}, {{name: other}}]
+  hostnames: [{ns}.lab]
+  rules: [{{backendRefs: [{{name: orders, port: 80}}]}}]
+",
+        routes::gateway(&ns)
+    );
+    ns.apply(&routes::service(routes::pool(4).await)).await;
+    ns.apply(&route).await;
+    Traefik::shared().wait_for_route(&format!("{ns}.lab")).await;
+    let _load = Load::to(&ns).phase(2, secs(240)).start();
+    let _operator = Operator::start(&ns).await;
+    ns.apply(&policy("Traefik", "HTTPRoute", &["orders"], fixed_rate(4)))
+        .await;
+    wait_for_policy(&ns, "the other Gateway is named", |policy| {
+        let message = condition(policy, "Ready")["message"].to_string();
+        message.contains(&format!("Gateway {ns}/other"))
+    })
+    .await;
+    assert!(ns.list("Middleware").await.is_empty());
 }
 
 #[tokio::test]

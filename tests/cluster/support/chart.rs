@@ -40,6 +40,8 @@ impl<'a> Release<'a> {
             "image": {"repository": "lab.local/unstarve", "tag": "test"},
             "sources": {"default": {"url": prometheus_url()}},
             "namespaces": [ns.name()],
+            // The lab's Traefiks are processes, and have no pod to show this.
+            "providers": {"traefik": {"safeNaming": false}},
             // Many releases share the cluster, so none of them may own the CRD.
             "crds": {"install": false},
         });

@@ -4,6 +4,8 @@ use std::net::SocketAddr;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
+
 use super::http::Connection;
 use super::{Namespace, Process, eventually, free_port, lab_dir, prometheus_url, secs};
 
@@ -32,9 +34,29 @@ impl Operator {
         Self::start_with(&[ns], &["--config", file.to_str().unwrap()]).await
     }
 
-    /// Adds only `--namespace` and `--listen` to `args`, and returns once the operator listens.
+    /// Adds `--namespace` and `--listen` to `args`, and returns once the operator listens. The lab's
+    /// Traefiks are processes, so the configuration says how they are set up, unless it names pods.
     pub async fn start_with(namespaces: &[&Namespace], args: &[&str]) -> Self {
-        Self::start_binary(&unstarve(), namespaces, args).await
+        let (mut config, mut others) = (json!({}), Vec::new());
+        let mut args = args.iter().copied();
+        while let Some(arg) = args.next() {
+            match arg.strip_prefix("--config") {
+                Some(rest) => {
+                    let file = rest.strip_prefix('=').or_else(|| args.next()).unwrap();
+                    config = serde_yaml::from_slice(&std::fs::read(file).unwrap()).unwrap();
+                }
+                None => others.push(arg),
+            }
+        }
+        let traefik = &mut config["providers"]["traefik"];
+        if traefik["pods"].is_null() && traefik["safeNaming"].is_null() {
+            traefik["safeNaming"] = json!(false);
+        }
+        let name = format!("config-{}-{:08x}.json", namespaces[0], fastrand::u32(..));
+        let file = lab_dir().join(name);
+        std::fs::write(&file, config.to_string()).unwrap();
+        others.extend(["--config", file.to_str().unwrap()]);
+        Self::start_binary(&unstarve(), namespaces, &others).await
     }
 
     pub async fn start_binary(binary: &Path, namespaces: &[&Namespace], args: &[&str]) -> Self {

@@ -40,6 +40,8 @@ pub struct Poller {
 #[derive(Default)]
 struct Proxy {
     counters: Counters,
+    /// The metrics that its last page had too many series of.
+    left_out: BTreeSet<Vec<u8>>,
     /// It has yet to be parsed.
     arrived: Option<Fetched>,
     is_being_read: bool,
@@ -72,10 +74,14 @@ impl Poller {
     pub fn new(context: Arc<Context>, preset: &'static IngressPreset, owner: Owner) -> Self {
         Self {
             period: context.interval,
+            wanted: Arc::new(wanted(
+                preset,
+                inbound_mark(preset, &owner),
+                &BTreeSet::new(),
+            )),
             context,
             preset,
             owner,
-            wanted: Arc::new(counters_of(preset)),
             bucket_marks: BTreeSet::new(),
             proxies: BTreeMap::new(),
             reads: JoinSet::new(),
@@ -86,9 +92,8 @@ impl Poller {
         if marks == self.bucket_marks {
             return;
         }
-        let breakdowns = self.preset.by_route.iter().map(Some).chain([None]);
-        let buckets = breakdowns.flat_map(|it| self.preset.bucket_metrics(it));
-        self.wanted = Arc::new(counters_of(self.preset).and_where_marked(buckets, &marks));
+        let inbound = inbound_mark(self.preset, &self.owner);
+        self.wanted = Arc::new(wanted(self.preset, inbound, &marks));
         self.bucket_marks = marks;
     }
 
@@ -130,6 +135,11 @@ impl Poller {
         (proxy.is_being_read, proxy.error) = (false, result.as_ref().err().copied());
         match result {
             Ok(fetched) => {
+                // The series of a metric that is back would count from zero, as new ones do.
+                if !proxy.left_out.is_subset(fetched.page.left_out()) {
+                    proxy.counters = Counters::default();
+                }
+                proxy.left_out.clone_from(fetched.page.left_out());
                 proxy.arrived = Some(fetched);
                 proxy.durations.truncate(REPLIES_KEPT - 1);
                 proxy.durations.push_front(duration);
@@ -155,7 +165,11 @@ impl Poller {
                 (proxy.counters).add_to(self.preset, url.as_str(), &mut scrapes, &mut answers);
             }
         }
-        let entries: Vec<_> = targets.iter().map(|routes| scrapes.find(routes)).collect();
+        let find = |routes: &&RouteSelector| match inbound_mark(self.preset, &self.owner) {
+            Some(_) => scrapes.all_entries(),
+            None => scrapes.find(routes),
+        };
+        let entries: Vec<_> = targets.iter().map(find).collect();
         let proxies = || self.proxies.values();
         let errors = || proxies().filter_map(|proxy| proxy.error);
         Round {
@@ -187,11 +201,39 @@ impl Poller {
     }
 }
 
-fn counters_of(preset: &IngressPreset) -> Wanted {
+/// A sidecar's inbound requests are all the workload's, whichever Service they are credited to.
+fn inbound_mark(preset: &'static IngressPreset, owner: &Owner) -> Option<&'static str> {
+    let is_sidecar = matches!(owner, Owner::Tenant { .. });
+    preset
+        .page
+        .as_ref()?
+        .inbound
+        .as_deref()
+        .filter(|_| is_sidecar)
+}
+
+fn wanted(
+    preset: &IngressPreset,
+    inbound: Option<&str>,
+    bucket_marks: &BTreeSet<String>,
+) -> Wanted {
     let breakdowns = preset.by_route.iter();
     let own = preset.page.iter().flat_map(|page| &page.own_answers);
-    (preset.metrics().into_iter())
-        .chain(breakdowns.flat_map(|it| preset.extra_metrics(it)))
-        .chain(own.map(|own| own.all.as_str()))
-        .collect()
+    let counters = (preset.metrics().into_iter())
+        .chain(
+            breakdowns
+                .clone()
+                .flat_map(|breakdown| preset.extra_metrics(breakdown)),
+        )
+        .chain(own.map(|own| own.all.as_str()));
+    let buckets =
+        (breakdowns.map(Some).chain([None])).flat_map(|breakdown| preset.bucket_metrics(breakdown));
+    match inbound {
+        Some(mark) => {
+            let buckets = buckets.filter(|_| !bucket_marks.is_empty());
+            let metrics = counters.map(String::from).chain(buckets);
+            Wanted::default().and_where_marked(metrics, &[mark.to_owned()].into())
+        }
+        None => Wanted::from_iter(counters).and_where_marked(buckets, bucket_marks),
+    }
 }

@@ -40,6 +40,39 @@ fn a_wanted_line_that_is_cut_or_garbled_is_an_error_and_not_a_zero() {
     }
 }
 
+#[test]
+fn an_overlong_line_costs_only_itself() {
+    let names = "host.example,".repeat(2_000);
+    let text = format!("certificates{{sans=\"{names}\"}} 1\nqueue{{a=\"{names}\"}} 2\nqueue 3\n");
+    let whole = page(&text, &wanted()).unwrap();
+    let values: Vec<_> = whole.series().map(|series| series.unwrap().value).collect();
+    assert_eq!(values, [3.0]);
+    assert_eq!(
+        in_chunks(text.as_bytes(), &mut fastrand::Rng::with_seed(1)),
+        Ok(whole)
+    );
+}
+
+#[test]
+fn a_metric_with_too_many_series_is_left_out_whole_and_costs_no_other() {
+    let wanted = ["calls_count", "calls_sum", "queue", "threads"]
+        .into_iter()
+        .collect();
+    for (hosts, padding) in [(2_100, 0), (100, 10_000)] {
+        let series = |host| format!("calls_count{{host=\"{host}{}\"}} 1\n", "x".repeat(padding));
+        let calls: String = (0..hosts).map(series).collect();
+        let read = page(
+            &format!("queue 3\n{calls}calls_sum 9\nthreads 8\n"),
+            &wanted,
+        )
+        .unwrap();
+        let names: Vec<_> = read.series().map(|series| series.unwrap().name).collect();
+        assert_eq!(names, ["queue", "threads"]);
+        let refusal = page(&calls, &wanted).unwrap_err().to_string();
+        assert!(refusal.contains("more than 2000 series"), "{refusal}");
+    }
+}
+
 /// `FUZZ_PAGES` sets the number of pages.
 #[test]
 fn no_mutation_of_a_page_panics_or_depends_on_how_it_is_cut() {

@@ -160,3 +160,42 @@ fn envoys_latency_is_known_between_two_flushes_of_its_histograms() {
         );
     }
 }
+
+#[tokio::test]
+#[ignore = "needs the lab's network: run make test"]
+async fn a_sidecar_counts_every_request_into_its_pod_and_none_that_leaves() {
+    let page = |seconds: f64| {
+        let series = |reporter: &str, service: &str, rate: f64| {
+            let labels = format!(
+                r#"{{reporter="{reporter}",source_workload="cart",destination_service="{service}.shop.svc.cluster.local",response_code="200"}}"#
+            );
+            format!(
+                "istio_request_duration_milliseconds_count{labels} {}\n",
+                rate * seconds
+            )
+        };
+        // The pod calls its own Service, an older Service takes the label, and many others are called.
+        let outbound = (0..3_000).map(|index| series("source", &format!("other{index}"), 1.0));
+        series("source", "orders", 0.0)
+            + &series("destination", "orders-headless", 20.0)
+            + &outbound.collect::<String>()
+    };
+    let listener = tokio::net::TcpListener::bind((lab_ip(), 15090))
+        .await
+        .unwrap();
+    let started = Instant::now();
+    let router = axum::Router::new().fallback(async move || page(started.elapsed().as_secs_f64()));
+    tokio::spawn(axum::serve(listener, router).into_future());
+    let application = Server::paging(lab_ip(), |_| String::new()).await;
+    let sidecars = Subject {
+        ingress: Some(ingress::series(crate::policy::ProviderName::Istio)),
+        proxies: crate::metrics::Proxies::Sidecars,
+        ..Subject::default()
+    };
+    let subject = with_pods(sidecars, [application.endpoint()]);
+    let policy = behind("Istio", "Service", "orders", "");
+    read_until(&direct(), &policy, &subject, |measured| {
+        whole(measured, Admitted) > Some(0.0)
+    })
+    .await;
+}

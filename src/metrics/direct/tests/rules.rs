@@ -184,9 +184,7 @@ async fn a_page_that_is_endless_or_slow_is_refused() {
         endless(comment).await,
         Err(PageError::TooLarge(8 << 20).into())
     );
-    assert_eq!(endless("x").await, Err(PageError::LongLine.into()));
-    let refusal = endless("queue 1\n").await.unwrap_err().to_string();
-    assert!(refusal.contains("more than 2000 series"), "{refusal}");
+    assert_eq!(endless("x").await, Err(PageError::TooLarge(8 << 20).into()));
 
     let body = || Body::from_stream(stream::once(pending::<Result<String, Infallible>>()));
     let slow = Server::start(LOOPBACK, move |_, _| async move { body() }).await;

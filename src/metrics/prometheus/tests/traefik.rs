@@ -410,3 +410,34 @@ async fn only_the_404s_that_no_service_gave_are_unrouted() {
         read_until(&poller, &policy, &pods(1), |o| o.value(Unrouted).is_some()).await;
     measurements.expect("unrouted", &[(Unrouted, 10.0), (Latency, GAP)]);
 }
+
+#[tokio::test]
+#[ignore = "needs Prometheus: run make test"]
+async fn a_command_with_only_the_policy_finds_a_port_of_any_name() {
+    let ports = ["app-http", "http-8080", "8080-tcp"];
+    let mut samples = TestSamples::up_to(1, 5.0);
+    for (index, port) in ports.iter().enumerate() {
+        pass(
+            &mut samples,
+            &format!("n{index}-orders-{port}@kubernetes"),
+            200,
+            0.1,
+            &[0., 50.],
+        );
+        pass(
+            &mut samples,
+            &format!("n{index}-orders-v2-80@kubernetes"),
+            200,
+            9.0,
+            &[0., 50.],
+        );
+    }
+    let prometheus = samples.serve().await;
+    for (index, port) in ports.iter().enumerate() {
+        for kind in ["Service", "Ingress"] {
+            let policy = behind_traefik(&format!("n{index}"), kind, "orders");
+            let measurements = prometheus.inspect(&policy).await;
+            measurements.expect(port, &[(Latency, 0.1), (Admitted, 10.)]);
+        }
+    }
+}
