@@ -6,7 +6,7 @@
 //! a finalizer keeps anybody else from deleting the Middleware while a route may refer to it.
 
 use kube::{Resource, ResourceExt, core::DynamicObject};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{change::Write, ownership::Tenure};
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
     decide::{Action, DesiredLimit},
     ingress::{
         Context, Layout, Part, Providers, Wish, complete_record, difference, extra_delay,
-        is_leaving, is_protected, overlay,
+        finalizers, is_leaving, is_protected, overlay,
     },
     policy::{
         LimitUndo, Problem, Reason, RouteLimits, Seconds, UnixTime,
@@ -376,12 +376,4 @@ impl StepBuilder<'_> {
             action: self.action,
         }
     }
-}
-
-/// The object's finalizers, with or without the operator's.
-fn finalizers(object: &DynamicObject, with_own: bool) -> Value {
-    let all = object.finalizers().iter().map(String::as_str);
-    let others = all.filter(|name| *name != IN_USE_FINALIZER);
-    let wanted: Vec<_> = others.chain(with_own.then_some(IN_USE_FINALIZER)).collect();
-    json!((!wanted.is_empty()).then_some(wanted))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kube::core::DynamicObject;
 use serde_json::Value;
 
-use super::{delay::extra_delay, holdings::is_leaving, layout::Part, overlay};
+use super::{delay::extra_delay, layout::Part, overlay, protection::is_leaving};
 use crate::{
     cluster::{Kind, Object, Objects, PodSummary, StoredPolicy},
     policy::{

@@ -2,13 +2,15 @@
 
 use kube::{ResourceExt, core::DynamicObject};
 
-use super::{context::Context, layout::MANAGED_BY, overlay, providers::Providers};
+use super::{
+    context::Context, layout::MANAGED_BY, overlay, protection::is_leaving, providers::Providers,
+};
 use crate::{
     cluster::{Kind, index},
     policy::{
         LimitUndo, Problem, UnixTime,
         limit_undo::{Role, Stage},
-        marks::{FIELD_MANAGER, IN_USE_FINALIZER, holder_of, is_own_name},
+        marks::{FIELD_MANAGER, holder_of, is_own_name},
     },
 };
 
@@ -16,18 +18,6 @@ pub struct Holding {
     /// The name of the objects that are created for the policy concerned, if it shows.
     pub holder: Option<String>,
     pub role: Role,
-}
-
-pub fn is_protected(object: &DynamicObject) -> bool {
-    object
-        .finalizers()
-        .iter()
-        .any(|name| name == IN_USE_FINALIZER)
-}
-
-/// Whether somebody has deleted the object, and the operator cannot hold the deletion up.
-pub fn is_leaving(object: &DynamicObject) -> bool {
-    object.metadata.deletion_timestamp.is_some() && !is_protected(object)
 }
 
 impl Providers {

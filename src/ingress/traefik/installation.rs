@@ -8,8 +8,9 @@ use std::collections::BTreeSet;
 use kube::{ResourceExt, core::DynamicObject};
 
 use super::{
-    Traefik, gateways,
+    gateways,
     instance::{Instance, POD},
+    settings::Traefik,
 };
 use crate::{
     ingress::{

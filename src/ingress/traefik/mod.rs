@@ -11,13 +11,14 @@ mod objects;
 mod places;
 mod references;
 mod routers;
+mod settings;
 
 use std::sync::LazyLock;
 
 use kube::core::DynamicObject;
-use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::settings::Traefik;
 use self::{
     installation::Installation,
     objects::{INGRESS_ROUTE, MIDDLEWARE, MiddlewareSpec},
@@ -34,28 +35,12 @@ use super::{
 };
 use crate::{
     cluster::Kind,
-    metrics::{Backend, IngressPreset, ProxyPods},
+    metrics::{Backend, IngressPreset},
     policy::{
         Problem, Reason,
         limit_undo::{Attachment, HeldObject, Role, Stage, Symptom},
     },
 };
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Traefik {
-    /// Traefik's own `providers.kubernetesCRD.safeNaming`. Unset, it is read from the pods. Setting it
-    /// also says that every Traefik whose settings cannot be seen reads all Middlewares.
-    safe_naming: Option<bool>,
-    /// Whether a Service can carry a Middleware, as it can from Traefik 3.7. Unset, it is read
-    /// from the pods.
-    service_middlewares: Option<bool>,
-    /// Traefik's own `providers.kubernetesCRD.allowCrossNamespace`. Unset, it is read from the pods.
-    allow_cross_namespace: Option<bool>,
-    pods: Option<ProxyPods>,
-    /// Where further Traefiks run. Unset, the whole cluster is searched for them.
-    other_namespaces: Option<Vec<String>>,
-}
 
 impl Provider for Traefik {
     fn series(&self) -> &'static IngressPreset {

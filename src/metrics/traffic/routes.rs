@@ -175,7 +175,14 @@ impl RouteSelector {
             })
         });
         for target in &self.foreign {
-            for position in index.matching(preset, target.rules(preset), target) {
+            // A route has only the series that carry its name. Anybody can refer to any Service.
+            let rules = target.rules(preset).filter(|rule| {
+                target.name.is_empty()
+                    || rule
+                        .values()
+                        .any(|pattern| pattern.text.replace("$namespace", "").contains("$name"))
+            });
+            for position in index.matching(preset, rules, target) {
                 found.remove(&position);
             }
         }

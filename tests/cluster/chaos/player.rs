@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use kube::api::PostParams;
+use kube::api::{DeleteParams, ListParams, PostParams};
 use serde_json::{Value, json};
 
 use super::account::{Account, assert_nothing_was_refused};
@@ -131,9 +131,11 @@ impl<'a> Player<'a> {
 
     async fn delete_limits(&self) {
         self.note("the operator's Middlewares are deleted");
-        for name in self.twins.limits().await {
-            self.twins.operated.delete("Middleware", &name).await;
-        }
+        let api = self.twins.operated.api("Middleware").await;
+        let own = ListParams::default().labels("app.kubernetes.io/managed-by=unstarve");
+        api.delete_collection(&DeleteParams::default(), &own)
+            .await
+            .unwrap();
     }
 
     /// With the time as in the operator's log, to read the two side by side.
@@ -261,7 +263,10 @@ impl<'a> Player<'a> {
     fn assert_every_request_was_answered(&self) {
         let mut failures = self.prober.failures();
         failures.retain(|answer| !self.dangling.iter().any(|d| d.explains(answer)));
-        if let Some(Answer { at, host, status }) = failures.first() {
+        if let Some(Answer {
+            at, host, status, ..
+        }) = failures.first()
+        {
             let (count, ago) = (failures.len(), at.elapsed());
             self.note(&format!("{host} answered {status}, {ago:.1?} ago"));
             panic!("{count} requests failed; {ago:.1?} ago {host} answered {status}");
