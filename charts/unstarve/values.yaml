@@ -86,7 +86,7 @@ rbac:
   # Kinds to scale beyond Deployments and StatefulSets.
   extraTargets: []
   #  - {apiGroup: argoproj.io, resource: rollouts}
-  # With `namespaces` and Envoy Gateway: where the Gateways are, whose policies are then read.
+  # With `namespaces`: where the Gateways are, which are then read, as are Envoy Gateway's policies.
   gatewayNamespaces: []
 
 # A ValidatingAdmissionPolicy that narrows the operator's patch rights to the fields that it needs.

@@ -70,6 +70,10 @@
 - apiGroups: [gateway.networking.k8s.io]
   resources: [httproutes, grpcroutes]
   verbs: [get, list, watch, patch]
+# Whether a route's Gateways are all of one class.
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways]
+  verbs: [list, watch]
 {{- end }}
 {{- if .Values.providers.envoyGateway.enabled }}
 # Envoy Gateway: a BackendTrafficPolicy holds the limit, and the route is only read.

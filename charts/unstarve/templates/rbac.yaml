@@ -39,6 +39,9 @@ The usual namespaces get no Role: they may not exist, or not be the installer's.
   {{- end }}
 {{- end }}
 {{- if and .Values.namespaces .Values.providers.traefik.enabled }}
+  {{- range .Values.rbac.gatewayNamespaces }}
+    {{- $elsewhere = append $elsewhere (dict "for" "traefik-gateway" "namespace" . "group" "gateway.networking.k8s.io" "resources" "gateways" "verbs" "list, watch") }}
+  {{- end }}
   {{- range .Values.providers.traefik.otherNamespaces }}
     {{- $elsewhere = append $elsewhere (dict "for" "other-traefik" "namespace" . "group" "" "resources" "pods" "verbs" "list, watch") }}
   {{- end }}

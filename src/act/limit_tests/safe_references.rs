@@ -172,7 +172,19 @@ fn a_gateway_route_gets_a_filter_only_if_traefik_has_accepted_it_on_every_gatewa
         set_second(&mut world, second);
         assert_only_scales(&mut world, "Gateway shop/new");
     }
+    // Traefik 3.7.1 also accepts a route on another proxy's Gateway.
     set_second(&mut world, report("new", TRAEFIK, "True"));
+    let set_class = |world: &mut World, gateway, class| {
+        let spec = json!({"gatewayClassName": class});
+        world.apply(
+            &json!({"kind": "Gateway", "metadata": {"name": gateway}, "spec": spec}).to_string(),
+        );
+    };
+    set_class(&mut world, "old", "traefik");
+    assert_only_scales(&mut world, "the class of its other Gateways");
+    set_class(&mut world, "new", "envoy");
+    assert_only_scales(&mut world, "the class of its other Gateways");
+    set_class(&mut world, "new", "traefik");
     assert_limits(&mut world);
 }
 

@@ -1,8 +1,17 @@
-//! What the status of an HTTPRoute or a GRPCRoute shows about its Gateways.
+//! Whether the Gateways of an HTTPRoute or a GRPCRoute are all Traefik's.
+
+use std::collections::BTreeSet;
 
 use kube::{ResourceExt, core::DynamicObject};
 use serde_json::Value;
 
+use crate::{
+    cluster::{Kind, Objects},
+    ingress::pruning::kind,
+    policy::Problem,
+};
+
+const GATEWAY: Kind = kind("gateway.networking.k8s.io", "v1", "Gateway", "gateways");
 const CONTROLLER: &str = "traefik.io/gateway-controller";
 
 /// Why a filter that names the operator's Middleware would break the route.
@@ -28,6 +37,34 @@ pub fn obstacle(route: &DynamicObject, has_safe_naming: bool) -> Option<String> 
         "its status does not show that Traefik serves {kind} {namespace}/{name}, and another proxy \
          would refuse Traefik's filter: give each proxy a route of its own"
     ))
+}
+
+/// The same for a route on several Gateways. Some versions of Traefik accept such a route on all of
+/// them, other proxies' included, so only a common class shows that they are all Traefik's.
+pub fn obstacle_among_several(
+    objects: &dyn Objects,
+    route: &DynamicObject,
+) -> Result<Option<String>, Problem> {
+    let own = route.namespace().unwrap_or_default();
+    let parents = items(&route.data["spec"]["parentRefs"]);
+    let parents: BTreeSet<_> = parents.map(|parent| identity(parent, &own)).collect();
+    if parents.len() < 2 {
+        return Ok(None);
+    }
+    let mut first_class = None;
+    for [kind, namespace, name] in parents {
+        let gateway = objects
+            .get(&GATEWAY, namespace, name)?
+            .filter(|_| kind == GATEWAY.kind);
+        let class = gateway.map(|gateway| gateway.data["spec"]["gatewayClassName"].clone());
+        if class.is_none() || *first_class.get_or_insert(class.clone()) != class {
+            return Ok(Some(format!(
+                "{kind} {namespace}/{name} is not known to have the class of its other Gateways, and \
+                 another proxy would refuse Traefik's filter: give each class a route of its own"
+            )));
+        }
+    }
+    Ok(None)
 }
 
 /// Whether Traefik has resolved all of the route's backends as they are now. For a Service in

@@ -13,6 +13,7 @@ use super::{
     settings::Traefik,
 };
 use crate::{
+    cluster::Objects,
     ingress::{
         context::Context,
         delay::USUAL_DELAY,
@@ -31,6 +32,7 @@ const ALL_NAMESPACES: &str = "";
 
 pub struct Installation<'a> {
     settings: &'a Traefik,
+    objects: &'a dyn Objects,
     namespace: &'a str,
     proxies: Vec<Proxy>,
     /// The operator may not look for further Traefiks, and the admin has not listed them.
@@ -95,6 +97,7 @@ impl<'a> Installation<'a> {
         }
         Ok(Self {
             settings,
+            objects: context.objects,
             namespace: context.namespace(),
             proxies,
             may_lack_proxies,
@@ -110,7 +113,13 @@ impl<'a> Installation<'a> {
     /// Fails unless every proxy that serves `route` is known to load the operator's Middleware.
     /// `neighbours` are all of the objects through which the policy's traffic comes.
     pub fn check(&self, route: &Route, neighbours: &[Route]) -> Result<(), Problem> {
-        let Some(cause) = self.obstacle(route, neighbours) else {
+        let cause = match self.obstacle(route, neighbours) {
+            None if is_gateway_route(&route.kind) => {
+                gateways::obstacle_among_several(self.objects, &route.object)?
+            }
+            cause => cause,
+        };
+        let Some(cause) = cause else {
             return Ok(());
         };
         let (kind, name) = (route.kind.kind, route.object.name_any());

@@ -82,13 +82,19 @@ impl Provider for Traefik {
             }
             installation.check(route, &entrances)
         };
-        let (safe, refused): (Vec<_>, Vec<_>) =
-            entrances.iter().partition(|route| check(route).is_ok());
-        if let ([], [first, ..]) = (safe.as_slice(), refused.as_slice()) {
-            check(first)?;
+        let (mut safe, mut refused) = (Vec::new(), Vec::new());
+        for route in &entrances {
+            match check(route) {
+                Ok(()) => safe.push(route),
+                Err(problem) if problem.reason.is_transient() => return Err(problem),
+                Err(problem) => refused.push((route, problem)),
+            }
+        }
+        if let ([], [(_, problem), ..]) = (safe.as_slice(), refused.as_slice()) {
+            return Err(problem.clone());
         }
         // A reference on a Service reaches every proxy that serves any of its Ingresses.
-        let is_service_safe = !refused.iter().any(|route| is_annotated(route));
+        let is_service_safe = !refused.iter().any(|(route, _)| is_annotated(route));
         // On its Ingresses, each of a Service's paths has a counter of its own. A ceiling on the
         // rate is a total, though, which only the Service's one counter keeps whatever the mix.
         let shared = places::shared(&ingresses, &services);
@@ -103,9 +109,9 @@ impl Provider for Traefik {
         };
         let attachment = layout.attachments[0];
         let mut places = places::places(routes, &ingresses, attachment, &mut layout.problem);
-        places.retain(|place| place.kind == SERVICE || check(place).is_ok());
-        if let Some(problem) = refused.iter().find_map(|route| check(route).err()) {
-            layout.problem = Some(problem);
+        places.retain(|place| place.kind == SERVICE || safe.iter().any(|route| route.is(place)));
+        if let Some((_, problem)) = refused.first() {
+            layout.problem = Some(problem.clone());
         }
         if let (Some(problem), []) = (&layout.problem, places.as_slice()) {
             return Err(problem.clone());

@@ -13,6 +13,7 @@ async fn render(ns: &Namespace, template: &str, values: &str) -> String {
         ns.name(),
     ]);
     helm.arg(repository().join("charts/unstarve"));
+    helm.arg("--set=crds.install=false");
     helm.arg(format!("--show-only=templates/{template}.yaml"));
     output(helm.arg("--values=-"), values).await.unwrap()
 }

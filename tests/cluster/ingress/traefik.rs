@@ -361,6 +361,11 @@ async fn an_http_route_that_is_also_on_another_proxys_gateway_is_left_alone() {
     let route = format!(
         "{}---
 apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {{name: other}}
+spec: {{gatewayClassName: envoy, listeners: [{{name: web, port: 80, protocol: HTTP}}]}}
+---
+apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute
 metadata: {{name: orders}}
 spec:
