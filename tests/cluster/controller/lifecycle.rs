@@ -153,7 +153,7 @@ async fn deleting_the_target_or_the_route_leaves_nothing_behind() {
 
 #[tokio::test]
 #[ignore = "needs a cluster: run make test"]
-async fn deleting_the_namespace_needs_no_operator() {
+async fn with_no_operator_only_an_attached_limit_holds_up_a_namespace_until_release() {
     let (scene, mut operator, _) = Scene::mid_episode("doomed").await;
     operator.kill();
     let namespaces = Api::<k8s_openapi::api::core::v1::Namespace>::all(scene.client());
@@ -161,6 +161,10 @@ async fn deleting_the_namespace_needs_no_operator() {
         .delete(scene.name(), &DeleteParams::default())
         .await
         .unwrap();
+    scene.until_gone(POLICY).await;
+    scene.until_gone("Ingress").await;
+    let release = ["release", "--all", "-n", scene.name()];
+    scene.unstarve(&release).await.unwrap();
     scene
         .wait_for("Namespace", scene.name(), "gone", PATIENCE * 2, |ns| {
             ns.is_null()
