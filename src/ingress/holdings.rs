@@ -2,7 +2,9 @@
 
 use kube::{ResourceExt, core::DynamicObject};
 
-use super::{context::Context, layout::MANAGED_BY, overlay, providers::Providers};
+use super::{
+    context::Context, layout::MANAGED_BY, overlay, protection::is_leaving, providers::Providers,
+};
 use crate::{
     cluster::{Kind, index},
     policy::{
@@ -31,13 +33,7 @@ impl Providers {
                 holder: Some(holder_of(&name).into()),
                 role: Role::Created,
             };
-            return Vec::from_iter(
-                object
-                    .metadata
-                    .deletion_timestamp
-                    .is_none()
-                    .then_some(holding),
-            );
+            return Vec::from_iter((!is_leaving(object)).then_some(holding));
         }
         let referred = self
             .attachables()

@@ -80,6 +80,10 @@
 - apiGroups: [gateway.networking.k8s.io]
   resources: [httproutes, grpcroutes]
   verbs: [get, list, watch, patch]
+# Whether a route's Gateways are all of one class.
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways]
+  verbs: [list, watch]
 {{- end }}
 {{- if .Values.providers.envoyGateway.enabled }}
 # Envoy Gateway: a BackendTrafficPolicy holds the limit, and the route is only read.
@@ -107,5 +111,11 @@
 - apiGroups: [networking.k8s.io]
   resources: [ingresses]
   verbs: [get, list, watch, patch]
+{{- end }}
+{{- if or .Values.providers.envoyGateway.enabled .Values.providers.ingressNginx.enabled }}
+# Whether a route also leads to another workload.
+- apiGroups: [""]
+  resources: [services]
+  verbs: [list, watch]
 {{- end }}
 {{- end }}
