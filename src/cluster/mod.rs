@@ -26,6 +26,7 @@ pub use raw::RawObject;
 pub use schemas::Schema;
 use watch::Access;
 pub use workload::{LastScale, MarkedWorkload, Workload, Workloads};
+pub use workload_summary::has_shutdown_pause;
 
 pub struct Cluster {
     pub policies: Policies,

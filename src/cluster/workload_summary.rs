@@ -24,6 +24,8 @@ pub struct WorkloadSummary {
     pub failure: Option<String>,
     /// Some pods are not of the newest revision, of which there may be none yet.
     pub is_rolling_out: bool,
+    /// False for a kind that has no pod template.
+    pub has_shutdown_pause: bool,
     /// Its namespace and name, if it bears a mark or a trace of the operator's.
     pub marked: Option<Box<(String, String)>>,
 }
@@ -42,6 +44,7 @@ struct FullWorkload {
 struct Spec {
     replicas: Value,
     selector: Value,
+    template: Value,
 }
 
 impl WorkloadSummary {
@@ -75,6 +78,7 @@ impl WorkloadSummary {
             is_rolling_out: updated
                 .zip(status["replicas"].as_u64())
                 .is_some_and(|(new, all)| new < all),
+            has_shutdown_pause: has_shutdown_pause(&spec.template),
             marked: (is_labelled || has_traces(&metadata)).then(place),
         })
     }
@@ -82,4 +86,14 @@ impl WorkloadSummary {
     pub fn index_keys(&self) -> Vec<&str> {
         Vec::from_iter(self.marked.as_ref().map(|_| index::MARKED))
     }
+}
+
+/// Whether a template's pods keep serving while the proxies learn of their deletion. That takes a
+/// `preStop` hook on the container that gets the requests, which is the first one with a port.
+pub fn has_shutdown_pause(template: &Value) -> bool {
+    let containers = &template["spec"]["containers"];
+    let mut all = containers.as_array().into_iter().flatten();
+    let server = all.find(|container| container["ports"][0].is_object());
+    server.unwrap_or(&containers[0])["lifecycle"]["preStop"].is_object()
+        && template["spec"]["terminationGracePeriodSeconds"] != 0
 }

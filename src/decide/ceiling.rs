@@ -71,6 +71,13 @@ impl PodSupply {
             .or(unplaced.find_map(|pod| pod.obstacle.as_ref()))
     }
 
+    /// Whether pods wait for room, and no pod of a new revision has room and yet fails to start.
+    pub(super) fn lacks_only_room(&self) -> bool {
+        let is_unproven = |pod: &WaitingPod| pod.is_scheduled && !pod.has_sound_revision;
+        self.obstacle().is_some_and(|cause| cause.is_lack_of_room)
+            && !self.waiting.iter().any(is_unproven)
+    }
+
     fn shortage(&self, wanted: u32, still_for: Seconds, now: UnixTime) -> Option<Shortage> {
         let shortage = |fitting, blocks_rollout, cause: Option<&Obstacle>| {
             Some(Shortage {
@@ -84,13 +91,12 @@ impl PodSupply {
         } else {
             ROLLOUT_WITHOUT_NODE
         };
-        let lack_of_room = self.obstacle().filter(|it| it.is_lack_of_room);
-        if self.is_rolling_out && lack_of_room.is_some() && still_for >= patience {
+        if self.is_rolling_out && self.lacks_only_room() && still_for >= patience {
             let unplaced = self.waiting.iter().filter(|pod| !pod.is_scheduled).count();
             return shortage(
                 wanted.min(self.existing - unplaced as u32),
                 true,
-                lack_of_room,
+                self.obstacle(),
             );
         }
         // With fewer replicas a broken release would be just as stuck, and sound pods would go.

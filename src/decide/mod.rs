@@ -17,6 +17,7 @@ mod permissions;
 mod plan;
 mod planner;
 mod replicas;
+mod scale_in;
 mod settings;
 mod state;
 #[cfg(test)]
@@ -30,5 +31,6 @@ pub use observation::*;
 pub use plan::*;
 pub use planner::{Release, decide, decide_within, give_back};
 pub use replicas::{AutoscalerBounds, CountWrite, ReplicaCount, SetBy};
+pub use scale_in::{ScaleInLimit, Shutdown};
 pub use settings::*;
 pub use state::*;

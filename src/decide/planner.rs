@@ -200,7 +200,7 @@ fn steer(
             proposal.replicas = replicas.filter(|replicas| *replicas != count.value);
         }
     }
-    count.intend(&mut records.replicas, replicas);
+    counts::intend(settings, count, &mut records.replicas, replicas);
     let is_at_rest = records.replicas.is_none() && !service.supply.is_rolling_out;
     let needs_no_more =
         proposal.verdict == Verdict::Healthy && proposal.shortfall.is_none() && least <= most;

@@ -1,5 +1,6 @@
 //! The one count that unstarve may raise for a workload, and the record of having raised it.
 
+use super::ScaleInLimit;
 use crate::policy::{AutoscalerRef, ReplicasUndo, TargetRef, marks::Raised};
 
 /// The minimum of the workload's autoscaler or, where it has none, its own replicas.
@@ -13,6 +14,7 @@ pub struct ReplicaCount {
     pub label: Option<Raised>,
     /// These are a workload's replicas, and an autoscaler sets them.
     pub is_autoscaled: bool,
+    pub scale_in_limit: Option<ScaleInLimit>,
 }
 
 #[derive(Clone, Debug)]
@@ -64,6 +66,15 @@ impl ReplicaCount {
         undo.map_or(self.value, |undo| undo.original.unwrap_or_else(unset))
     }
 
+    /// The nearest to `wanted` that the count may go now.
+    pub(super) fn step_towards(&self, wanted: u32) -> u32 {
+        wanted.max(match self.scale_in_limit {
+            None => 0,
+            Some(ScaleInLimit::UnfinishedRollout) => self.value,
+            Some(ScaleInLimit::OnePodAtATime { fewest }) => fewest.min(self.value),
+        })
+    }
+
     pub fn is_subject_of(&self, undo: &ReplicasUndo) -> bool {
         undo.target.is_same_object(&self.target) && undo.autoscaler == self.reference()
     }
@@ -85,6 +96,7 @@ impl ReplicaCount {
                 target: self.target.clone(),
                 autoscaler: self.reference(),
                 original: label.original,
+                floor: label.floor,
                 written: value,
                 replacing: None,
             });
@@ -143,6 +155,7 @@ impl ReplicaCount {
             target: self.target.clone(),
             autoscaler: self.reference(),
             original: undo.as_ref().map_or(stated, |undo| undo.original),
+            floor: undo.as_ref().and_then(|undo| undo.floor),
             written,
             replacing: Some(self.value),
         });
@@ -156,6 +169,7 @@ impl ReplicaCount {
         let raised = undo.filter(|_| value > self.resting(undo));
         let label = raised.map(|undo| Raised {
             original: undo.original,
+            floor: undo.floor,
             previous: self.value,
             written: value,
             is_minimum: false,

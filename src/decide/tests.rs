@@ -7,6 +7,7 @@ use crate::policy::{Mode, Readings, ReplicasUndo, Seconds, UnixTime, marks::Rais
 struct Raise {
     seen: Observation,
     memory: Memory,
+    floor: Option<u32>,
 }
 
 const START: UnixTime = UnixTime::from_secs(1_000_000.0);
@@ -44,12 +45,14 @@ impl Raise {
         let mut raise = Self {
             seen,
             memory: Memory::default(),
+            floor: None,
         };
         raise.service().supply = supply;
         raise.set(
             wanted,
             Some(Raised {
                 original: Some(2),
+                floor: None,
                 previous: 2,
                 written: wanted,
                 is_minimum: false,
@@ -72,7 +75,7 @@ impl Raise {
     /// Carries out a pass each second, and gives the replicas in the end.
     fn after(&mut self, span: Seconds) -> u32 {
         let scaling = ScalingSettings {
-            min_replicas: None,
+            min_replicas: self.floor,
             max_replicas: 50,
             scale_in_after: 300.0,
             utilization: 0.8,
@@ -195,6 +198,12 @@ fn a_broken_release_costs_no_sound_pod() {
     };
     for supply in [
         PodSupply {
+            existing: 9,
+            waiting: broken.clone(),
+            refusal: obstacle("quota", true),
+            ..rollout.clone()
+        },
+        PodSupply {
             existing: 10,
             waiting: broken,
             ..rollout.clone()
@@ -257,6 +266,7 @@ fn the_label_outranks_a_record_from_an_earlier_moment_but_not_a_persons_count() 
         target: Default::default(),
         autoscaler: None,
         original: Some(2),
+        floor: None,
         written: 4,
         replacing: None,
     });
@@ -272,5 +282,123 @@ fn the_label_outranks_a_record_from_an_earlier_moment_but_not_a_persons_count() 
             (theirs.service().count.label, theirs.seen.records.replicas),
             (None, None)
         );
+    }
+}
+
+fn ready(existing: u32) -> PodSupply {
+    PodSupply {
+        existing,
+        are_all_ready: true,
+        ..PodSupply::default()
+    }
+}
+
+impl Raise {
+    fn limit_scale_in(&mut self, limit: Option<ScaleInLimit>) {
+        self.service().count.scale_in_limit = limit;
+        self.seen.raised = Ok(vec![self.service().count.clone()]);
+    }
+}
+
+#[test]
+fn giving_back_stops_at_the_floor_also_when_only_the_label_is_left() {
+    for (raised, floor, left) in [(8, Some(6), 6), (6, Some(6), 6), (8, None, 2)] {
+        let mut raise = Raise::to(raised, ready(raised));
+        raise.floor = floor;
+        raise.after(1.0);
+
+        let mut orphan = raise.seen.clone();
+        orphan.records = Records::default();
+        let writes = give_back(&orphan, Release::Everything).counts;
+        assert_eq!((writes[0].value, writes[0].label), (left, None));
+
+        raise.seen.policy.mode = Mode::Observe;
+        assert_eq!(raise.after(3.0), left);
+        let label = raise.service().count.label;
+        assert_eq!((label, raise.seen.records.replicas), (None, None));
+    }
+}
+
+#[test]
+fn a_floor_that_is_lowered_no_longer_keeps_its_replicas() {
+    let mut raise = Raise::to(6, ready(6));
+    raise.floor = Some(6);
+    raise.after(1.0);
+    raise.floor = Some(3);
+    raise.after(1.0);
+    raise.seen.policy.mode = Mode::Observe;
+    assert_eq!(raise.after(2.0), 3);
+}
+
+#[test]
+fn replicas_wait_for_a_rollout_and_the_limit_does_not() {
+    let mut raise = Raise::to(8, ready(8));
+    raise.limit_scale_in(Some(ScaleInLimit::UnfinishedRollout));
+    assert_eq!(raise.after(2000.0), 8);
+    raise.seen.policy.mode = Mode::Observe;
+    assert_eq!(raise.after(5.0), 8);
+    let plan = decide(&Settings::default(), &raise.seen, &mut raise.memory);
+    assert_eq!(plan.limit, Some(DesiredLimit::Released));
+
+    raise.limit_scale_in(Some(ScaleInLimit::OnePodAtATime { fewest: 7 }));
+    assert_eq!(raise.after(5.0), 7);
+    raise.limit_scale_in(None);
+    assert_eq!(raise.after(2.0), 2);
+    assert_eq!(raise.service().count.label, None);
+}
+
+#[test]
+fn a_scale_in_is_limited_only_where_it_would_cost_requests() {
+    use ScaleInLimit::{OnePodAtATime, UnfinishedRollout};
+    let shutdown = |has_pause, is_under_way| Shutdown {
+        has_pause,
+        is_under_way,
+    };
+    let (paused, abrupt, stopping) = (
+        shutdown(true, true),
+        shutdown(false, false),
+        shutdown(false, true),
+    );
+    let rolling = |supply| PodSupply {
+        is_rolling_out: true,
+        ..supply
+    };
+    let refused = |is_lack_of_room| PodSupply {
+        refusal: obstacle("no", is_lack_of_room),
+        ..ready(6)
+    };
+    let starting = PodSupply {
+        waiting: waiting(2, true, None),
+        are_all_ready: false,
+        ..ready(6)
+    };
+    let down_to = |fewest| Some(OnePodAtATime { fewest });
+    for (case, supply, shutdown, wanted) in [
+        ("a pause", ready(6), paused, None),
+        ("no pause", ready(6), abrupt, down_to(5)),
+        ("a pod is stopping", ready(6), stopping, down_to(6)),
+        ("a pod is about to stop", ready(7), abrupt, down_to(6)),
+        (
+            "pods that never served",
+            starting.clone(),
+            abrupt,
+            down_to(3),
+        ),
+        (
+            "new pods do not start",
+            rolling(starting),
+            paused,
+            Some(UnfinishedRollout),
+        ),
+        (
+            "new pods are denied",
+            rolling(refused(false)),
+            paused,
+            Some(UnfinishedRollout),
+        ),
+        ("new pods lack room", rolling(refused(true)), paused, None),
+        ("a healthy canary", rolling(ready(6)), paused, None),
+    ] {
+        assert_eq!(ScaleInLimit::of(&supply, 6, shutdown), wanted, "{case}");
     }
 }

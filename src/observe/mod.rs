@@ -1,5 +1,6 @@
 //! Builds the one [`Observation`] of a policy, from the cluster, the metrics and the ingress.
 
+mod scale_in;
 mod scale_target;
 mod strays;
 mod workload;
@@ -81,11 +82,13 @@ impl Observer<'_> {
             (Some(undo), Ok(service)) if service.count.is_subject_of(undo) => Ok(counts(&targets)),
             (Some(undo), _) => {
                 let (namespace, last) = (&stored.key.namespace, self.last_scale);
+                let limit = scale_in::read_limit(self.cluster, stored, &undo.target, last).await;
                 let found = ScaleTarget::named_in(undo, self.cluster, namespace, last).await;
-                found.map(|found| {
+                found.and_then(|mut found| {
+                    scale_in::apply(limit?, &mut found);
                     let named = counts(&found);
                     targets.extend(found);
-                    named
+                    Ok(named)
                 })
             }
         };
@@ -126,7 +129,8 @@ impl Observer<'_> {
         }
         validity?;
         cluster.policies.check_precedence(stored)?;
-        let workload = WorkloadSnapshot::read(cluster, stored, self.last_scale).await?;
+        let mut workload = WorkloadSnapshot::read(cluster, stored, self.last_scale).await?;
+        scale_in::apply(scale_in::limit_of(&workload, now), &mut workload.targets);
         let context = Context {
             pods: &workload.pods,
             ..Context::new(&cluster.caches, stored, &records.limit)

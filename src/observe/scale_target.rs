@@ -28,6 +28,7 @@ impl ScaleTarget {
             set_by: set_by(workload.manager.as_deref()),
             label: workload.summary.raised,
             is_autoscaled,
+            scale_in_limit: None,
         };
         Self {
             count,
@@ -50,6 +51,7 @@ impl ScaleTarget {
             set_by: set_by(autoscaler.manager()),
             label: autoscaler.raised(),
             is_autoscaled: false,
+            scale_in_limit: None,
         };
         Self {
             count,

@@ -239,6 +239,7 @@ fn record_of(target: TargetRef, autoscaler: Option<AutoscalerRef>, label: Raised
         target,
         autoscaler,
         original: label.original,
+        floor: label.floor,
         written: label.written,
         replacing: Some(label.previous),
     }

@@ -21,6 +21,8 @@ pub const RAISED_LABEL: &str = "unstarve.io/raised";
 pub struct Raised {
     /// The count to return to. `None` if an autoscaler's minimum was not set.
     pub original: Option<u32>,
+    /// The policy's `scaling.minReplicas`. Giving back never goes below it.
+    pub floor: Option<u32>,
     /// The count when the label was written, which may be before the count itself was.
     pub previous: u32,
     pub written: u32,
@@ -36,7 +38,9 @@ impl fmt::Display for Raised {
             f,
             "from-{original}.via-{}.{to}-{}",
             self.previous, self.written
-        )
+        )?;
+        self.floor
+            .map_or(Ok(()), |floor| write!(f, ".floor-{floor}"))
     }
 }
 
@@ -52,6 +56,7 @@ impl FromStr for Raised {
                 Some("unset") => None,
                 text => Some(number(text)?),
             },
+            floor: number(part("floor-")).ok(),
             previous: number(part("via-"))?,
             written: number(part("to-").or(part("min-")))?,
             is_minimum: part("min-").is_some(),
@@ -118,6 +123,7 @@ mod tests {
         for label in [
             "from-2.via-4.to-8",
             "from-unset.via-0.to-3",
+            "from-1.via-6.to-8.floor-6",
             "from-2.via-2.min-10000",
         ] {
             assert_eq!(label.parse::<Raised>().unwrap().to_string(), label);

@@ -89,7 +89,7 @@ pub struct PolicySpec {
     /// The chart must have `eviction.enabled`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub eviction: Option<Eviction>,
-    /// Takes thread stacks from one or two pods as an episode opens, and keeps the commonest
+    /// Takes thread stacks from one pod as an episode opens, and keeps the commonest
     /// frames in the episode's `blockedIn`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stacks: Option<Stacks>,
@@ -218,7 +218,7 @@ pub struct Scaling {
     #[schemars(range(min = 1, max = 10_000))]
     pub max_replicas: u32,
     /// The fewest replicas to keep, at all times. Nor does the count go below what a person last
-    /// set, or the HPA's own minimum.
+    /// set, or the HPA's own minimum. These replicas stay in `Observe` mode, and when the policy is deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000))]
     pub min_replicas: Option<u32>,

@@ -56,6 +56,9 @@ pub struct ReplicasUndo {
     /// The count to return to. Absent if the autoscaler's minimum was not set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub original: Option<u32>,
+    /// The policy's `scaling.minReplicas`. Giving back never goes below it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub floor: Option<u32>,
     /// The count that unstarve wrote last.
     pub written: u32,
     /// The count before that, kept until the write is known to have succeeded.

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     decide::{
-        Action, Assessment, DesiredLimit, Observation, Plan, ServiceState,
+        Action, Assessment, DesiredLimit, Observation, Plan, ScaleInLimit, ServiceState,
         law::{Proposal, Record, StuckRemedy},
     },
     policy::{
@@ -159,6 +159,11 @@ impl StatusDraft {
             .inspected_ingress()
             .into_iter()
             .flat_map(|it| &it.notes);
+        let is_raised = status.undo.replicas.is_some();
+        let limit = service.count.scale_in_limit.filter(|_| is_raised);
+        status
+            .notes
+            .extend(limit.map(|limit| scale_in_note(limit).into()));
         for note in at_the_ingress
             .chain(&service.metrics.notes)
             .map(|it| clipped(it))
@@ -307,4 +312,17 @@ fn limit_status(limit: Limit, total: f64) -> LimitStatus {
 
 pub fn clipped(message: &str) -> &str {
     &message[..message.floor_char_boundary(LONGEST_MESSAGE)]
+}
+
+fn scale_in_note(limit: ScaleInLimit) -> &'static str {
+    match limit {
+        ScaleInLimit::UnfinishedRollout => {
+            "The added replicas stay until the rollout has finished or is undone, because scaling \
+             in now would delete healthy pods"
+        }
+        ScaleInLimit::OnePodAtATime { .. } => {
+            "The pods have no preStop pause, so each can lose requests as it stops, and they are \
+             removed one at a time. Add lifecycle.preStop.sleep to the container"
+        }
+    }
 }

@@ -210,9 +210,9 @@ spec:
                     maxProperties: 32
                     type: object
                     x-kubernetes-validations:
-                    - message: 'a key is not a signal: use one of latency, queueWait, offered, admitted, rejected, served, proxies, unrouted, queue, busy, threads, containerThreads, completed, inFlight, cpu, cpuWait, memory, up, outboundCalls'
-                      messageExpression: 'self.filter(name, !(name in [''latency'', ''queueWait'', ''offered'', ''admitted'', ''rejected'', ''served'', ''proxies'', ''unrouted'', ''queue'', ''busy'', ''threads'', ''containerThreads'', ''completed'', ''inFlight'', ''cpu'', ''cpuWait'', ''memory'', ''up'', ''outboundCalls'']))[0] + '' is not a signal: use one of latency, queueWait, offered, admitted, rejected, served, proxies, unrouted, queue, busy, threads, containerThreads, completed, inFlight, cpu, cpuWait, memory, up, outboundCalls'''
-                      rule: self.all(name, name in ['latency', 'queueWait', 'offered', 'admitted', 'rejected', 'served', 'proxies', 'unrouted', 'queue', 'busy', 'threads', 'containerThreads', 'completed', 'inFlight', 'cpu', 'cpuWait', 'memory', 'up', 'outboundCalls'])
+                    - message: 'a key is not a signal: use one of latency, queueWait, offered, admitted, rejected, served, proxies, unrouted, queue, busy, threads, containerThreads, completed, inFlight, cpu, cpuWait, nodeCpu, memory, up, outboundCalls'
+                      messageExpression: 'self.filter(name, !(name in [''latency'', ''queueWait'', ''offered'', ''admitted'', ''rejected'', ''served'', ''proxies'', ''unrouted'', ''queue'', ''busy'', ''threads'', ''containerThreads'', ''completed'', ''inFlight'', ''cpu'', ''cpuWait'', ''nodeCpu'', ''memory'', ''up'', ''outboundCalls'']))[0] + '' is not a signal: use one of latency, queueWait, offered, admitted, rejected, served, proxies, unrouted, queue, busy, threads, containerThreads, completed, inFlight, cpu, cpuWait, nodeCpu, memory, up, outboundCalls'''
+                      rule: self.all(name, name in ['latency', 'queueWait', 'offered', 'admitted', 'rejected', 'served', 'proxies', 'unrouted', 'queue', 'busy', 'threads', 'containerThreads', 'completed', 'inFlight', 'cpu', 'cpuWait', 'nodeCpu', 'memory', 'up', 'outboundCalls'])
                   source:
                     description: A Prometheus that the cluster's admin has named. By default, the one named `default`.
                     maxLength: 63
@@ -305,7 +305,7 @@ spec:
                     minimum: 1
                     type: integer
                   minReplicas:
-                    description: The fewest replicas to keep, at all times. Nor does the count go below what a person last set, or the HPA's own minimum.
+                    description: The fewest replicas to keep, at all times. Nor does the count go below what a person last set, or the HPA's own minimum. These replicas stay in `Observe` mode, and when the policy is deleted.
                     maximum: 10000
                     minimum: 1
                     nullable: true
@@ -332,7 +332,7 @@ spec:
                   message: minReplicas must not be more than maxReplicas
                   rule: '!has(self.minReplicas) || self.minReplicas <= self.maxReplicas'
               stacks:
-                description: Takes thread stacks from one or two pods as an episode opens, and keeps the commonest frames in the episode's `blockedIn`.
+                description: Takes thread stacks from one pod as an episode opens, and keeps the commonest frames in the episode's `blockedIn`.
                 nullable: true
                 properties:
                   port:
@@ -867,6 +867,11 @@ spec:
                         - name
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                      floor:
+                        description: The policy's `scaling.minReplicas`. Giving back never goes below it.
+                        minimum: 0
+                        nullable: true
+                        type: integer
                       original:
                         description: The count to return to. Absent if the autoscaler's minimum was not set.
                         minimum: 0
