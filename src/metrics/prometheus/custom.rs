@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::confinement::{Confinement, Query, without_label_values};
 use super::pods::Naming;
 use super::server::{QueryError, ReplyLimits, Series, Server, When, shorten};
 use crate::metrics::interval::bounded_interval;
@@ -20,6 +21,8 @@ pub struct CustomQuery {
     pub signal: Signal,
     pub template: String,
     pub namespace: String,
+    /// `None` where the admin lets the namespace query freely.
+    pub confinement: Option<Confinement>,
     pub workload: String,
     /// A regex.
     pub pods: String,
@@ -48,7 +51,16 @@ impl Age {
 }
 
 impl CustomQuery {
-    pub fn render(&self, interval: Option<Seconds>) -> Result<String, QueryError> {
+    /// The query as it is sent.
+    pub fn render(&self, interval: Option<Seconds>) -> Result<Query, QueryError> {
+        let text = self.fill_in(interval)?;
+        match &self.confinement {
+            Some(confinement) => confinement.apply(&text),
+            None => Ok(Query::as_written(text)),
+        }
+    }
+
+    fn fill_in(&self, interval: Option<Seconds>) -> Result<String, QueryError> {
         let pods = promql::string(&self.pods);
         let uses =
             self.template.matches("$pods").count() + self.template.matches("${pods}").count();
@@ -71,13 +83,12 @@ impl CustomQuery {
     /// Dates the query at each moment by the first of its selectors that has data.
     pub async fn ages(&self, source: &Server, when: When) -> Result<Vec<Age>, QueryError> {
         const MOST_SELECTORS: usize = 3;
-        let query = self.render(None)?;
-        let mut selectors = promql::reads(&query).selectors;
+        let mut selectors = self.render(None)?.selectors;
         selectors.truncate(MOST_SELECTORS);
         let pod_labels = Naming::pod_labels(source);
         let by = promql::by(pod_labels.iter().copied());
         let mut parts = vec![("now", "vector(time())".to_owned())];
-        for selector in selectors {
+        for selector in &selectors {
             parts.push(("at", format!("max {by} (timestamp({selector}))")));
             parts.push(("spacing", format!("min({})", promql::spacing(selector))));
         }
@@ -120,7 +131,7 @@ impl CustomQuery {
         interval: Option<Seconds>,
     ) -> Result<Vec<Result<CustomAnswer, QueryError>>, QueryError> {
         let query = self.render(interval)?;
-        let range = promql::reads(&query).longest_range;
+        let range = promql::reads(&self.fill_in(interval)?).longest_range;
         let span = window(interval).max(range);
         let pod_labels = Naming::pod_labels(source);
         let mut names = Vec::new();
@@ -137,14 +148,15 @@ impl CustomQuery {
             }
             names.push(SeriesName {
                 pod: self.pod_of(&series, &pod_labels).into(),
-                labels: series.describe(),
+                labels: series.label_names(),
             });
         };
-        let partial = source.query(&query, when, limits(when), visit).await?;
+        let reply = source.query(&query.text, when, limits(when), visit).await;
+        let partial = reply.map_err(without_label_values)?;
         let answer = |(points, age): (&Vec<SeriesPoint>, &Age)| {
             let mut reading = self.reading(points, &names, age, span)?;
-            // A rate outlasts its series. With none left, it would pass for a fresh figure.
-            if range > 0.0 && age.now.is_some() && age.by_pod.is_empty() {
+            // A rate outlasts its series, and `or vector(0)` needs none. Neither is a measurement.
+            if !query.selectors.is_empty() && age.now.is_some() && age.by_pod.is_empty() {
                 reading = Reading::Empty;
             }
             Ok(CustomAnswer {
@@ -204,18 +216,11 @@ impl CustomQuery {
             [first, second, ..] if first.series == second.series => Err(QueryError::query(
                 "the result is a range of samples; wrap it in rate() or avg_over_time()",
             )),
-            _ => {
-                let mut names: Vec<_> = points.iter().map(|point| &names[point.series]).collect();
-                names.sort_by_key(|name| (&name.pod, &name.labels));
-                let clash = names.windows(2).find(|pair| pair[0].pod == pair[1].pod);
-                let pair = clash.unwrap_or(&names);
-                Err(QueryError::query(shorten(&format!(
-                    "the result must be one series{}, but has several, such as {} and {}",
-                    if per_pod { " or one for each pod" } else { "" },
-                    pair[0].labels,
-                    pair[1].labels,
-                ))))
-            }
+            [first, ..] => Err(QueryError::query(shorten(&format!(
+                "the result must be one series{}, but has several, with the labels {}",
+                if per_pod { " or one for each pod" } else { "" },
+                names[first.series].labels,
+            )))),
         }
     }
 }

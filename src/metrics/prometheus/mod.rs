@@ -5,6 +5,7 @@
 //! [`history`] asks about the past, and [`assemble`] turns either's answers into readings.
 
 mod assemble;
+mod confinement;
 mod custom;
 mod history;
 mod journal;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::confinement::Confinement;
 use super::custom::CustomQuery;
 use super::pods::{Naming, PodSelection};
 use super::server::Server;
@@ -79,6 +80,7 @@ impl Needs {
             signal: *signal,
             template: template.clone(),
             namespace: namespace.clone(),
+            confinement: Confinement::of(source.config(), &namespace),
             workload: workload.clone(),
             pods: match subject {
                 Some(_) => promql::any_of(pods.iter().map(String::as_str)),
@@ -132,9 +134,8 @@ impl Needs {
     /// The PromQL behind a signal, as it would be for this policy alone.
     pub fn query(&self, signal: Signal, found: Found, interval: Seconds) -> Option<String> {
         if let Some(custom) = self.custom.iter().find(|custom| custom.signal == signal) {
-            return Some(
-                (custom.render(Some(interval))).unwrap_or_else(|_| custom.template.clone()),
-            );
+            let rendered = custom.render(Some(interval));
+            return Some(rendered.map_or_else(|_| custom.template.clone(), |query| query.text));
         }
         if !is_per_pod(signal) {
             let (spelling, routes) = self.spellings().nth(found.spelling.unwrap_or_default())?;

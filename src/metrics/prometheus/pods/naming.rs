@@ -71,6 +71,11 @@ impl Naming {
         labels
     }
 
+    /// The labels by which usual scrape configurations name a namespace.
+    pub fn usual_namespace_labels() -> impl Iterator<Item = &'static str> {
+        USUAL_LABELS.into_iter().map(|[namespace, ..]| namespace)
+    }
+
     fn label_spellings(source: &Server) -> impl Iterator<Item = Self> {
         let own = Self::default();
         let usual = (0..USUAL_LABELS.len()).map(|index| Self {

@@ -23,6 +23,9 @@ pub struct SourceConfig {
     pub url: String,
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
+    /// Headers whose values are credentials, each in a file.
+    #[serde(default)]
+    pub header_files: BTreeMap<String, PathBuf>,
     /// Sent with every query. An empty value withdraws one of the default parameters.
     #[serde(default)]
     pub params: BTreeMap<String, String>,
@@ -31,7 +34,7 @@ pub struct SourceConfig {
     #[serde(default)]
     pub tls: Tls,
     pub timeout: Option<kube::core::Duration>,
-    /// Added to every preset's selectors.
+    /// Added to every selector, but for the custom queries of `unconfined_namespaces`.
     #[serde(default)]
     pub matchers: BTreeMap<String, String>,
     #[serde(default)]
@@ -40,6 +43,9 @@ pub struct SourceConfig {
     #[serde(default)]
     pub allowed_namespaces: Vec<String>,
     pub allow_custom_queries: Option<bool>,
+    /// Their custom queries are sent as written, and so can read all that the source holds.
+    #[serde(default)]
+    pub unconfined_namespaces: Vec<String>,
 }
 
 impl SourceConfig {
@@ -59,6 +65,10 @@ impl SourceConfig {
             if name.parse::<HeaderName>().is_err() || value.parse::<HeaderValue>().is_err() {
                 return Err(format!("headers: {name:?} is not a valid HTTP header"));
             }
+        }
+        let mut from_files = self.header_files.keys();
+        if let Some(name) = from_files.find(|name| name.parse::<HeaderName>().is_err()) {
+            return Err(format!("headerFiles: {name:?} is not a valid HTTP header"));
         }
         let labels = &self.labels;
         let mut names = [&labels.namespace, &labels.pod, &labels.container]

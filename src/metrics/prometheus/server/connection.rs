@@ -30,6 +30,8 @@ pub struct Connection {
 
 #[derive(PartialEq)]
 struct Files {
+    /// Names and values.
+    headers: Vec<(String, String)>,
     token: Option<String>,
     username: Option<String>,
     password: Option<String>,
@@ -65,7 +67,10 @@ impl Files {
     fn read(config: &SourceConfig) -> Result<Self, String> {
         let read = |path: Option<&Path>| path.map(read_trimmed).transpose();
         let basic = config.basic_auth.as_ref();
+        let headers = config.header_files.iter();
+        let headers = headers.map(|(name, path)| Ok((name.clone(), read_trimmed(path)?)));
         Ok(Self {
+            headers: headers.collect::<Result<_, String>>()?,
             token: read(config.bearer_token_file.as_deref())?,
             username: read(basic.and_then(|basic| basic.username_file.as_deref()))?,
             password: read(basic.map(|basic| basic.password_file.as_path()))?,
@@ -150,6 +155,12 @@ fn headers(config: &SourceConfig, files: &Files) -> Result<HeaderMap, String> {
             value.set_sensitive(SECRET_WORDS.iter().any(|word| name.as_str().contains(word)));
             headers.insert(name, value);
         }
+    }
+    for (name, value) in &files.headers {
+        let invalid = || format!("headerFiles.{name} must hold one line of text");
+        let mut value = HeaderValue::try_from(value).map_err(|_| invalid())?;
+        value.set_sensitive(true);
+        headers.insert(HeaderName::try_from(name).map_err(|_| invalid())?, value);
     }
     if let Some(token) = &files.token {
         let mut value = HeaderValue::try_from(format!("Bearer {token}"))

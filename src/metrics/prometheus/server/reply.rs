@@ -72,9 +72,10 @@ impl Series<'_> {
         })
     }
 
-    pub fn describe(&self) -> String {
-        let labels = (self.metric.iter()).map(|(name, value)| format!("{}={:?}", name.0, value.0));
-        format!("{{{}}}", labels.collect::<Vec<_>>().join(", "))
+    /// Without their values, which may be another tenant's.
+    pub fn label_names(&self) -> String {
+        let names = self.metric.keys().map(|name| &*name.0);
+        names.collect::<Vec<_>>().join(", ")
     }
 }
 

@@ -50,7 +50,7 @@ async fn a_result_is_one_number_or_one_for_each_pod() {
             QueueWait,
             rate,
             Reason::QueryFailed,
-            r#"{code="500", namespace="shop", pod="orders-0"}"#,
+            "with the labels code, namespace, pod",
         ),
         (
             Latency,
@@ -75,7 +75,7 @@ async fn a_result_is_one_number_or_one_for_each_pod() {
             Latency,
             r#"calls_total{namspace="$namespace"}"#,
             Reason::NoData,
-            r#"{namspace="shop"}"#,
+            r#"namspace="shop"}"#,
         ),
     ] {
         let measurements = prometheus.inspect(&asking(signal, query)).await;
@@ -107,12 +107,18 @@ async fn a_sample_is_as_old_as_the_data_under_it_and_the_window_follows_the_scra
     let outlasting = asking(Latency, "avg(avg_over_time(gone[20m]))");
     assert_eq!(prometheus.inspect(&outlasting).await.sample(Latency), None);
 
+    let padded = asking(Latency, "avg(gone) or vector(0)");
+    assert_eq!(prometheus.inspect(&padded).await.sample(Latency), None);
+
     let fresh = prometheus
         .inspect(&asking(Latency, "avg(avg_over_time(fresh[$window]))"))
         .await;
     let sample = fresh.sample(Latency).unwrap();
     assert_eq!((sample.from, sample.at), (samples.time(4), samples.time(8)));
-    assert_eq!(&*fresh.queries[&Latency], "avg(avg_over_time(fresh[240s]))");
+    assert_eq!(
+        &*fresh.queries[&Latency],
+        r#"avg(avg_over_time(fresh{namespace="shop"}[4m]))"#
+    );
     assert_eq!(fresh.readings.interval, 60.0);
 }
 
@@ -145,13 +151,16 @@ async fn names_and_matchers_stay_text() {
     let odd = r#"a"} or vector(7) #\ '$pods' (.*"#;
     let written = odd.replace('\\', r"\\").replace('"', r#"\""#);
     let mut samples = TestSamples::up_to(1, 5.0);
-    samples.add(&format!(r#"wait{{workload="{written}"}}"#), &[1.0; 2]);
+    samples.add(
+        &format!(r#"wait{{namespace="shop",workload="{written}"}}"#),
+        &[1.0; 2],
+    );
     samples.add(
         &format!(r#"up{{namespace="shop",pod="orders-0",team="{written}"}}"#),
         &[1.0; 2],
     );
-    samples.add(r#"wait{pod="a.b"}"#, &[2.0; 2]);
-    samples.add(r#"wait{pod="axb"}"#, &[40.0; 2]);
+    samples.add(r#"wait{namespace="shop",pod="a.b"}"#, &[2.0; 2]);
+    samples.add(r#"wait{namespace="shop",pod="axb"}"#, &[40.0; 2]);
     let prometheus = samples.serve().await;
 
     for query in [
@@ -184,5 +193,60 @@ async fn names_and_matchers_stay_text() {
         })
         .await;
         measurements.expect("$pods", &[(Latency, expected)]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Prometheus: run make test"]
+async fn a_query_reads_only_its_own_namespace_and_cluster_unless_the_admin_frees_it() {
+    let mut samples = TestSamples::up_to(4, 15.0);
+    for (labels, value) in [
+        (r#"namespace="shop",cluster="prod""#, 1.0),
+        (r#"namespace="shop",cluster="test""#, 20.0),
+        (
+            r#"namespace="bank",cluster="prod",kubernetes_namespace="shop""#,
+            300.0,
+        ),
+        (r#"cluster="prod""#, 4000.0),
+    ] {
+        samples.add(&format!("wait{{{labels}}}"), &[value; 5]);
+    }
+    let prometheus = samples.serve().await;
+    let ask = async |settings: &str, query: &str| {
+        let source = source(&prometheus.url, settings);
+        inspect(&source, &asking(Latency, query)).await.measurements
+    };
+
+    let confined = "matchers: {cluster: prod}, unconfinedNamespaces: [bank]";
+    for (query, expected) in [
+        ("sum(wait)", 1.0),
+        (r#"sum({__name__=~`w\w+`}) # wait{"#, 1.0),
+        (r#"sum({"wait"})"#, 1.0),
+        (
+            "sum(max_over_time(wait[1m])) + sum(last_over_time((-wait)[1m:5s]))",
+            0.0,
+        ),
+        ("quantile(scalar(count(wait)), wait)", 1.0),
+        (r#"sum(wait{namespace="bank"})"#, GAP),
+        (r#"sum(wait{namespace=""})"#, GAP),
+        (r#"sum(wait{kubernetes_namespace="shop"})"#, GAP),
+    ] {
+        let measurements = ask(confined, query).await;
+        measurements.expect(query, &[(Latency, expected)]);
+        assert_ne!(measurements.reason(), Some(Reason::QueryFailed), "{query}");
+    }
+
+    let free = "unconfinedNamespaces: [shop]";
+    ask(free, "sum(wait)")
+        .await
+        .expect(free, &[(Latency, 4321.0)]);
+    for query in ["wait", "wait / on (cluster) wait"] {
+        let failed = ask(free, query).await;
+        let message = failed.message();
+        assert_eq!(failed.reason(), Some(Reason::QueryFailed));
+        assert!(
+            !message.contains("prod") && !message.contains("bank"),
+            "{message}"
+        );
     }
 }

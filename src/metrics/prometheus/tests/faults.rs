@@ -131,7 +131,7 @@ async fn each_back_ends_errors_keep_their_cause() {
         assert_eq!(measurements.reason(), Some(reason), "{cause}");
         let message = measurements.message();
         assert!(
-            message.contains(cause) && message.ends_with("query is mine"),
+            message.contains(cause) && message.ends_with(r#"is mine{namespace="shop"}"#),
             "{message}"
         );
         assert!(message.len() < 1000);
@@ -228,6 +228,7 @@ async fn rotated_credentials_are_used_and_never_shown() {
     // A file may come from an editor that adds a byte order mark and CRLF.
     for (settings, wanted, refused) in [
         ("bearerTokenFile: FILE", "Bearer secret-B", "secret-A"),
+        ("headerFiles: {Authorization: FILE}", "secret-B", "secret-A"),
         (basic, "Basic bWU6c2VjcmV0LUI=", "bWU6c2VjcmV0LUE="),
     ] {
         let answer = async move |headers: HeaderMap| match &headers["authorization"] {

@@ -36,6 +36,7 @@ fn bad_settings_are_refused_with_the_cause_and_without_the_secret() {
             "not a valid HTTP header",
         ),
         (url, "matchers: {'a=\"b\",c': d}", "not a label name"),
+        (url, "headerFiles: {'a b': f}", "not a valid HTTP header"),
         (url, "labels: {pod: ''}", "not a label name"),
         (url, "basicAuth: {passwordFile: p}", "one of username"),
         (
