@@ -16,8 +16,8 @@ use crate::{
     policy::{PodEndpoint, PodState},
 };
 
-/// Taking stacks pauses a process for a moment.
-const MOST_PODS: usize = 2;
+/// Taking stacks pauses a process, and a JVM for as long as it takes to walk its heap.
+const MOST_PODS: usize = 1;
 
 /// One policy's. Dropping it ends a capture.
 #[derive(Default)]
@@ -85,8 +85,8 @@ pub async fn store(record: &Record, status: &mut StatusWriter<'_>) -> Result<(),
     }
 }
 
-/// The stuck pods, else the exhausted ones, else any that take traffic or did until their probes
-/// failed. As for metrics, only pods that the target owns are asked.
+/// A pause costs least in a pod that serves nobody. So a stuck pod comes first, then one whose probes
+/// have failed, then an exhausted one, then any. As for metrics, only pods that the target owns are asked.
 fn choose_pods(
     operator: &Operator,
     stored: &StoredPolicy,
@@ -100,9 +100,9 @@ fn choose_pods(
     };
     let choices = [
         proposal.stuck.iter().flat_map(|it| &it.pods).collect(),
+        in_state(PodState::Unready),
         proposal.explanation.pools.exhausted.iter().collect(),
         in_state(PodState::Ready),
-        in_state(PodState::Unready),
     ];
     let (namespace, target) = (&stored.key.namespace, &stored.policy.spec.target_ref);
     let endpoint = |name: &String| {

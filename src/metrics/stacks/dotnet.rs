@@ -66,7 +66,16 @@ fn wait_of(frames: &[Frame]) -> Option<Wait> {
         Some(wait + depth)
     };
     let own = frames.iter().position(Frame::is_applications);
-    let at = own.or_else(caller_of_wait)?;
+    // An application may have a vendor's name, and a library may serve a request by itself.
+    let in_handlers_assembly = || {
+        let handler = frames
+            .iter()
+            .rfind(|frame| frame.is_named() && !frame.is_dispatcher())?;
+        frames
+            .iter()
+            .position(|frame| frame.module_name == handler.module_name)
+    };
+    let at = own.or_else(caller_of_wait).or_else(in_handlers_assembly)?;
     let frame = match frames[at].is_named() {
         true => frames[at].name(),
         false => INLINED.to_owned(),
@@ -83,6 +92,21 @@ impl Frame<'_> {
     fn is_applications(&self) -> bool {
         let vendor = self.module_name.split('.').next();
         self.is_named() && !LIBRARIES.split(' ').any(|it| Some(it) == vendor)
+    }
+
+    /// Whether it only brings a request to its handler.
+    fn is_dispatcher(&self) -> bool {
+        let assemblies = [
+            "System.",
+            "Microsoft.AspNetCore.",
+            "Microsoft.Extensions.",
+            "OpenTelemetry.",
+            "Prometheus.",
+            "Serilog.",
+        ];
+        assemblies
+            .iter()
+            .any(|start| self.module_name.starts_with(start))
     }
 
     fn waits_for_task(&self) -> bool {

@@ -3,6 +3,8 @@
 mod dotnet;
 mod json;
 mod jvm;
+mod jvm_names;
+mod places;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -12,9 +14,9 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use reqwest::StatusCode;
-use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
+use tokio::{task::spawn_blocking, time::timeout};
 
-use self::{tally::Wait, tool::Tool};
+use self::{places::Places, tally::Wait, tool::Tool};
 use super::direct::{
     address,
     client::{Client, FetchError, Owner},
@@ -25,8 +27,6 @@ use crate::policy::{BlockedFrame, PodEndpoint, Port, Runtime};
 const DEADLINE: Duration = Duration::from_secs(5);
 /// A JVM with 200 busy threads sends about 3 MiB.
 const MOST_BYTES: usize = 16 << 20;
-/// How many answers all policies together hold in memory.
-const AT_ONCE: usize = 3;
 
 pub struct StackRequest {
     pub namespace: Arc<str>,
@@ -43,18 +43,10 @@ pub struct Capture {
     pub origin: String,
 }
 
+#[derive(Default)]
 pub struct StackReader {
     client: Client,
-    places: Arc<Semaphore>,
-}
-
-impl Default for StackReader {
-    fn default() -> Self {
-        Self {
-            client: Client::default(),
-            places: Arc::new(Semaphore::new(AT_ONCE)),
-        }
-    }
+    places: Places,
 }
 
 impl StackReader {
@@ -77,7 +69,7 @@ impl StackReader {
         }
         if !answered.is_empty() {
             let remark = match waits.is_empty() {
-                true => ", where no thread of the pool was in the application's code",
+                true => ", where no thread of the pool was at work",
                 false => "",
             };
             origin.insert(0, format!("from {}{remark}", answered.join(" and ")));
@@ -93,7 +85,8 @@ impl StackReader {
         let port = &request.port;
         let undeclared = || format!("stacks.port is {port}, which the pod does not declare");
         let port = pod.declared(port).ok_or_else(undeclared)?;
-        let url = address::of_tenant(pod, port, tool.path, None)?;
+        let path = (tool.path)(pod, port);
+        let url = address::of_tenant(pod, port, &path, None)?;
         let namespace = request.namespace.clone();
         let owner = Owner::Tenant { namespace };
         let failure = |error| {
@@ -103,14 +96,14 @@ impl StackReader {
                 }
                 _ => tool.needs,
             };
-            format!("{} on port {port} {error}; {hint}", tool.path)
+            format!("{path} on port {port} {error}; {hint}")
         };
 
         self.client.turn(&owner).await;
         let opening = self.client.open(&url, &owner, "application/json");
         let mut response = opening.await.map_err(failure)?;
         // Only now, so that a pod that never answers holds up no other.
-        let place = self.places.clone().acquire_owned().await;
+        let place = self.places.take(&request.namespace).await;
         let mut body = Vec::new();
         while let Some(chunk) = (response.chunk().await).map_err(|it| failure(it.into()))? {
             if body.len() + chunk.len() > MOST_BYTES {

@@ -251,3 +251,112 @@ async fn a_bad_answer_is_explained_and_never_quoted() {
         assert_eq!(blocked_in, []);
     }
 }
+
+/// One thread, whose frames are `class#method` from the innermost.
+fn jvm_thread(frames: &[&str]) -> Vec<String> {
+    let frames = frames.iter().map(|frame| {
+        let (class, method) = frame.split_once('#').unwrap();
+        json!({"className": class, "methodName": method})
+    });
+    let thread = json!({"threadState": "WAITING", "stackTrace": Vec::from_iter(frames)});
+    read(Runtime::Jetty, &json!({"threads": [thread]}).to_string())
+}
+
+const JETTY: &str = "org.eclipse.jetty.server.Server#handle";
+
+#[test]
+fn an_application_under_a_vendors_name_and_a_pile_up_in_a_library_are_named() {
+    let (park, query) = (
+        "jdk.internal.misc.Unsafe#park",
+        "org.postgresql.jdbc.PgStatement#execute",
+    );
+    let spring = "org.springframework.web.servlet.DispatcherServlet#doDispatch";
+    let store = "com.netflix.shop.orders.OrderStore#load";
+    for (frames, wanted) in [
+        (
+            &[
+                park,
+                query,
+                store,
+                "com.netflix.shop.web.Orders#get",
+                spring,
+                JETTY,
+            ][..],
+            "1 OrderStore.load under PgStatement.execute",
+        ),
+        (
+            &[park, query, spring, JETTY],
+            "1 PgStatement.execute under Unsafe.park",
+        ),
+        (
+            &[park, spring, JETTY],
+            "1 DispatcherServlet.doDispatch under Unsafe.park",
+        ),
+    ] {
+        assert_eq!(jvm_thread(frames), [wanted]);
+    }
+    assert!(jvm_thread(&[park, "org.eclipse.jetty.server.ServerConnector#accept"]).is_empty());
+
+    let frames = [
+        "Npgsql.dll!Npgsql.NpgsqlCommand!ExecuteReader",
+        "Microsoft.Shop.dll!Microsoft.Shop.OrderStore!Load",
+        "Microsoft.AspNetCore.Routing.dll!EndpointMiddleware!Invoke",
+    ];
+    let found = read(Runtime::DotNet, &dotnet_answer(&[&frames]));
+    assert_eq!(
+        found,
+        ["1 OrderStore.Load under NpgsqlCommand.ExecuteReader"]
+    );
+}
+
+#[test]
+fn generated_names_of_each_jvm_language_are_those_of_the_source() {
+    let java = "Quotes#lambda$fetch$0 Outer$Quotes$1#fetch Outer$1Quotes#fetch";
+    let kotlin = "Quotes#fetch$lambda$0 Quotes#fetch$lambda-0 Quotes#fetch$suspendImpl \
+        Quotes#fetch-Zx9aB_c Quotes#access$fetch Quotes$Companion#fetch Quotes$DefaultImpls#fetch \
+        Quotes$fetch$1#invokeSuspend Quotes$fetch$price$1#invoke Quotes$fetch$$inlined$map$1#emit";
+    let scala = "Quotes$#fetch Quotes#$anonfun$fetch$1 Quotes#$anonfun$fetch$1$adapted \
+        Quotes#fetch$$anonfun$1 Quotes$$anonfun$fetch$1#apply Quotes#shop$Quotes$$fetch \
+        Quotes$$anon$1#fetch";
+    let groovy = "Quotes$_fetch_closure1#doCall Quotes$_fetch_closure1$_closure2#doCall";
+    let clojure = "Quotes$fetch#invokeStatic Quotes$fetch$fn__123#invoke";
+    for frame in [java, kotlin, scala, groovy, clojure].join(" ").split(' ') {
+        let found = jvm_thread(&[&format!("shop.{frame}"), JETTY]);
+        assert_eq!(found, ["1 Quotes.fetch under nothing"], "{frame}");
+    }
+}
+
+#[test]
+fn the_thread_dump_is_beside_the_actuators_metrics_page() {
+    for (port, path, wanted) in [
+        (
+            Some("8081"),
+            "/management/prometheus",
+            "/management/threaddump",
+        ),
+        (None, "/prometheus", "/threaddump"),
+        (Some("15020"), "/stats/prometheus", "/actuator/threaddump"),
+        (None, "/metrics", "/actuator/threaddump"),
+        (None, "/heapdump?/prometheus", "/actuator/threaddump"),
+    ] {
+        let mut pod = endpoint([192, 0, 2, 1].into(), 8081);
+        pod.annotations.port = port.map(Into::into);
+        pod.annotations.path = Some(path.into());
+        assert_eq!(
+            (Tool::of(Runtime::Tomcat).unwrap().path)(&pod, 8081),
+            wanted
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_namespace_that_stalls_holds_only_its_own_place() {
+    use futures::FutureExt;
+    let (places, shop) = (Places::default(), "shop".into());
+    let held = places.take(&shop).await;
+    let mut queued = Vec::from_iter((0..10).map(|_| Box::pin(places.take(&shop))));
+    assert!(queued.iter_mut().all(|next| next.now_or_never().is_none()));
+    assert!(places.take(&"bank".into()).now_or_never().is_some());
+    drop(held);
+    assert!(queued.remove(0).now_or_never().is_some());
+}

@@ -40,7 +40,7 @@ async fn requests(scene: &Scene) -> usize {
 
 #[tokio::test]
 #[ignore = "needs a cluster: run make test"]
-async fn two_pods_are_asked_once_an_episode_also_in_observe_mode_and_across_a_restart() {
+async fn one_pod_is_asked_once_an_episode_also_in_observe_mode_and_across_a_restart() {
     let scene = Scene::empty("stacks").await;
     run_pods_with_stacks(&scene, 3).await;
     let mut operator = Operator::start(&scene).await;
@@ -50,10 +50,10 @@ async fn two_pods_are_asked_once_an_episode_also_in_observe_mode_and_across_a_re
 
     scene.starve();
     let episode = until_blocked_in(&scene).await;
-    let commonest = json!({"frame": "QuoteClient.Fetch", "under": "Task.Result", "count": 6});
+    let commonest = json!({"frame": "QuoteClient.Fetch", "under": "Task.Result", "count": 3});
     assert_eq!(episode["blockedIn"][0], commonest);
     let (origin, pods) = (episode["stacks"].as_str().unwrap(), scene.pod_names().await);
-    assert_eq!(pods.iter().filter(|it| origin.contains(*it)).count(), 2);
+    assert_eq!(pods.iter().filter(|it| origin.contains(*it)).count(), 1);
 
     operator.kill();
     let _operator = Operator::start(&scene).await;
@@ -62,7 +62,7 @@ async fn two_pods_are_asked_once_an_episode_also_in_observe_mode_and_across_a_re
     scene.until(POLICY, "seen by the successor", is_seen).await;
     consistently("no pod is asked again", secs(3), async || {
         let requests = requests(&scene).await;
-        ensure(requests == 2, requests)
+        ensure(requests == 1, requests)
     })
     .await;
     assert_eq!(
