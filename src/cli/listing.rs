@@ -53,6 +53,7 @@ pub const SCALED_OBJECTS: Listed = listed("keda.sh/v1alpha1", "ScaledObject", "s
 pub const SERVICES: Listed = listed("v1", "Service", "services");
 pub const STATEFUL_SETS: Listed = listed("apps/v1", "StatefulSet", "statefulsets");
 pub const TRAEFIK_SERVICES: Listed = listed(TRAEFIK, "TraefikService", "traefikservices");
+pub const VOLUME_CLAIMS: Listed = listed("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 
 #[derive(Debug, thiserror::Error)]
 pub enum ListError {

@@ -5,6 +5,7 @@ mod completions;
 mod crd;
 mod explain;
 mod flags;
+mod hazards;
 mod listing;
 mod manifest_routes;
 mod manifests;

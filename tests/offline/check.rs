@@ -226,3 +226,35 @@ fn a_mistyped_service_is_called_that_if_the_files_show_it() {
         [Value::Null, Value::Null]
     );
 }
+
+#[test]
+fn an_empty_mode_gets_a_warning() {
+    let outcome = check(format!("{POLICY}  mode:\n"));
+    assert_eq!(outcome.code, 0);
+    assert!(
+        outcome.stdout.contains("so the policy is enforced"),
+        "{}",
+        outcome.stdout
+    );
+}
+
+#[test]
+fn a_remedy_that_would_lose_requests_or_be_reverted_gets_a_warning() {
+    let warnings = |remedy: &str, container: Value| {
+        let template = json!({"spec": {"containers": [container]}});
+        let workload = json!({"kind": "Deployment", "metadata": {"name": "orders"}, "spec": {"template": template}});
+        let marks = json!({"argocd.argoproj.io/tracking-id": "shop"});
+        let route = json!({"kind": "HTTPRoute", "metadata": {"name": "web", "annotations": marks}});
+        let ingress = "ingress: {provider: Traefik, targetRefs: [{kind: HTTPRoute, name: web}]}";
+        let files = format!("{POLICY}  {ingress}\n  {remedy}\n---\n{workload}\n---\n{route}\n");
+        report(files)["policies"][0]["warnings"].to_string()
+    };
+    let scaling = "scaling: {maxReplicas: 4}";
+    assert!(warnings(scaling, json!({})).contains("Deployment orders has no preStop pause"));
+    assert_eq!(
+        warnings(scaling, json!({"lifecycle": {"preStop": {}}})),
+        "[]"
+    );
+    let limited = warnings("rateLimit: {}", json!({}));
+    assert!(limited.contains("Argo CD manages HTTPRoute web") && !limited.contains("preStop"));
+}

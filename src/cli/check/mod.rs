@@ -71,6 +71,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             checked.faults = feasibility::faults(&policy.spec);
             checked.faults.extend(faults);
             checked.warnings.extend(warnings);
+            checked.warnings.extend(known.hazards(policy));
             checked.valid = checked.faults.is_empty();
             checked.policy.take_if(|_| !checked.valid);
         }
@@ -163,7 +164,7 @@ fn check(Manifest { file, object }: Manifest, default_namespace: &str) -> Checke
         .unwrap_or(default_namespace)
         .to_owned();
     let name = metadata("name").unwrap_or_default().to_owned();
-    let warnings = empty_remedies(&object["spec"]);
+    let warnings = empty_fields(&object["spec"]);
     let (policy, faults) = match policy::admit(object) {
         Ok(mut policy) => {
             policy.metadata.namespace = Some(namespace.clone());
@@ -185,8 +186,10 @@ fn check(Manifest { file, object }: Manifest, default_namespace: &str) -> Checke
 }
 
 /// `rateLimit:` with nothing after it looks like `rateLimit: {}`, and means the opposite.
-fn empty_remedies(spec: &Value) -> Vec<Fault> {
-    let remedies = [
+/// An empty `mode:`, as from a template's missing value, enforces.
+fn empty_fields(spec: &Value) -> Vec<Fault> {
+    let effects = [
+        ("mode", "the policy is enforced; write Observe or Enforce"),
         (
             "rateLimit",
             "traffic is never limited; write {} to allow it",
@@ -197,7 +200,7 @@ fn empty_remedies(spec: &Value) -> Vec<Fault> {
             "replicas are never added; set maxReplicas to allow it",
         ),
     ];
-    remedies
+    effects
         .into_iter()
         .filter(|(field, _)| spec.get(field).is_some_and(Value::is_null))
         .map(|(field, effect)| {

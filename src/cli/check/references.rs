@@ -1,4 +1,4 @@
-//! Whether the objects that a policy names exist, in the files or in a cluster.
+//! The objects that a policy names, in the files or in a cluster: whether they exist, and suit it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,8 +6,9 @@ use anyhow::bail;
 use kube::{ResourceExt, core::params::ListParams};
 use serde_json::Value;
 
+use crate::cli::hazards;
 use crate::cli::listing::{self, Fields, ListError, Listed};
-use crate::policy::{Fault, StarvationPolicy, suggestion};
+use crate::policy::{Fault, ProviderName, StarvationPolicy, suggestion};
 
 const KINDS: [Listed; 8] = [
     listing::DEPLOYMENTS,
@@ -25,7 +26,8 @@ type Place = (String, String);
 
 #[derive(Default)]
 pub struct Known {
-    names: BTreeMap<Place, BTreeSet<String>>,
+    /// Each object's name, and what a remedy on that object would run into.
+    names: BTreeMap<Place, BTreeMap<String, Option<String>>>,
     /// Where the cluster was asked, so that there can be no others.
     complete: BTreeSet<Place>,
 }
@@ -53,6 +55,14 @@ fn references(policy: &StarvationPolicy) -> Vec<Reference<'_>> {
     [workload].into_iter().chain(routes).collect()
 }
 
+fn entry(object: &Value) -> (String, Option<String>) {
+    let hazard = hazards::abrupt_shutdown(object, &object["spec"]["template"]);
+    (
+        object.name().into(),
+        hazard.or_else(|| hazards::reverted_limit(object)),
+    )
+}
+
 impl Known {
     pub fn in_files(objects: &[Value], default_namespace: &str) -> Self {
         let mut known = Self::default();
@@ -62,7 +72,7 @@ impl Known {
             let names = known
                 .names
                 .entry((object["kind"].text().into(), namespace.into()));
-            names.or_default().insert(object.name().into());
+            names.or_default().extend([entry(object)]);
         }
         known
     }
@@ -78,10 +88,18 @@ impl Known {
             let Some(kind) = KINDS.iter().find(|it| it.kind == place.0) else {
                 continue;
             };
-            let name = |object: Value| object.name().to_owned();
-            let names = kind.list_with(client, Some(&place.1), ListParams::default(), name);
+            let keep = |object: Value| entry(&object);
+            let names = kind.list_with(client, Some(&place.1), ListParams::default(), keep);
             match names.await {
-                Ok(names) => self.names.entry(place.clone()).or_default().extend(names),
+                Ok(names) => {
+                    let known = self.names.entry(place.clone()).or_default();
+                    // A file's object is about to replace the cluster's, but lacks the marks of tools.
+                    let is_route = place.0.ends_with("Route");
+                    for (name, hazard) in names {
+                        let of_file = known.remove(&name).filter(|_| !is_route);
+                        known.insert(name, of_file.unwrap_or(hazard));
+                    }
+                }
                 Err(ListError::NotServed(_)) => {}
                 Err(error) => bail!(error),
             }
@@ -94,8 +112,33 @@ impl Known {
         self.names
             .get(place)
             .into_iter()
-            .flatten()
+            .flat_map(BTreeMap::keys)
             .map(String::as_str)
+    }
+
+    /// Warnings about the remedies that the policy allows.
+    pub fn hazards(&self, policy: &StarvationPolicy) -> Vec<Fault> {
+        let spec = &policy.spec;
+        let provider = spec.ingress.as_ref().map(|ingress| ingress.provider);
+        let limits_routes = spec.rate_limit.is_some() && provider == Some(ProviderName::Traefik);
+        let mut warnings = Vec::new();
+        for (index, Reference { field, place, name }) in references(policy).into_iter().enumerate()
+        {
+            let is_changed = match index {
+                0 => spec.scaling.is_some(),
+                _ => limits_routes,
+            };
+            let hazard = self
+                .names
+                .get(&place)
+                .and_then(|names| names.get(name)?.as_ref());
+            warnings.extend(
+                hazard
+                    .filter(|_| is_changed)
+                    .map(|cause| Fault::new(field, cause)),
+            );
+        }
+        warnings
     }
 
     /// The faults, and the warnings. Files may be only a part of what is applied, so there a name

@@ -7,8 +7,9 @@ use super::inventory::Inventory;
 use super::numbers::{self, Basis, Bounds, Traffic};
 use super::proxies::ProxySettings;
 use super::routes::{FoundIngress, Routes};
-use super::runtime;
 use super::workload::{Workload, controller};
+use super::{runtime, singleton};
+use crate::cli::hazards;
 use crate::cli::listing::{self, Fields};
 use crate::metrics::survey::{Exporter, RuntimeFacts};
 use crate::policy::{self, ProviderName, Runtime, Seconds, yaml::Yaml};
@@ -45,6 +46,8 @@ pub struct Suggestion {
     pub object: Value,
     pub provider: Option<ProviderName>,
     pub basis: Basis,
+    /// For standard error, since a reader may not look at the comments.
+    pub note: Option<String>,
 }
 
 /// A workload, and why it gets no policy.
@@ -171,7 +174,7 @@ impl Candidate<'_> {
         );
         let basis = self.write_objective(&mut yaml);
         self.write_runtime(&mut yaml);
-        self.write_scaling(&mut yaml);
+        let note = self.write_scaling(&mut yaml, inventory);
         self.write_ingress(&mut yaml);
 
         let object = Yaml::read(yaml.0.as_bytes()).and_then(|it| it.document::<Value>());
@@ -184,6 +187,7 @@ impl Candidate<'_> {
             object,
             provider: self.ingress.as_ref().ok().map(|it| it.ingress.provider),
             basis,
+            note: note.map(|note| format!("in {}, {note}", workload.namespace())),
         })
     }
 
@@ -230,14 +234,17 @@ impl Candidate<'_> {
         }
     }
 
-    fn write_scaling(&self, yaml: &mut Document) {
+    /// Gives what the reader must know before enforcing the policy.
+    fn write_scaling(&self, yaml: &mut Document, inventory: &Inventory) -> Option<String> {
         let workload = &self.workload;
-        if let Some(owner) = controller(workload.object) {
+        let reverted = controller(workload.object).map(|owner| {
             let (kind, name) = (owner["kind"].text(), owner["name"].text());
-            return yaml.comment(
-                1,
-                &format!("No scaling: {kind} {name} would put the replicas back."),
-            );
+            format!("{kind} {name} would put the replicas back")
+        });
+        if let Some(why) = reverted.or_else(|| singleton::why_not_scalable(workload, inventory)) {
+            yaml.comment(1, &format!("No scaling: {why}."));
+            let (kind, name) = (workload.kind(), workload.name());
+            return Some(format!("{kind} {name} gets no scaling: {why}"));
         }
         let Bounds { minimum, maximum } = numbers::bounds(
             workload.replicas(),
@@ -252,6 +259,11 @@ impl Candidate<'_> {
                 yaml.line(2, format!("{field}: {}", bound.value));
             }
         }
+        let gets_requests = !workload.services().is_empty();
+        let warning = hazards::abrupt_shutdown(workload.object, workload.template);
+        let warning = warning.filter(|_| gets_requests)?;
+        yaml.comment(2, &warning);
+        Some(warning)
     }
 
     fn write_ingress(&self, yaml: &mut Document) {
@@ -283,7 +295,10 @@ impl Candidate<'_> {
                 "No rateLimit: ingress-nginx limits each client address, not the total. To accept \
                  that, add `rateLimit: {perClient: true}`.",
             ),
-            (None, _) => yaml.line(1, "rateLimit: {}"),
+            (None, _) => match &found.reverted_limit {
+                Some(why) => yaml.comment(1, &format!("No rateLimit: {why}")),
+                None => yaml.line(1, "rateLimit: {}"),
+            },
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::cli::listing::{self, Fields, ListError, Listed};
 
 /// Without these, a suggestion would be wrong rather than incomplete.
 const REQUIRED: [Listed; 3] = [listing::DEPLOYMENTS, listing::SERVICES, listing::POLICIES];
-const OPTIONAL: [Listed; 9] = [
+const OPTIONAL: [Listed; 10] = [
     listing::STATEFUL_SETS,
     listing::ROLLOUTS,
     listing::HPAS,
@@ -20,6 +20,7 @@ const OPTIONAL: [Listed; 9] = [
     listing::TRAEFIK_SERVICES,
     listing::HTTP_ROUTES,
     listing::GRPC_ROUTES,
+    listing::VOLUME_CLAIMS,
 ];
 /// These matter to a namespace from outside it.
 const EVERYWHERE: [Listed; 4] = [

@@ -7,6 +7,7 @@ mod numbers;
 mod proxies;
 mod routes;
 mod runtime;
+mod singleton;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -93,6 +94,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             Err(why) => skipped.push((candidate.workload, why)),
         }
     }
+    notes.extend(
+        suggestions
+            .iter()
+            .filter_map(|suggestion| suggestion.note.clone()),
+    );
     notes.extend(chart_notes(&suggestions, &inventory, &settings));
     drop(progress);
     match args.output.output {

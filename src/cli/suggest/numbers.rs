@@ -146,7 +146,7 @@ pub struct Bounds {
     pub maximum: Reasoned<u64>,
 }
 
-/// `past` is the fewest and the most replicas in the history.
+/// `past` is the fewest and the most replicas in the history. Only the most counts.
 pub fn bounds(
     now: u64,
     autoscaler: Option<Autoscaler>,
@@ -191,11 +191,10 @@ pub fn bounds(
         _ => "This is 2 more.".into(),
     };
     let value = (most * factor).max(most + 2).min(MOST_REPLICAS);
-    let fewest = past.map(|(fewest, _)| now.min(fewest.into()).min(value));
     Bounds {
-        minimum: fewest.filter(|it| *it > 0).map(|value| Reasoned {
-            value,
-            reason: "The fewest that it has had.".into(),
+        minimum: (now > 0).then(|| Reasoned {
+            value: now.min(value),
+            reason: "What it has now. Once enforced, it is kept at this many or more.".into(),
         }),
         maximum: Reasoned { value, reason },
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{inventory::Inventory, proxies::PROVIDERS, workload::Workload};
 use crate::cli::listing::{self, Fields};
-use crate::cli::manifest_routes;
+use crate::cli::{hazards, manifest_routes};
 use crate::metrics::{Backend, BackendRole};
 use crate::policy::{Ingress, ProviderName, RouteKind, RouteRef};
 
@@ -24,6 +24,19 @@ struct Route<'a> {
     provider: Result<(ProviderName, String), String>,
     /// The namespaces and names of the Services behind it.
     services: BTreeSet<(String, String)>,
+    /// With the ports that it uses.
+    backends: Vec<Backend>,
+}
+
+impl Route<'_> {
+    fn reaches(&self, workload: &Workload, service: &Value) -> bool {
+        self.backends.iter().any(|backend| {
+            let namespace = backend.namespace.as_deref();
+            namespace.unwrap_or(self.object.namespace()) == service.namespace()
+                && backend.service == service.name()
+                && workload.receives(service, backend.port.as_deref())
+        })
+    }
 }
 
 pub struct Routes<'a> {
@@ -37,6 +50,8 @@ pub struct FoundIngress {
     pub backends: Vec<Backend>,
     /// What else a limit there would hit.
     pub shared_with: Option<String>,
+    /// Why a limit there would not last.
+    pub reverted_limit: Option<String>,
 }
 
 impl<'a> Routes<'a> {
@@ -59,20 +74,20 @@ impl<'a> Routes<'a> {
         let route = |(kind, object, provider): (RouteKind, &'a Value, _)| {
             // Traefik reads every kind. No Service's name starts with a space, so none is preferred.
             let ingress = ingress(ProviderName::Traefik, [(kind, object.name())]);
-            let backends = backends(inventory, object.namespace(), " ", &ingress, [object]);
-            let services = (backends.into_iter())
-                .filter(|it| !it.is_on_the_way() && it.role != BackendRole::OtherProvider)
-                .map(|it| {
-                    (
-                        it.namespace.unwrap_or(object.namespace().into()),
-                        it.service,
-                    )
-                });
+            let mut backends = backends(inventory, object.namespace(), " ", &ingress, [object]);
+            backends.retain(|backend| {
+                !backend.is_on_the_way() && backend.role != BackendRole::OtherProvider
+            });
+            let services = backends.iter().map(|backend| {
+                let namespace = backend.namespace.as_deref().unwrap_or(object.namespace());
+                (namespace.to_owned(), backend.service.clone())
+            });
             Route {
                 kind,
                 object,
                 provider,
                 services: services.collect(),
+                backends,
             }
         };
         let all = ingresses.chain(own).chain(gateways).map(route).collect();
@@ -88,10 +103,15 @@ impl<'a> Routes<'a> {
         let own: BTreeSet<(String, String)> = own.collect();
         let mut obstacle = match services.first() {
             Some(service) => format!("no route leads to its Service {}", service.name()),
-            None => "no Service selects its pods".into(),
+            None => "no Service sends traffic to its pods".into(),
         };
         let mut by_provider = BTreeMap::<_, Vec<(&Route, &str)>>::new();
-        for route in self.all.iter().filter(|it| !it.services.is_disjoint(&own)) {
+        let leads_here = |route: &&Route| {
+            services
+                .iter()
+                .any(|service| route.reaches(workload, service))
+        };
+        for route in self.all.iter().filter(leads_here) {
             let (kind, home, name) = (route.kind, route.object.namespace(), route.object.name());
             match &route.provider {
                 _ if home != namespace => {
@@ -144,7 +164,15 @@ impl<'a> Routes<'a> {
         let ingress = ingress(provider, references.into_iter().take(MOST_REFERENCES));
         let objects = routes.iter().map(|(route, _)| route.object);
         let objects = objects.chain(services.iter().copied());
+        let gets_traffic = |other: &Workload, service: &Value| match provider {
+            ProviderName::Istio => other.receives(service, None),
+            _ => self.all.iter().any(|route| route.reaches(other, service)),
+        };
+        let reverted_limit = routes
+            .iter()
+            .find_map(|(route, _)| hazards::reverted_limit(route.object));
         Ok(FoundIngress {
+            reverted_limit: reverted_limit.filter(|_| provider == ProviderName::Traefik),
             backends: backends(
                 self.inventory,
                 namespace,
@@ -152,7 +180,7 @@ impl<'a> Routes<'a> {
                 &ingress,
                 objects,
             ),
-            shared_with: shared_with(workload, &services, &reached, others),
+            shared_with: shared_with(workload, &services, &reached, others, gets_traffic),
             ingress,
             reason,
         })
@@ -234,6 +262,7 @@ fn shared_with(
     services: &[&Value],
     reached: &BTreeSet<&str>,
     others: &[Workload],
+    gets_traffic: impl Fn(&Workload, &Value) -> bool,
 ) -> Option<String> {
     reached.iter().find_map(|name| {
         let Some(service) = services.iter().find(|it| it.name() == *name) else {
@@ -242,7 +271,8 @@ fn shared_with(
         let mut others = others.iter().filter(|it| {
             it.namespace() == workload.namespace() && !std::ptr::eq(it.object, workload.object)
         });
-        let other = others.find(|it| it.is_selected_by(service))?;
+        let other =
+            others.find(|other| other.receives(service, None) && gets_traffic(other, service))?;
         Some(format!("{} {}", other.kind(), other.name()))
     })
 }

@@ -257,7 +257,7 @@ fn autoscalers_owners_and_other_policies_are_respected() {
     let scaling = |others: &[Value]| spec_with(others).unwrap()["scaling"].take();
     assert_eq!(
         scaling(std::slice::from_ref(&route)),
-        json!({"maxReplicas": 6})
+        json!({"minReplicas": 3, "maxReplicas": 6})
     );
     assert_eq!(
         scaling(&[route.clone(), hpa.clone()]),
@@ -399,7 +399,7 @@ fn an_incident_does_not_set_the_objective() {
 fn the_bounds_leave_room_for_the_peaks_of_the_history() {
     let peaky = history(&[(90, 1000.0, 0.1), (10, 3000.0, 0.1)]);
     let found = bounds(3, None, Some((2, 5)), &peaky);
-    assert_eq!((found.minimum.unwrap().value, found.maximum.value), (2, 15));
+    assert_eq!((found.minimum.unwrap().value, found.maximum.value), (3, 15));
     assert!(
         found
             .maximum
@@ -408,6 +408,136 @@ fn the_bounds_leave_room_for_the_peaks_of_the_history() {
     );
     for (now, most) in [(0, 2), (1, 3), (9000, 10_000)] {
         let found = bounds(now, None, None, &Traffic::default());
-        assert_eq!((found.minimum.is_none(), found.maximum.value), (true, most));
+        let floor = found.minimum.map_or(0, |minimum| minimum.value);
+        assert_eq!((floor, found.maximum.value), (now, most));
     }
+}
+
+/// What `workload` gets behind an Ingress and the Service `web`.
+fn routed(workload: Value, others: &[Value]) -> Suggestion {
+    let own = [
+        workload,
+        service("web", "orders"),
+        ingress("r", None, &["web"]),
+    ];
+    suggest([&own, others].concat()).unwrap()
+}
+
+#[test]
+fn a_workload_that_cannot_be_copied_gets_no_scaling_and_is_told_why() {
+    let claims = [("one", "ReadWriteOnce"), ("many", "ReadWriteMany")].map(|(name, mode)| {
+        object(
+            "PersistentVolumeClaim",
+            name,
+            json!({"accessModes": [mode]}),
+        )
+    });
+    let claim = |name| json!({"persistentVolumeClaim": {"claimName": name}});
+    let (none, recreate) = (json!({}), json!({"type": "Recreate"}));
+    let no_surge = json!({"rollingUpdate": {"maxSurge": 0}});
+    for (kind, replicas, strategy, volume, why) in [
+        (
+            "Deployment",
+            1,
+            &none,
+            claim("one"),
+            Some("ReadWriteOnce claim one"),
+        ),
+        (
+            "Deployment",
+            1,
+            &none,
+            claim("unknown"),
+            Some("could not be read"),
+        ),
+        (
+            "Deployment",
+            1,
+            &none,
+            json!({"iscsi": {}}),
+            Some("iscsi volume"),
+        ),
+        ("Deployment", 1, &recreate, json!({}), Some("Recreate")),
+        ("Deployment", 1, &no_surge, json!({}), Some("maxSurge 0")),
+        ("StatefulSet", 3, &none, json!({}), Some("quorum")),
+        ("Deployment", 1, &none, claim("many"), None),
+        ("Deployment", 3, &recreate, json!({"emptyDir": {}}), None),
+    ] {
+        let mut workload = deployment("orders", json!({"lifecycle": {"preStop": {}}}));
+        workload["kind"] = json!(kind);
+        workload["spec"]["replicas"] = json!(replicas);
+        workload["spec"]["strategy"] = strategy.clone();
+        workload["spec"]["template"]["spec"]["volumes"] = json!([volume]);
+        let suggestion = routed(workload, &claims);
+        let note = suggestion.note.unwrap_or_default();
+        assert_eq!(
+            suggestion.object["spec"]["scaling"].is_null(),
+            why.is_some(),
+            "{note}"
+        );
+        assert!(
+            why.map_or(note.is_empty(), |why| note.contains(why)),
+            "{note}"
+        );
+    }
+}
+
+#[test]
+fn a_missing_pause_is_flagged_also_if_a_sidecar_has_one() {
+    let mut workload = deployment("orders", json!({}));
+    workload["spec"]["template"]["spec"]["containers"] =
+        json!([{"lifecycle": {"preStop": {}}}, {"ports": [{"containerPort": 80}]}]);
+    let suggestion = routed(workload, &[]);
+    assert!(
+        suggestion.yaml.contains("preStop")
+            && suggestion.note.unwrap().contains("no preStop pause")
+    );
+}
+
+#[test]
+fn of_two_workloads_with_the_same_labels_only_the_one_with_the_port_gets_the_traffic() {
+    let ports = |names: &[&str]| {
+        let ports = names
+            .iter()
+            .map(|name| json!({"name": name, "containerPort": 1}));
+        json!({"ports": Vec::from_iter(ports)})
+    };
+    let server = deployment("orders", ports(&["http", "admin"]));
+    let mut web = service("web", "orders");
+    web["spec"]["ports"] =
+        json!([{"port": 80, "targetPort": "http"}, {"port": 81, "targetPort": "admin"}]);
+    for declared in [&[][..], &["admin"]] {
+        let mut worker = deployment("orders", ports(declared));
+        worker["metadata"]["name"] = json!("worker");
+        let mut objects = vec![
+            server.clone(),
+            worker,
+            web.clone(),
+            ingress("r", None, &["web"]),
+        ];
+        let spec = &suggest(objects.clone()).unwrap().object["spec"];
+        assert!(spec["rateLimit"].is_object(), "{spec}");
+        objects.swap(0, 1);
+        assert!(
+            suggest(objects)
+                .err()
+                .unwrap()
+                .starts_with("nothing measures it")
+        );
+    }
+}
+
+#[test]
+fn a_limit_that_a_gitops_tool_would_remove_is_left_out() {
+    let mut route = object(
+        "IngressRoute",
+        "r",
+        json!({"routes": [{"services": [{"name": "web", "port": 80}]}]}),
+    );
+    route["metadata"]["labels"] = json!({"kustomize.toolkit.fluxcd.io/name": "shop"});
+    let spec = spec_with(&[route]).unwrap();
+    assert!(
+        spec["ingress"].is_object() && spec["rateLimit"].is_null(),
+        "{spec}"
+    );
 }

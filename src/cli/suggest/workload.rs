@@ -85,15 +85,34 @@ impl<'a> Workload<'a> {
         reference["name"] == self.name() && kind == self.kind()
     }
 
-    pub fn is_selected_by(&self, service: &Value) -> bool {
+    fn is_selected_by(&self, service: &Value) -> bool {
         let selector = service["spec"]["selector"].as_object().into_iter();
         let mut selector = (selector.flatten().filter(|(key, _)| *key != ROLLOUT_HASH)).peekable();
         selector.peek().is_some() && selector.all(|(key, value)| self.labels()[key] == *value)
     }
 
+    /// Whether the Service sends these pods the traffic of `port`, a name or a number, or else of
+    /// any port. Kubernetes leaves out the pods that do not declare a named `targetPort`.
+    pub fn receives(&self, service: &Value, port: Option<&str>) -> bool {
+        let is_meant = |entry: &&Value| {
+            port.is_none_or(|port| {
+                entry["name"] == port || entry["port"].as_u64() == Some(port.parse().unwrap_or(0))
+            })
+        };
+        let is_declared = |entry: &Value| {
+            let mut declared = self
+                .containers()
+                .flat_map(|container| container["ports"].items());
+            !entry["targetPort"].is_string()
+                || declared.any(|own| own["name"] == entry["targetPort"])
+        };
+        let mut entries = service["spec"]["ports"].items().filter(is_meant).peekable();
+        self.is_selected_by(service) && (entries.peek().is_none() || entries.any(is_declared))
+    }
+
     pub fn services(&self) -> Vec<&'a Value> {
         let all = self.nearby(listing::SERVICES);
-        all.filter(|it| self.is_selected_by(it)).collect()
+        all.filter(|service| self.receives(service, None)).collect()
     }
 
     /// Those that run. A pod is named after its controller, which may be a ReplicaSet in between.
