@@ -3,6 +3,9 @@
 # false makes every policy behave as in Observe, and gives back whatever is held.
 enforce: true
 
+# For a trial: like `enforce: false`, and the operator gets no right to change a workload or a route.
+readOnly: false
+
 # The most pods that all policies together may add. The worst hit are served first. null means no bound.
 maxAddedReplicas: null
 
@@ -23,7 +26,7 @@ direct:
 sources: {}
 #  default:
 #    url: http://prometheus-operated.monitoring:9090
-#    headers: {X-Scope-OrgID: shop}
+#    headers: {X-Scope-OrgID: shop, X-Api-Key: {secretName: prometheus-reader, key: api-key}}
 #    params: {}
 #    timeout: 10s
 #    # Credentials are keys of Secrets in the release's namespace. They are mounted as files.
@@ -39,6 +42,8 @@ sources: {}
 #    labels: {namespace: namespace, pod: pod, container: container}
 #    allowedNamespaces: []
 #    allowCustomQueries: true
+#    # Custom queries see only their policy's namespace. Those of these namespaces see everything.
+#    unconfinedNamespaces: []
 
 # The operator gets the rights of the providers that are enabled, and reads the proxies of no others.
 # Each takes `pods` and `metricsUrls`. With `namespaces`, the pods can be read only once `pods.namespace` is set.
@@ -79,6 +84,8 @@ crds:
 
 rbac:
   create: true
+  # Lets whoever may view or edit a namespace do the same with its policies. A confined release does so only with the CRD.
+  aggregate: true
   # Kinds to scale beyond Deployments and StatefulSets.
   extraTargets: []
   #  - {apiGroup: argoproj.io, resource: rollouts}
@@ -88,8 +95,8 @@ rbac:
 # A ValidatingAdmissionPolicy that narrows the operator's patch rights to the fields that it needs.
 # Only with it may the operator patch workloads, which keeps it from owning their `replicas`.
 admissionPolicy:
-  # auto, true or false. auto installs it if the cluster has the API (1.30 and later), the release has a
-  # ClusterRole or the CRD, and the chart creates both the service account and its rights.
+  # auto, true or false. auto installs it whenever the chart grants rights to write. Before Kubernetes 1.30,
+  # or with an account that the chart does not create, auto fails and asks you to choose.
   enabled: auto
 
 serviceAccount:
@@ -132,8 +139,8 @@ log:
   level: ""
 
 metrics:
-  # Use "::" in a cluster with IPv6 only.
-  address: 0.0.0.0
+  # IPv4 and IPv6.
+  address: "::"
   port: 8080
   serviceMonitor:
     enabled: false
@@ -152,6 +159,7 @@ metrics:
     annotations: {}
 
 # Before an uninstall, a Job stops the operator and gives back everything that it holds.
+# Where that hook is skipped, the operator does so itself as its Deployment is deleted.
 releaseOnUninstall:
   enabled: true
   timeoutSeconds: 240
@@ -162,10 +170,9 @@ watchdog:
   # Empty means requests of 10m and 32Mi, and the operator's limits.
   resources: {}
 
+# The image names its own user, and OpenShift assigns another.
 podSecurityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
 securityContext:
   allowPrivilegeEscalation: false

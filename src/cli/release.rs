@@ -140,7 +140,7 @@ fn describe(released: &[Released]) -> Result<String, std::fmt::Error> {
     Ok(text)
 }
 
-fn namespaced_name(text: &str) -> Result<(String, String), &'static str> {
+pub(super) fn namespaced_name(text: &str) -> Result<(String, String), &'static str> {
     match text.split_once('/') {
         Some((namespace, name)) if !namespace.is_empty() && !name.is_empty() => {
             Ok((namespace.into(), name.into()))

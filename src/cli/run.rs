@@ -6,6 +6,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use super::flags::{ClusterArgs, PrometheusArgs};
+use super::release;
 use crate::controller::{self, Election, Options};
 
 /// The operator reports the API client's failures itself, once and with their cause.
@@ -13,8 +14,8 @@ const DEFAULT_LOG_FILTER: &str = "info,kube_client=off,kube_runtime=error";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where to serve /healthz, /readyz and /metrics
-    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080")]
+    /// Where to serve /healthz, /readyz and /metrics; [::] means IPv4 and IPv6
+    #[arg(long, value_name = "ADDR", default_value = "[::]:8080")]
     listen: SocketAddr,
     /// Watch only this namespace; may be repeated [default: all]
     #[arg(short, long = "namespace", value_name = "NAME", value_delimiter = ',', value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -28,6 +29,9 @@ pub struct Args {
     /// The Lease's name
     #[arg(long, value_name = "NAME", default_value = "unstarve")]
     lease_name: String,
+    /// The operator's own Deployment. If that has been deleted when the operator stops, it does what `release --all` does
+    #[arg(long, value_name = "NAMESPACE/DEPLOYMENT", value_parser = release::namespaced_name)]
+    release_if_deleted: Option<(String, String)>,
     /// How to write the log; RUST_LOG sets its level [default: text on a terminal, else json]
     #[arg(long, value_name = "FORMAT")]
     log_format: Option<LogFormat>,
@@ -65,7 +69,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = Options {
         config,
         listen: args.listen,
-        namespaces: args.namespaces,
+        namespaces: args.namespaces.clone(),
         election,
     };
     let shutdown = async {
@@ -74,7 +78,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             _ = interrupt.recv() => {}
         }
     };
-    controller::run(client, options, shutdown).await?;
+    controller::run(client.clone(), options, shutdown).await?;
+    if let Some((namespace, name)) = &args.release_if_deleted {
+        controller::release_if_deleted(client, args.namespaces, (namespace, name)).await;
+    }
     Ok(ExitCode::SUCCESS)
 }
 

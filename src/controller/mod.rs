@@ -25,12 +25,11 @@ mod worker;
 use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::Context;
-use tokio::net::TcpListener;
 
 pub use self::{
     config::Config,
     lease::{Election, has_expired},
-    release::{Released, Selection, release},
+    release::{Released, Selection, release, release_if_deleted},
 };
 use self::{event_sender::EventSender, ledger::Ledger, operator::Operator};
 use crate::{
@@ -79,7 +78,7 @@ pub async fn run(
         is_leader: false.into(),
         workers: 0.into(),
     });
-    let listener = TcpListener::bind(listen).await;
+    let listener = server::bind(listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {listen}"))?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), %listen, "started");
     if !config.enforce {

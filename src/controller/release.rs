@@ -3,6 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::Api;
 use serde::Serialize;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -19,6 +21,8 @@ use crate::{
 /// For each policy. Detaching a limit safely takes several seconds of it.
 const DEADLINE: Duration = Duration::from_secs(45);
 const PAUSE: Duration = Duration::from_millis(200);
+/// For asking whether the operator's Deployment exists, which every stop waits for.
+const LOOK_UP_DEADLINE: Duration = Duration::from_secs(5);
 const POLICIES_AT_ONCE: usize = 200;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -111,6 +115,40 @@ pub async fn release(
         }
     }
     Ok(released)
+}
+
+/// For an operator that has stopped. If its Deployment is being deleted, no successor will come, and
+/// a tool that skips Helm's hooks has given nothing back.
+pub async fn release_if_deleted(
+    client: kube::Client,
+    namespaces: Vec<String>,
+    (namespace, name): (&str, &str),
+) {
+    let deployments = Api::<Deployment>::namespaced(client.clone(), namespace);
+    match timeout(LOOK_UP_DEADLINE, deployments.get_metadata_opt(name)).await {
+        Ok(Ok(Some(own))) if own.metadata.deletion_timestamp.is_none() => return,
+        Ok(Ok(_)) => {
+            tracing::info!("the operator's Deployment is deleted, so everything is released")
+        }
+        Ok(Err(error)) => return tracing::warn!("cannot read the operator's Deployment: {error}"),
+        Err(_) => return tracing::warn!("cannot read the operator's Deployment in time"),
+    }
+    match release(client, namespaces, Selection::All).await {
+        Ok(released) => {
+            for Released {
+                namespace,
+                name,
+                error,
+                ..
+            } in released
+            {
+                if let Some(error) = error {
+                    tracing::warn!(namespace, policy = name, "not released: {error}");
+                }
+            }
+        }
+        Err(problem) => tracing::warn!("nothing was released: {problem}"),
+    }
 }
 
 /// A limit that a person has frozen, or has asked to have always, is no emergency's.

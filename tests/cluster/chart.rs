@@ -55,6 +55,8 @@ sources:
   default: {{bearerToken: {{secretName: reader, key: token}}, timeout: {timeout}}}
 providers: {{traefik: {{safeNaming: false, serviceMiddlewares: true}}}}
 resources: {{requests: {{cpu: 10m}}}}
+# The sidecar's image names no user.
+podSecurityContext: {{runAsUser: 65532}}
 sidecars: [{{name: proxy, image: 'lab.local/pause:1'}}]
 priorityClass: {{create: true}}
 admissionPolicy: {{enabled: true}}
@@ -197,6 +199,44 @@ async fn older_chart(folder: &Path) -> std::path::PathBuf {
     folder.join("unstarve")
 }
 
+async fn an_upgrade_cannot_strand_what_a_policy_holds(ns: &Namespace, chart: &Path) {
+    let holding = json!({"status": {"undo": {"limit": {"objects": []}}}}).to_string();
+    let patch = [
+        "patch",
+        "starve",
+        "orders",
+        "--subresource=status",
+        "--type=merge",
+        "-p",
+        &holding,
+    ];
+    ns.kubectl(&patch).await.unwrap();
+    for (value, is_refused) in [
+        ("namespaces={other}", true),
+        ("providers.traefik.enabled=false", true),
+        ("readOnly=true", true),
+        ("enforce=false", false),
+    ] {
+        let mut helm = ns.cluster().command("helm");
+        helm.args(["upgrade", "unstarve"]).arg(chart);
+        helm.args([
+            "--namespace",
+            ns.name(),
+            "--reuse-values",
+            "--dry-run=server",
+            "--set",
+            value,
+        ]);
+        match output(&mut helm, "").await {
+            Ok(_) => assert!(!is_refused, "{value}"),
+            Err(error) => assert!(
+                is_refused && error.contains("could not be given back"),
+                "{error}"
+            ),
+        }
+    }
+}
+
 /// On an API server of its own, since the CRD and a ClusterRole would reach the other tests. No
 /// pod runs there, so the operator and the hook's command run here, as the chart's account.
 #[tokio::test]
@@ -248,6 +288,7 @@ async fn a_cluster_wide_release_upgrades_the_crd_and_leaves_it_and_the_policies_
         .await
         .unwrap();
 
+    an_upgrade_cannot_strand_what_a_policy_holds(&ns, &chart).await;
     helm(&ns, &["uninstall", "unstarve", "--no-hooks"]).await;
     assert!(ns.get("ClusterRole", "unstarve").await.is_null());
     assert!(knows_suspend().await);

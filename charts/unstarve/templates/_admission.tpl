@@ -1,14 +1,20 @@
 {{/*
-"true" if the release has its ValidatingAdmissionPolicy. Unless told, it has one only where that cannot
-fail the install or reach somebody else: the cluster has the API, the installer already creates objects
-of cluster scope, and the account and its rights are the chart's own.
+"true" if the release has its ValidatingAdmissionPolicy. The version decides, since a chart that is
+rendered offline knows no APIs. Rights that the policy would narrow are granted without it only if the
+admin says so.
 */}}
 {{- define "unstarve.hasAdmissionPolicy" -}}
 {{- $chosen := get (.Values.admissionPolicy | default dict) "enabled" }}
-{{- $served := .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
-{{- $clusterScoped := or (not .Values.namespaces) .Values.crds.install }}
-{{- $ownAccount := and .Values.rbac.create .Values.serviceAccount.create }}
-{{- if kindIs "bool" $chosen | ternary $chosen (and $served $clusterScoped $ownAccount) }}true{{ end }}
+{{- $consent := "Set admissionPolicy.enabled=false to let the operator rewrite routes and autoscalers whole, or readOnly=true for a trial" }}
+{{- if kindIs "bool" $chosen }}
+  {{- if $chosen }}true{{ end }}
+{{- else if and .Values.rbac.create (not .Values.readOnly) }}
+  {{- if semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version }}
+    {{- fail (printf "the admission policy needs Kubernetes 1.30. %s" $consent) }}
+  {{- else if not .Values.serviceAccount.create }}
+    {{- fail (printf "the admission policy binds all who use the service account, so set admissionPolicy.enabled=true if that is the operator alone. %s" $consent) }}
+  {{- end }}true
+{{- end }}
 {{- end }}
 
 {{/* CEL: two maps are equal but for the keys `k` that satisfy a condition. Takes a list of the three. */}}

@@ -73,6 +73,11 @@ annotations:
   linkerd.io/inject: disabled
 {{- end }}
 
+{{/* "true" if everything is given back when the operator is removed. */}}
+{{- define "unstarve.releasesOnUninstall" -}}
+{{- if and .Values.releaseOnUninstall.enabled (not .Values.readOnly) }}true{{ end }}
+{{- end }}
+
 {{/* The arguments that give `unstarve release` the operator's namespaces. */}}
 {{- define "unstarve.namespaceFlags" -}}
 {{- $flags := list }}

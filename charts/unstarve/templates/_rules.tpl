@@ -6,10 +6,12 @@
 
 {{/* What the operator may do in each namespace that it serves. It can read no Secret. */}}
 {{- define "unstarve.rules" -}}
+{{- $patch := empty .Values.readOnly | ternary ", patch" "" }}
+{{- $write := empty .Values.readOnly | ternary ", create, patch, delete" "" -}}
 # Policies: patch removes the finalizer that an earlier version added.
 - apiGroups: [unstarve.io]
   resources: [starvationpolicies]
-  verbs: [get, list, watch, patch]
+  verbs: [get, list, watch{{ $patch }}]
 - apiGroups: [unstarve.io]
   resources: [starvationpolicies/status]
   verbs: [patch]
@@ -20,7 +22,7 @@
 - apiGroups: [""]
   resources: [pods, resourcequotas]
   verbs: [list, watch]
-{{- if (.Values.eviction | default dict).enabled }}
+{{- if and (.Values.eviction | default dict).enabled (not .Values.readOnly) }}
 # A stuck pod is evicted, never deleted, so that its PodDisruptionBudget has the last word.
 - apiGroups: [""]
   resources: [pods/eviction]
@@ -37,45 +39,45 @@
 {{- range include "unstarve.workloadKinds" . | fromJsonArray }}
 - apiGroups: [{{ quote .apiGroup }}]
   resources: [{{ quote .resource }}]
-  verbs: [get, list, watch{{ if include "unstarve.hasAdmissionPolicy" $ }}, patch{{ end }}]
+  verbs: [get, list, watch{{ if include "unstarve.hasAdmissionPolicy" $ }}{{ $patch }}{{ end }}]
 - apiGroups: [{{ quote .apiGroup }}]
   resources: [{{ .resource }}/scale]
-  verbs: [get, patch]
+  verbs: [get{{ $patch }}]
 {{- end }}
 # Beside another autoscaler, its minimum is raised instead.
 - apiGroups: [autoscaling]
   resources: [horizontalpodautoscalers]
-  verbs: [get, list, watch, patch]
+  verbs: [get, list, watch{{ $patch }}]
 - apiGroups: [keda.sh]
   resources: [scaledobjects]
-  verbs: [get, list, watch, patch]
+  verbs: [get, list, watch{{ $patch }}]
 {{- if .Values.providers.traefik.enabled }}
 # Traefik: a Middleware holds the limit, and is attached to one of five kinds.
 - apiGroups: [traefik.io]
   resources: [middlewares]
-  verbs: [get, list, watch, create, patch, delete]
+  verbs: [get, list, watch{{ $write }}]
 - apiGroups: [""]
   resources: [services]
-  verbs: [get, list, watch, patch]
+  verbs: [get, list, watch{{ $patch }}]
 - apiGroups: [networking.k8s.io]
   resources: [ingresses]
-  verbs: [get, list, watch, patch]
+  verbs: [get, list, watch{{ $patch }}]
 - apiGroups: [traefik.io]
   resources: [ingressroutes]
-  verbs: [get, list, watch, patch]
+  verbs: [get, list, watch{{ $patch }}]
 # Which Services a weighted or mirrored route leads to.
 - apiGroups: [traefik.io]
   resources: [traefikservices]
   verbs: [get, list, watch]
 - apiGroups: [gateway.networking.k8s.io]
   resources: [httproutes, grpcroutes]
-  verbs: [get, list, watch, patch]
+  verbs: [get, list, watch{{ $patch }}]
 {{- end }}
 {{- if .Values.providers.envoyGateway.enabled }}
 # Envoy Gateway: a BackendTrafficPolicy holds the limit, and the route is only read.
 - apiGroups: [gateway.envoyproxy.io]
   resources: [backendtrafficpolicies]
-  verbs: [get, list, watch, create, patch, delete]
+  verbs: [get, list, watch{{ $write }}]
 - apiGroups: [gateway.networking.k8s.io]
   resources: [httproutes, grpcroutes, listenersets]
   verbs: [get, list, watch]
@@ -84,7 +86,7 @@
 # Istio: a Sidecar holds the limit, and must not loosen a DestinationRule's.
 - apiGroups: [networking.istio.io]
   resources: [sidecars]
-  verbs: [get, list, watch, create, patch, delete]
+  verbs: [get, list, watch{{ $write }}]
 - apiGroups: [networking.istio.io]
   resources: [destinationrules]
   verbs: [get, list, watch]
@@ -96,6 +98,6 @@
 # ingress-nginx: the limit is an annotation.
 - apiGroups: [networking.k8s.io]
   resources: [ingresses]
-  verbs: [get, list, watch, patch]
+  verbs: [get, list, watch{{ $patch }}]
 {{- end }}
 {{- end }}

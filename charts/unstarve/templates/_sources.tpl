@@ -1,6 +1,7 @@
 {{/*
 The sources as the operator reads them, and the Secret keys behind their files, as JSON:
-{sources: {NAME: ...}, projections: [...]}. Each {secretName, key} under FIELD becomes FIELDFile.
+{sources: {NAME: ...}, projections: [...]}. Each {secretName, key} under FIELD becomes FIELDFile,
+and each under `headers` moves to `headerFiles`.
 */}}
 {{- define "unstarve.sources" -}}
 {{- if not (or .Values.sources (include "unstarve.readsDirectly" .)) }}
@@ -9,6 +10,17 @@ The sources as the operator reads them, and the Secret keys behind their files, 
 {{- $sources := deepCopy (.Values.sources | default dict) }}
 {{- $projections := list }}
 {{- range $name, $source := $sources }}
+  {{- range $header, $value := $source.headers }}
+    {{- if kindIs "map" $value }}
+      {{- $path := printf "%s/headers/%s" $name $header }}
+      {{- $_ := unset $source.headers $header }}
+      {{- $_ := set $source "headerFiles" (set ($source.headerFiles | default dict) $header (printf "/var/run/secrets/unstarve/%s" $path)) }}
+      {{- $items := list (dict "key" $value.key "path" $path) }}
+      {{- $projections = append $projections (dict "secret" (dict "name" $value.secretName "items" $items)) }}
+    {{- else if regexMatch "(?i)auth|cookie|key|password|secret|token" $header }}
+      {{- fail (printf "sources.%s.headers.%s would be stored in a ConfigMap: give it as {secretName, key}" $name $header) }}
+    {{- end }}
+  {{- end }}
   {{- range $section := list $source ($source.basicAuth | default dict) ($source.tls | default dict) }}
     {{- range $field := list "bearerToken" "username" "password" "ca" "cert" "key" }}
       {{- $reference := get $section $field }}
@@ -32,7 +44,7 @@ The sources as the operator reads them, and the Secret keys behind their files, 
 {{- if and .Values.direct (not (deepEqual .Values.direct (dict "enabled" true "interval" "1s"))) }}
 {{- $_ := set $config "direct" .Values.direct }}
 {{- end }}
-{{- if eq (toString .Values.enforce) "false" }}
+{{- if or (eq (toString .Values.enforce) "false") .Values.readOnly }}
 {{- $_ := set $config "enforce" false }}
 {{- end }}
 {{- if not (kindIs "invalid" .Values.maxAddedReplicas) }}

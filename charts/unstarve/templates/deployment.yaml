@@ -4,6 +4,9 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "unstarve.metadata" . | nindent 2 }}
+  annotations:
+    # Argo CD deletes the last wave first, so the operator still has its rights as it stops.
+    argocd.argoproj.io/sync-wave: "1"
 spec:
   replicas: {{ int64 .Values.replicaCount }}
   strategy:
@@ -56,6 +59,10 @@ spec:
             - --leader-elect
             - --lease-namespace={{ .Release.Namespace }}
             - --lease-name={{ $name }}
+            {{- if include "unstarve.releasesOnUninstall" . }}
+            # For tools that skip the uninstall hook.
+            - --release-if-deleted={{ .Release.Namespace }}/{{ $name }}
+            {{- end }}
             {{- range .Values.namespaces }}
             - --namespace={{ . }}
             {{- end }}

@@ -1,6 +1,6 @@
 {{- if .Values.networkPolicy.enabled }}
-{{- /* By port, since the addresses of DNS and the API server differ from cluster to cluster. */}}
-{{- $ports := list 53 443 6443 }}
+{{- /* By port, since the addresses of DNS and the API server differ from cluster to cluster. OpenShift's DNS pods listen on 5353. */}}
+{{- $ports := list 53 5353 443 6443 }}
 {{- range .Values.sources }}
   {{- $ports = append $ports (include "unstarve.portOf" .url | int) }}
 {{- end -}}
@@ -24,6 +24,7 @@ spec:
     {{- else }}
     - ports:
         - {protocol: UDP, port: 53}
+        - {protocol: UDP, port: 5353}
         {{- range uniq $ports }}
         - {protocol: TCP, port: {{ . }}}
         {{- end }}

@@ -73,6 +73,13 @@ rules:
     resources: [leases]
     resourceNames: [{{ quote $name }}]
     verbs: [get, update]
+  {{- if include "unstarve.releasesOnUninstall" . }}
+  # To tell a restart from the operator's removal.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [{{ quote $name }}]
+    verbs: [get]
+  {{- end }}
 ---
 {{ include "unstarve.binding" (dict "root" . "name" (printf "%s-lease" $name) "namespace" .Release.Namespace) }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if .Values.releaseOnUninstall.enabled }}
+{{- if include "unstarve.releasesOnUninstall" . }}
 {{- $operator := include "unstarve.fullname" . }}
 {{- $name := printf "%s-release" $operator }}
 {{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}

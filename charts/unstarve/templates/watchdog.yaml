@@ -1,6 +1,6 @@
 {{- /* `helm upgrade --reuse-values` leaves out the defaults of values that the older chart did not have. */}}
 {{- $watchdog := .Values.watchdog | default dict }}
-{{- if dig "enabled" true $watchdog }}
+{{- if and (dig "enabled" true $watchdog) (not .Values.readOnly) }}
 {{- $operator := include "unstarve.fullname" . }}
 {{- /* A CronJob's name has at most 52 characters. */}}
 {{- $short := printf "%s-%s" (trunc 34 $operator | trimSuffix "." | trimSuffix "-") (sha256sum $operator | trunc 8) }}

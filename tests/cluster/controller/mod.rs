@@ -5,6 +5,7 @@ mod crashes;
 mod deadlines;
 mod eviction;
 mod fleet;
+mod giving_back;
 mod leadership;
 mod lifecycle;
 mod neighbours;

@@ -21,6 +21,7 @@ fn the_policy_in_the_notes_is_valid() {
     ] {
         let mut values = only_providers(providers);
         values["namespaces"] = json!(["2026"]);
+        values["providers"]["traefik"]["pods"]["namespace"] = json!("traefik");
         if providers != ["traefik"] {
             values["sources"] = json!({"1": {"url": "http://prometheus:9090"}});
         }

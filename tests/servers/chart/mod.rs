@@ -77,11 +77,16 @@ impl Rendered {
             .collect()
     }
 
-    /// Every right in every role, such as `patch services`.
+    /// Every right of the operator's, such as `patch services`.
     fn rights(&self) -> BTreeSet<String> {
         let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
         let mut rights = BTreeSet::new();
-        for rule in self.0.iter().flat_map(|object| list(&object["rules"])) {
+        let labels = |role: &Value| role["metadata"]["labels"].to_string();
+        let own = self
+            .0
+            .iter()
+            .filter(|role| !labels(role).contains("aggregate-to"));
+        for rule in own.flat_map(|role| list(&role["rules"])) {
             for verb in list(&rule["verbs"]) {
                 let right = |resource: Value| format!("{verb} {resource}").replace('"', "");
                 rights.extend(list(&rule["resources"]).into_iter().map(right));
@@ -99,7 +104,7 @@ fn only_providers(enabled: &[&str]) -> Value {
     values
 }
 
-const WITH_THE_API: [&str; 2] = [
-    "template",
-    "--api-versions=admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy",
-];
+/// The least that a release needs to be confined to `shop`.
+fn confined() -> Value {
+    json!({"namespaces": ["shop"], "providers": {"traefik": {"pods": {"namespace": "traefik"}}}})
+}

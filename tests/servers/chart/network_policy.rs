@@ -13,7 +13,7 @@ fn the_network_policy_lets_the_operator_reach_its_sources() {
     }));
     let ports = rendered.egress()[0]["ports"].as_array().unwrap();
     let ports: Vec<_> = ports.iter().map(|port| &port["port"]).collect();
-    assert_eq!(ports, [53, 53, 443, 6443, 9090, 80]);
+    assert_eq!(ports, [53, 5353, 53, 5353, 443, 6443, 9090, 80]);
 }
 
 fn tcp(ports: Value) -> Value {
@@ -42,6 +42,7 @@ fn the_network_policy_admits_direct_reading_unless_it_is_off_or_replaced() {
     assert_eq!(Rendered::with(values.clone()).egress()[1..], wanted);
 
     values["namespaces"] = json!(["shop"]);
+    values["providers"]["traefik"]["pods"]["namespace"] = json!("traefik");
     let served = json!([{"namespaceSelector": in_namespaces(&["shop"])}]);
     assert_eq!(Rendered::with(values.clone()).egress()[2]["to"], served);
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Rendered, WITH_THE_API, only_providers};
+use super::{Rendered, confined, helm, only_providers};
 
 #[test]
 #[ignore = "needs helm: run make test"]
@@ -35,7 +35,6 @@ fn each_provider_brings_only_its_own_rights() {
             "{all:?}"
         );
     }
-    assert!(!all.contains("patch deployments"));
 }
 
 #[test]
@@ -44,9 +43,11 @@ fn a_confined_release_has_nothing_of_cluster_scope() {
     let mut values = only_providers(&["traefik", "envoyGateway", "istio", "ingressNginx"]);
     values["namespaces"] = json!(["shop", "123"]);
     values["crds"]["install"] = json!(false);
+    values["admissionPolicy"]["enabled"] = json!(false);
+    values["sources"]["default"]["url"] = json!("http://prometheus");
     values["rbac"]["gatewayNamespaces"] = json!(["edge"]);
     values["providers"]["traefik"]["pods"] = json!({"namespace": "proxy"});
-    let rendered = Rendered::by(&WITH_THE_API, values);
+    let rendered = Rendered::with(values);
     for object in &rendered.0 {
         assert!(object["metadata"]["namespace"].is_string(), "{object}");
     }
@@ -56,29 +57,29 @@ fn a_confined_release_has_nothing_of_cluster_scope() {
 
 #[test]
 #[ignore = "needs helm: run make test"]
-fn workloads_may_be_patched_only_under_the_admission_policy() {
-    let confined = json!({"namespaces": ["shop"], "crds": {"install": false}});
-    let mut forced = confined.clone();
-    forced["admissionPolicy"]["enabled"] = json!(true);
+fn rights_to_write_come_with_the_admission_policy_unless_the_admin_declines_it() {
+    let mut without_crd = confined();
+    without_crd["crds"]["install"] = json!(false);
     let shared_account = json!({"serviceAccount": {"create": false, "name": "default"}});
-    for (has_api, values, is_installed) in [
-        (true, json!({}), true),
-        (true, json!({"namespaces": ["shop"]}), true),
-        (false, json!({}), false),
-        (true, confined, false),
-        (true, json!({"rbac": {"create": false}}), false),
-        (true, shared_account, false),
-        (true, json!({"admissionPolicy": {"enabled": false}}), false),
-        (false, forced, true),
+    let (old, new) = ("--kube-version=1.29.4", "--kube-version=1.30.0-eks-1");
+    for (version, values) in [(old, json!({})), (new, shared_account)] {
+        let error = helm(&["template", version], &values).unwrap_err();
+        assert!(error.contains("admissionPolicy.enabled=false"), "{error}");
+    }
+    for (version, values, is_installed) in [
+        (new, json!({}), true),
+        (new, without_crd, true),
+        (new, json!({"rbac": {"create": false}}), false),
+        (old, json!({"admissionPolicy": {"enabled": false}}), false),
+        (old, json!({"readOnly": true}), false),
     ] {
-        let arguments = &WITH_THE_API[..1 + usize::from(has_api)];
-        let rendered = Rendered::by(arguments, values.clone());
+        let rendered = Rendered::by(&["template", version], values.clone());
         let seen = [
             !rendered.all("ValidatingAdmissionPolicy").is_empty(),
             !rendered.all("ValidatingAdmissionPolicyBinding").is_empty(),
             rendered.rights().contains("patch deployments"),
         ];
-        assert_eq!(seen, [is_installed; 3], "{has_api} {values}");
+        assert_eq!(seen, [is_installed; 3], "{version} {values}");
     }
 }
 
@@ -87,7 +88,7 @@ fn workloads_may_be_patched_only_under_the_admission_policy() {
 fn the_admission_policy_covers_everything_that_may_be_patched() {
     let mut values = only_providers(&["traefik", "envoyGateway", "istio", "ingressNginx"]);
     values["rbac"]["extraTargets"] = json!([{"apiGroup": "argoproj.io", "resource": "rollouts"}]);
-    let rendered = Rendered::by(&WITH_THE_API, values);
+    let rendered = Rendered::with(values);
     let policy = rendered.all("ValidatingAdmissionPolicy")[0];
     assert_eq!(policy["metadata"]["name"], "unstarve.ops");
     let rules = policy["spec"]["matchConstraints"]["resourceRules"].as_array();
@@ -136,12 +137,53 @@ fn eviction_brings_one_right_and_only_where_policies_are_served() {
         (json!([]), json!([null])),
         (json!(["shop"]), json!(["shop"])),
     ] {
-        let without = Rendered::with(json!({"namespaces": namespaces}));
-        let with = Rendered::with(json!({"namespaces": namespaces, "eviction": {"enabled": true}}));
+        let mut values = confined();
+        values["namespaces"] = namespaces;
+        let without = Rendered::with(values.clone());
+        values["eviction"]["enabled"] = json!(true);
+        let with = Rendered::with(values);
         let added = &with.rights() - &without.rights();
         assert_eq!(Vec::from_iter(added), ["create pods/eviction"]);
         let roles = (with.0.iter()).filter(|it| it["rules"].to_string().contains("pods/eviction"));
         let places = roles.map(|role| role["metadata"]["namespace"].clone());
         assert_eq!(Value::from_iter(places), holders);
+    }
+}
+
+#[test]
+#[ignore = "needs helm: run make test"]
+fn a_read_only_release_writes_only_what_it_reports_with() {
+    let mut values = only_providers(&["traefik", "envoyGateway", "istio", "ingressNginx"]);
+    values["readOnly"] = json!(true);
+    values["eviction"]["enabled"] = json!(true);
+    let rendered = Rendered::with(values);
+    let mut writes = rendered.rights();
+    writes.retain(|right| {
+        !["get ", "list ", "watch "]
+            .iter()
+            .any(|verb| right.starts_with(verb))
+    });
+    let wanted = [
+        "create events",
+        "create leases",
+        "patch starvationpolicies/status",
+        "update leases",
+    ];
+    assert_eq!(Vec::from_iter(writes), wanted);
+    assert_eq!(rendered.config()["enforce"], false);
+    assert!(rendered.all("Job").is_empty() && rendered.all("CronJob").is_empty());
+}
+
+#[test]
+#[ignore = "needs helm: run make test"]
+fn a_namespaces_viewers_read_its_policies_and_its_editors_write_them_but_not_their_status() {
+    let rendered = Rendered::with(json!({}));
+    for (role, verb) in [("view", "get"), ("edit", "create")] {
+        let label = format!("rbac.authorization.k8s.io/aggregate-to-{role}");
+        let mut roles = rendered.all("ClusterRole").into_iter();
+        let role = roles.find(|role| role["metadata"]["labels"][&label] == "true");
+        let rule = &role.unwrap()["rules"][0];
+        assert_eq!(rule["resources"], json!(["starvationpolicies"]));
+        assert_eq!(rule["verbs"][0], verb);
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Rendered, WITH_THE_API, helm, only_providers};
+use super::{Rendered, helm, only_providers};
 
 /// As after `helm upgrade --reuse-values` from a chart that did not have them.
 #[test]
@@ -14,11 +14,13 @@ fn absent_values_mean_their_defaults() {
         "watchdog": null,
         "direct": null,
         "enforce": null,
+        "readOnly": null,
+        "rbac": {"aggregate": null},
         "eviction": null,
         "metricLabels": null,
         "networkPolicy": {"enabled": true, "targets": null},
     });
-    let [absent, default] = [absent, default].map(|values| Rendered::by(&WITH_THE_API, values));
+    let [absent, default] = [absent, default].map(Rendered::with);
     assert_eq!(absent.0, default.0);
 }
 
@@ -49,11 +51,16 @@ fn every_credential_is_a_file_that_the_pod_mounts() {
         "default": {
             "url": "https://thanos:9090",
             "bearerToken": key("token"),
+            "headers": {"X-Api-Key": key("api"), "X-Scope-OrgID": "shop"},
             "tls": {"ca": key("ca.crt"), "cert": key("tls.crt"), "key": key("tls.key")},
         },
         "mimir": {"url": "http://mimir", "basicAuth": {"username": key("user"), "password": key("pass")}},
     }}));
     let config = rendered.config();
+    assert_eq!(
+        config["sources"]["default"]["headers"],
+        json!({"X-Scope-OrgID": "shop"})
+    );
     let folder = rendered.pod()["containers"][0]["volumeMounts"][1]["mountPath"]
         .as_str()
         .unwrap();
@@ -62,6 +69,7 @@ fn every_credential_is_a_file_that_the_pod_mounts() {
         .unwrap();
     for (setting, key) in [
         ("/default/bearerTokenFile", "token"),
+        ("/default/headerFiles/X-Api-Key", "api"),
         ("/default/tls/caFile", "ca.crt"),
         ("/default/tls/certFile", "tls.crt"),
         ("/default/tls/keyFile", "tls.key"),
@@ -187,6 +195,14 @@ fn bad_values_are_refused_by_name() {
             source(json!({"url": "http://prometheus", "bearerToken": "plain"})),
             "bearerToken",
         ),
+        (
+            source(json!({"url": "http://prometheus", "headers": {"authorization": "Bearer x"}})),
+            "{secretName, key}",
+        ),
+        (
+            json!({"namespaces": ["shop"]}),
+            "providers.traefik.pods.namespace",
+        ),
         (json!({"namespace": ["shop"]}), "namespace"),
         (json!({"enforce": "false"}), "enforce"),
         (json!({"maxAddedReplicas": -1}), "maxAddedReplicas"),
@@ -209,5 +225,17 @@ fn bad_values_are_refused_by_name() {
     ] {
         let error = helm(&["template"], &values).unwrap_err();
         assert!(error.contains(words), "{values}: {error}");
+    }
+}
+
+#[test]
+#[ignore = "needs helm: run make test"]
+fn the_defaults_suit_ipv6_openshift_and_a_removal_without_hooks() {
+    let rendered = Rendered::with(json!({}));
+    let context = &rendered.pod()["securityContext"];
+    assert!(context["runAsUser"].is_null() && context["runAsGroup"].is_null());
+    let arguments = rendered.pod()["containers"][0]["args"].as_array().unwrap();
+    for wanted in ["--listen=[::]:8080", "--release-if-deleted=ops/unstarve"] {
+        assert!(arguments.contains(&json!(wanted)), "{arguments:?}");
     }
 }
