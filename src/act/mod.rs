@@ -5,7 +5,6 @@ mod change;
 mod editor;
 mod eviction;
 mod executor;
-mod later_release;
 mod lease_deadline;
 mod limit_steps;
 #[cfg(test)]

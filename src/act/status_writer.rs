@@ -6,7 +6,6 @@ use kube::{ResourceExt, api::Patch};
 use serde_json::{Value, json};
 
 use super::{
-    later_release::with_unknown_fields,
     lease_deadline::LeaseDeadline,
     writer::{Address, WriteError, Writer},
 };
@@ -67,7 +66,7 @@ impl<'a> StatusWriter<'a> {
             return Ok(());
         }
         self.draft.updated_at = Some(UnixTime::now().into());
-        let status = with_unknown_fields(&self.draft, &self.stored);
+        let status = json!(self.draft);
         self.replace(Some("status"), "/status", status).await
     }
 

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::policy::{
     ConditionType, Mode, PolicyKey, PolicySpec, PolicyStatus, Problem, Reason, RouteRef,
-    StarvationPolicy, TargetRef, Undo, lenient,
+    StarvationPolicy, TargetRef, Undo,
 };
 
 /// Earlier releases set it. It could keep a namespace from being deleted, so it is only removed now.
@@ -33,8 +33,6 @@ pub struct StoredPolicy {
     /// The mode in effect, which the operator's `enforce: false` makes Observe.
     pub mode: Mode,
     pub status: PolicyStatus,
-    /// The status as it is stored, if that is more than this release understands.
-    pub whole_status: Option<Box<Value>>,
     pub unreadable: Option<Problem>,
 }
 
@@ -76,7 +74,6 @@ impl StoredPolicy {
             key: PolicyKey::of(&policy),
             mode: policy.spec.mode,
             policy,
-            whole_status: (!lenient::is_whole(&whole, &json!(status))).then(|| whole.into()),
             status,
             unreadable,
         })
@@ -101,7 +98,6 @@ impl StoredPolicy {
                 undo,
                 ..PolicyStatus::default()
             },
-            whole_status: None,
             unreadable: None,
         }
     }

@@ -15,7 +15,6 @@ pub fn definition() -> Value {
     visit(status, &|node| {
         drop(node.remove("x-kubernetes-validations"))
     });
-    visit(status, &admit_later_releases);
     visit(root, &tidy);
     crd
 }
@@ -23,14 +22,6 @@ pub fn definition() -> Value {
 /// The schema of `spec`, with its rules.
 pub(super) fn spec_schema() -> Value {
     definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"].take()
-}
-
-/// A rollback of the chart brings this schema back, over a status with later fields and values.
-fn admit_later_releases(node: &mut Map<String, Value>) {
-    node.remove("enum");
-    if node.contains_key("properties") {
-        node.insert("x-kubernetes-preserve-unknown-fields".into(), json!(true));
-    }
 }
 
 /// Removes what is Rust's and not the API's: a doc comment's line breaks, which `kubectl explain`

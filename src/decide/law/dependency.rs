@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::DependencyBound;
 use super::detect::Diagnosis;
 use super::measure::{Facts, Scope, Traffic};
 use super::statistics::NOTABLE_CHANGE;
@@ -22,18 +23,6 @@ pub struct Baseline {
     /// Of one pod, as the runtime reported them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threads: Option<f64>,
-}
-
-/// The finding that more replicas served no more.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct DependencyBound {
-    pub since: UnixTime,
-    /// The most that was served, and by how many pods.
-    pub served: f64,
-    pub tried_replicas: u32,
-    /// The replicas that should serve as much.
-    pub replicas: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,8 @@
 //! The facts behind a proposal, for others to put into words.
 
-use super::DependencyBound;
-use crate::policy::{Seconds, Signal};
+use serde::{Deserialize, Serialize};
+
+use crate::policy::{Seconds, Signal, UnixTime};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Explanation {
@@ -121,4 +122,16 @@ pub enum Harm {
     /// Work waits and none finishes.
     Stalled,
     NoReadyPod,
+}
+
+/// The finding that more replicas served no more.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DependencyBound {
+    pub since: UnixTime,
+    /// The most that was served, and by how many pods.
+    pub served: f64,
+    pub tried_replicas: u32,
+    /// The replicas that should serve as much.
+    pub replicas: u32,
 }

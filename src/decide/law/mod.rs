@@ -3,6 +3,7 @@
 mod deadlines;
 mod dependency;
 mod detect;
+mod episode;
 mod episodes;
 mod evict;
 mod explanation;
@@ -19,9 +20,10 @@ mod tests;
 mod verdict;
 mod vitals;
 
-pub use dependency::DependencyBound;
-pub use episodes::Episode;
-pub use explanation::{Explanation, Finding, Harm, Hold, Queues, Resources, WaitSource};
+pub use episode::Episode;
+pub use explanation::{
+    DependencyBound, Explanation, Finding, Harm, Hold, Queues, Resources, WaitSource,
+};
 pub use input::Input;
 pub use proposal::{
     Capacity, PlannedLimit, Proposal, RouteVitals, Shortfall, StuckPods, StuckRemedy,

@@ -13,7 +13,6 @@ mod outages;
 mod ownership;
 mod quotas;
 mod relay;
-mod rollback;
 mod scene;
 mod stacks;
 mod strays;

@@ -42,6 +42,13 @@ pub fn ceiling_for_each(facts: &Facts, kind: LimitKind) -> Option<f64> {
     Some((total / all).floor().max(1.0))
 }
 
+/// The policy's `maxRequestsPerSecond`, if the limit in force is as high as that allows.
+pub fn reached_ceiling(facts: &Facts) -> Option<f64> {
+    let limit = facts.input.limit_in_force()?;
+    let most = ceiling_for_each(facts, limit.kind)?;
+    (facts.settings.limiting.as_ref()?.max_rate).filter(|_| f64::from(limit.per_counter) >= most)
+}
+
 /// Whether each route has counters of its own. A ceiling must hold whatever the mix of routes.
 pub fn is_by_route(facts: &Facts) -> bool {
     let has_ceiling =

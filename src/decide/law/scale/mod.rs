@@ -1,15 +1,18 @@
 //! The replicas: the threads that the demand needs, over those of a pod and the target utilisation.
 
+mod demand;
+
 use serde::{Deserialize, Serialize};
 
 use super::deadlines::Deadlines;
 use super::dependency::Dependency;
 use super::detect::Diagnosis;
-use super::measure::{Facts, Traffic, WARM_UP, only};
-use super::statistics::{CALLER_TRIES, NOTABLE_CHANGE, margin, mean};
+use super::measure::{Facts, WARM_UP};
+use super::statistics::{CALLER_TRIES, NOTABLE_CHANGE, mean};
 use super::{Shortfall, limit};
 use crate::decide::ScalingSettings;
 use crate::policy::{PodState, Seconds, UnixTime, Verdict};
+use demand::{DEMAND_SPAN, pods_for_demand, pods_to_keep, whole_pods};
 
 /// One step multiplies the pods by no more, unless the need is beyond what retries explain.
 const MOST_GROWTH: f64 = 4.0;
@@ -27,10 +30,6 @@ const BLIND_TRIAL_GAP: Seconds = 300.0;
 const RELAPSE_BACK_OFF: f64 = 3.0;
 /// A pod may wait this long for a node, on top of its start-up time. A node autoscaler needs it.
 const NODE_WAIT: Seconds = 300.0;
-/// The demand for a step up is read over this long.
-const DEMAND_SPAN: Seconds = 2.0;
-/// The load for a scale-in is read over this long.
-const LOAD_SPAN: Seconds = 15.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -389,123 +388,4 @@ impl Scaler {
 
 fn fewer(replicas: u32) -> u32 {
     replicas - (f64::from(replicas) * TRIAL_STEP).ceil() as u32
-}
-
-/// The nearest count, unless its pods would be more than halfway from the target to fully busy.
-fn whole_pods(pods: f64, settings: &ScalingSettings) -> u32 {
-    let fewest = pods * settings.utilization / settings.utilization.midpoint(1.0);
-    pods.round().max(fewest.ceil()) as u32
-}
-
-fn has_load_figures(facts: &Facts) -> bool {
-    facts.estimates.threads.is_some()
-        && facts
-            .recent
-            .is_some_and(|traffic| traffic.admitted().is_some())
-}
-
-/// The threads that the requests of the last `span` seconds stand for, and by how much chance may
-/// have moved that figure. `rate` picks the requests that count.
-fn threads_for(
-    facts: &Facts,
-    span: Seconds,
-    rate: impl Fn(&Traffic) -> Option<f64>,
-) -> Option<(f64, f64)> {
-    let of_scope = |scope, service_time: Seconds| {
-        let traffic = facts.traffic.recent(scope, span)?;
-        let rate = rate(&traffic)?;
-        Some((rate * service_time, rate * traffic.span))
-    };
-    let routes = facts
-        .estimates
-        .routes
-        .iter()
-        .filter(|(_, load)| !load.holds_no_thread);
-    let routes: Vec<_> = routes
-        .map(|(name, load)| (only(name), load.service_time))
-        .collect();
-    let by_route = routes
-        .iter()
-        .filter_map(|(name, service_time)| of_scope(Some(name), *service_time));
-    let (threads, requests) = match by_route.reduce(|sum, more| (sum.0 + more.0, sum.1 + more.1)) {
-        Some(sum) => sum,
-        None => of_scope(None, facts.service_time(None)?)?,
-    };
-    Some((threads, margin(requests)))
-}
-
-/// The pods that the admitted and the rejected requests need.
-fn pods_for_demand(facts: &Facts, settings: &ScalingSettings) -> Option<f64> {
-    // A window in which the limit came on has only a part of the rejections.
-    let span = match facts.now - facts.written_at < 2.0 * DEMAND_SPAN {
-        true => 0.0,
-        false => DEMAND_SPAN,
-    };
-    let (needed, margin) = threads_for(facts, span, |traffic| facts.demand(traffic))?;
-    // What full pools serve shows their size, whatever the error in the service time.
-    let full = facts
-        .traffic
-        .recent(None, 2.0 * DEMAND_SPAN)
-        .filter(|traffic| {
-            let is_full = facts.pods.iter().all(|pod| pod.wait > facts.targets.noise);
-            is_full
-                && facts
-                    .queued_since
-                    .is_some_and(|since| since <= traffic.from)
-                && !traffic.has_failures()
-        });
-    let in_use = full.and_then(|traffic| {
-        let (busy, margin) = threads_for(facts, traffic.span, Traffic::served)?;
-        Some(busy * margin.sqrt() / traffic.ready_pods()).filter(|each| *each > 0.0)
-    });
-    let per_pod = in_use.or(threads_per_pod(facts))?;
-    Some(needed / margin.sqrt() / per_pod / settings.utilization)
-}
-
-/// The estimate, unless the runtime reports a number of threads that agrees with it.
-fn threads_per_pod(facts: &Facts) -> Option<f64> {
-    let threads = facts.estimates.threads?;
-    let reported = facts.estimates.reported_threads;
-    Some(
-        threads.per_pod.max(
-            reported
-                .unwrap_or(0.0)
-                .min(NOTABLE_CHANGE * threads.per_pod),
-        ),
-    )
-}
-
-/// The pods that the present load needs: `Some(None)` where no figure says, and `None` where the
-/// figures are too few to judge by yet.
-fn pods_to_keep(
-    facts: &Facts,
-    diagnosis: &Diagnosis,
-    settings: &ScalingSettings,
-) -> Option<Option<u32>> {
-    if diagnosis.is_starved || diagnosis.is_shedding && limit::reached_ceiling(facts).is_none() {
-        return None;
-    }
-    // A limit whose rejections cannot be counted may be hiding demand.
-    if facts
-        .recent
-        .is_some_and(|traffic| traffic.rejected().is_none())
-        && limit::reached_ceiling(facts).is_none()
-    {
-        return None;
-    }
-    if !has_load_figures(facts) {
-        return Some(None);
-    }
-    let span = LOAD_SPAN.min(settings.scale_in_after);
-    let (threads, margin) = threads_for(facts, span, Traffic::admitted)?;
-    let fewest = f64::from(facts.fewest_replicas().max(1));
-    if facts
-        .estimates
-        .healthy_load
-        .is_some_and(|each| threads <= each * fewest * margin)
-    {
-        return Some(Some(0));
-    }
-    let pods = threads / margin.sqrt() / threads_per_pod(facts)? / settings.utilization;
-    Some(Some(whole_pods(pods, settings)))
 }

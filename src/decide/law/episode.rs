@@ -1,0 +1,37 @@
+//! What is remembered of one overload, or of stuck pods.
+
+use serde::{Deserialize, Serialize};
+
+use crate::policy::{BlockedFrame, Cause, EpisodeRoute, Seconds, UnixTime, Verdict};
+
+/// One stretch of overload, from its detection until the workload coped without help from a limit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Episode {
+    pub start: UnixTime,
+    pub end: Option<UnixTime>,
+    /// The cause that it was put down to.
+    #[serde(default)]
+    pub verdict: Verdict,
+    pub peak_replicas: u32,
+    pub peak_offered: Option<f64>,
+    pub peak_latency: Option<Seconds>,
+    /// Mean CPU share when it last had its most replicas.
+    pub cpu: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    /// Those that held the threads, the most first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub routes: Vec<EpisodeRoute>,
+    /// The threads, or slots, of all ready pods when `routes` were measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub threads: Option<f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stuck_pods: Vec<String>,
+    /// The calls that the pods' stacks show the threads in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocked_in: Vec<BlockedFrame>,
+    /// Set once stacks have been asked for: where they came from, or why there are none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stacks: Option<String>,
+}
