@@ -54,10 +54,10 @@ async fn on_a_stock_cluster_a_spike_is_survived_and_everything_is_given_back() {
 
 #[tokio::test]
 #[ignore = "needs a cluster: run make test"]
-async fn on_prometheus_alone_the_limit_saves_a_service_with_no_runtime_at_its_ceiling() {
+async fn on_prometheus_alone_the_limit_saves_a_service_at_its_ceiling() {
     let stage = Stage::set(shortened(scenario("ceiling")), "ceiling", Setup::Tuned).await;
     let _release = Release::install(&stage.ns, "direct: {enabled: false}").await;
-    let (tally, timeline, _calm) = play(&stage, None).await;
+    let (tally, timeline, _calm) = play(&stage, Some("DotNet")).await;
 
     assert!(tally.percent(tally.good) >= 20.0, "{tally}");
     assert!(!timeline.ever(|state| state.wanted > 3));

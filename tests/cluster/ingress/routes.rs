@@ -151,7 +151,8 @@ async fn a_services_paths_are_named_and_counted_apart_and_coarse_buckets_are_not
     let load = under_load(&ns, &traefik, &ingress(&ns, "orders", &["/", REPORTS])).await;
     let _operator = operator_reading(&ns, &traefik).await;
     let routes = json!([{"path": REPORTS, "latencyObjective": "20s"}, {"path": "/reprots"}]);
-    let more = json!({"latencyPercentile": 95, "rateLimit": {"when": "Always"}});
+    let rate_limit = json!({"when": "Always", "maxRequestsPerSecond": 1000});
+    let more = json!({"latencyPercentile": 95, "rateLimit": rate_limit});
     ns.apply(&policy_with("Traefik", "Service", routes, more))
         .await;
 

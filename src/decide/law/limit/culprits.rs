@@ -28,9 +28,9 @@ pub fn find(facts: &Facts, known: &BTreeSet<String>) -> (BTreeSet<String>, bool)
     let slowest = holders.iter().map(|route| route.2).fold(0.0, f64::max);
     let heavy = || {
         let heavy = holders.iter().filter(|(name, rate, service_time)| {
-            known.contains(*name)
-                || *service_time >= LIGHT_SHARE * slowest
-                || rate * service_time >= facts.ready()
+            // A route is heavy from one thread for each pod, and stays so down to half of that.
+            let least_threads = facts.ready() * if known.contains(*name) { 0.5 } else { 1.0 };
+            *service_time >= LIGHT_SHARE * slowest || rate * service_time >= least_threads
         });
         heavy.map(|route| route.0)
     };
