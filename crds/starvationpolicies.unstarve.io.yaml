@@ -56,6 +56,14 @@ spec:
                 description: Allows evicting a pod that is stuck; `{}` is enough. Without it, no pod is ever evicted. The chart must have `eviction.enabled`.
                 nullable: true
                 properties:
+                  after:
+                    description: How long a pod must answer nothing before it counts as stuck. Set it above your longest job. By default it is three times the objective or the service time, and at least 8 s.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1ms to 168h with a unit of ms, s, m or h, such as 500ms or 1m30s
+                      rule: 'self.matches(''^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(ms|s))?$'') ? duration(self) >= duration(''1ms'') && duration(self) <= duration(''168h'') : false'
                   maxPerHour:
                     default: 3
                     description: The most pods to evict in any hour.
@@ -432,7 +440,6 @@ spec:
                   - message
                   - reason
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               capacity:
                 description: What one pod has been seen to serve.
@@ -449,7 +456,6 @@ spec:
                 - measured
                 - perPod
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
               conditions:
                 description: Ready, Starved, ScalingLimited and RateLimited.
                 items:
@@ -482,7 +488,6 @@ spec:
                   - status
                   - type
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -517,10 +522,14 @@ spec:
                         - count
                         - frame
                         type: object
-                        x-kubernetes-preserve-unknown-fields: true
                       type: array
                     cause:
                       description: 'What set it off: MoreTraffic, SlowerRequests or FewerPods.'
+                      enum:
+                      - MoreTraffic
+                      - SlowerRequests
+                      - FewerPods
+                      - null
                       nullable: true
                       type: string
                     end:
@@ -568,7 +577,6 @@ spec:
                         - rate
                         - threads
                         type: object
-                        x-kubernetes-preserve-unknown-fields: true
                       type: array
                     stacks:
                       description: Which pods the stacks came from, or why there are none.
@@ -591,12 +599,22 @@ spec:
                     verdict:
                       default: Unknown
                       description: The cause that it was put down to.
+                      enum:
+                      - Healthy
+                      - Starving
+                      - CpuBound
+                      - MemoryBound
+                      - Slow
+                      - Shedding
+                      - DependencyBound
+                      - StuckPod
+                      - NodeBound
+                      - Unknown
                       type: string
                   required:
                   - peakReplicas
                   - start
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               limit:
                 description: The limit in force at the ingress.
@@ -604,6 +622,9 @@ spec:
                 properties:
                   kind:
                     description: Concurrency counts requests in flight, Rate requests a second.
+                    enum:
+                    - Concurrency
+                    - Rate
                     type: string
                   perCounter:
                     description: The number written to the proxy, which each of its counters allows.
@@ -622,13 +643,16 @@ spec:
                 - summary
                 - total
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
               message:
                 default: ''
                 description: The evidence and the action, in one sentence.
                 type: string
               mode:
                 description: 'The mode in effect: Observe if the operator runs with `enforce: false`, whatever the spec says.'
+                enum:
+                - Enforce
+                - Observe
+                - null
                 nullable: true
                 type: string
               notes:
@@ -664,7 +688,6 @@ spec:
                     - manager
                     - reverts
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
                   replicas:
                     description: Of the replica count, or of the autoscaler's minimum.
                     nullable: true
@@ -685,9 +708,7 @@ spec:
                     - manager
                     - reverts
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
               proposed:
                 description: In Observe mode, what Enforce would change, in a few words.
                 nullable: true
@@ -698,6 +719,9 @@ spec:
                 properties:
                   kind:
                     description: Concurrency counts requests in flight, Rate requests a second.
+                    enum:
+                    - Concurrency
+                    - Rate
                     type: string
                   perCounter:
                     description: The number written to the proxy, which each of its counters allows.
@@ -716,7 +740,6 @@ spec:
                 - summary
                 - total
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
               record:
                 description: What the control law needs to carry on after a restart. Its layout is internal.
                 type: object
@@ -754,7 +777,6 @@ spec:
                 - replicas
                 - until
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
               replicas:
                 description: The replicas that the target is set to.
                 minimum: 0
@@ -796,7 +818,6 @@ spec:
                   required:
                   - name
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               runtime:
                 description: Which of the runtime's metrics were found.
@@ -811,7 +832,6 @@ spec:
                     nullable: true
                     type: string
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
               sources:
                 description: Where each signal comes from, and what would supply those that are missing. Of two sources with one signal, the fresher is used.
                 items:
@@ -836,7 +856,6 @@ spec:
                   required:
                   - source
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
                 type: array
               undo:
                 description: What unstarve has changed, written before each change so that any process can take it back.
@@ -855,6 +874,9 @@ spec:
                         properties:
                           kind:
                             description: HorizontalPodAutoscaler or ScaledObject.
+                            enum:
+                            - HorizontalPodAutoscaler
+                            - ScaledObject
                             type: string
                           name:
                             description: Its name.
@@ -863,7 +885,6 @@ spec:
                         - kind
                         - name
                         type: object
-                        x-kubernetes-preserve-unknown-fields: true
                       floor:
                         description: The policy's `scaling.minReplicas`. Giving back never goes below it.
                         minimum: 0
@@ -899,7 +920,6 @@ spec:
                         - kind
                         - name
                         type: object
-                        x-kubernetes-preserve-unknown-fields: true
                       written:
                         description: The count that unstarve wrote last.
                         minimum: 0
@@ -908,9 +928,7 @@ spec:
                     - target
                     - written
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
               updatedAt:
                 description: When the status was written. While nothing happens its figures are refreshed only every few minutes; the operator's metrics are always current.
                 format: date-time
@@ -918,7 +936,18 @@ spec:
                 type: string
               verdict:
                 default: Unknown
-                description: 'What the evidence says: Healthy, Starving, CpuBound, MemoryBound, Slow, Shedding, DependencyBound, StuckPod or Unknown.'
+                description: 'What the evidence says: Healthy, Starving, CpuBound, MemoryBound, NodeBound, Slow, Shedding, DependencyBound, StuckPod or Unknown.'
+                enum:
+                - Healthy
+                - Starving
+                - CpuBound
+                - MemoryBound
+                - Slow
+                - Shedding
+                - DependencyBound
+                - StuckPod
+                - NodeBound
+                - Unknown
                 type: string
               vitals:
                 additionalProperties:
@@ -927,7 +956,6 @@ spec:
                 description: The figures behind the verdict, by name, in seconds, requests a second, counts and shares of 1. What was not measured is left out.
                 type: object
             type: object
-            x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
         title: StarvationPolicy

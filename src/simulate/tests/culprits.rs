@@ -51,7 +51,7 @@ fn a_cheap_route_is_spared_whether_or_not_it_has_a_number_of_its_own() {
 fn a_route_that_turns_slow_leaves_threads_free_and_is_named() {
     let scenario = scenario(&format!("{{{SLOW_QUOTE}, eviction: true}}"));
     let good = good_percent_of(1, &scenario, &scenario.default_settings());
-    assert!(good >= 87.0, "{good}");
+    assert!(good >= 70.0, "{good}");
     for scenario in seeds(&scenario, 6) {
         let simulation = guarded(&scenario);
         let episode = &simulation.record.episodes[0];

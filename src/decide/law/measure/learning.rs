@@ -144,8 +144,19 @@ fn learn_from_throughput(facts: &Facts) -> Option<Estimates> {
     let mixed = busy / traffic.served().filter(|served| *served > 0.0)?;
     let slowdown = slowdown.min(traffic.latency()? / mixed).max(1.0);
     whole.service_time = whole.service_time.max(mixed * slowdown);
-    for load in new.routes.values_mut().filter(|load| !load.holds_no_thread) {
-        load.service_time *= slowdown;
+    // All routes share the queue, so a route's own latency bounds how much slower it has become.
+    let latency = |name: &String| facts.traffic.since(Some(&only(name)), since)?.latency();
+    let quickest = new.routes.keys().filter_map(latency).reduce(f64::min);
+    let quickest = quickest.filter(|_| new.routes.len() > 1).unwrap_or(0.0);
+    for (name, load) in new
+        .routes
+        .iter_mut()
+        .filter(|(_, load)| !load.holds_no_thread)
+    {
+        let most = latency(name).map_or(f64::INFINITY, |own| own - quickest);
+        load.service_time = (load.service_time * slowdown)
+            .min(most)
+            .max(load.service_time);
     }
     new.measured_from = traffic.from;
     Some(new)
