@@ -1,4 +1,4 @@
-# An application that exports no metrics. Starvation is inferred from the ingress, cAdvisor and probes.
+# An application that exports no metrics. The queue probe measures how long its requests wait for a thread.
 apiVersion: unstarve.io/v1alpha1
 kind: StarvationPolicy
 metadata:

@@ -14,5 +14,5 @@ spec:
     targetRefs: [{kind: Service, name: orders}]
   scaling: {maxReplicas: 12}
   rateLimit:
-    # Keeps the learned limit armed, so that a spike meets it with no delay.
+    # Keeps the limit armed after the first overload, so that the next spike meets it with no delay.
     when: Always

@@ -236,8 +236,9 @@ pub struct Scaling {
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = rules::rate_limit)]
 pub struct RateLimit {
-    /// `Starving` limits during an episode only. `Always` keeps the learned limit armed in
-    /// peacetime too, so that a spike meets it with no delay.
+    /// `Starving` limits during an episode only. `Always` keeps a limit armed between
+    /// episodes, so that a spike meets it with no delay: `maxRequestsPerSecond`, or the learned
+    /// limit once an overload has shown the size of the pools.
     #[serde(default)]
     pub when: LimitWhen,
     /// What the limit counts: `Concurrency` is requests in flight, `Rate` is requests a second and

@@ -217,7 +217,7 @@ impl Candidate<'_> {
                  how to turn them on."
             ),
             (None, None) => {
-                "No known runtime shows in it, so starvation is inferred from outside.".into()
+                "No known runtime shows in it, so the queue probe alone measures the wait.".into()
             }
         };
         yaml.comment(1, &reason);

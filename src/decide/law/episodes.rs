@@ -177,12 +177,11 @@ impl Episode {
                 .sort_by(|one, other| other.threads.total_cmp(&one.threads));
             self.routes.truncate(ROUTES_KEPT);
             let held: f64 = self.routes.iter().map(|route| route.threads).sum();
-            let threads = facts
-                .estimates
-                .threads
-                .filter(|threads| threads.measured && !self.routes.is_empty());
-            self.threads =
-                threads.map(|threads| (threads.per_pod * facts.ready()).max(held).round());
+            let measured = facts.estimates.threads.filter(|threads| threads.measured);
+            let each =
+                (measured.map(|threads| threads.per_pod)).or(facts.estimates.reported_threads);
+            let each = each.filter(|_| !self.routes.is_empty());
+            self.threads = each.map(|each| (each * facts.ready()).max(held).round());
         }
     }
 }
