@@ -22,9 +22,9 @@ generate: ## Rewrite the CRD, the chart's copy and the policy reference from the
 
 test: setup ## Run every test, on a throwaway kind cluster
 	cargo test --locked --no-fail-fast
-	$(LAB) cargo test --locked --tests --no-fail-fast -- --ignored --skip incidents:: --test-threads $(TEST_THREADS)
-	$(LAB) bash -ec 'for group in calm look_alikes culprits overload; do \
-	  cargo test --locked --test cluster -- --ignored incidents::$$group --test-threads $(TEST_THREADS) --show-output; done'
+	$(LAB) cargo test --locked --tests --no-fail-fast -- --ignored --skip incidents:: --skip runtimes::probe:: --test-threads $(TEST_THREADS)
+	$(LAB) bash -ec 'for group in runtimes::probe incidents::{calm,look_alikes,culprits,overload}; do \
+	  cargo test --locked --test cluster -- --ignored $$group --test-threads $(TEST_THREADS) --show-output; done'
 
 lint: setup ## Check the Rust, shell, Helm, workflow, Python and C# code
 	cargo fmt --check

@@ -145,21 +145,22 @@ fn second(time: &Value) -> i64 {
     time.as_second() - START
 }
 
-/// With the runtime's metrics, and as if the service exported nothing.
+/// Without the runtime's metrics nothing shows a wait, so only a shortage of CPU opens an episode.
 fn is_one_episode(trace: &str, verdict: &str, within: i64) {
     let prometheus = Prometheus::with(trace, &[0]);
-    for runtime in [DOTNET, ""] {
-        let report = prometheus.report(trace, runtime, [0, 300]);
-        let context = format!("{runtime}: {:#}", report["changes"]);
-        let [episode] = &report["episodes"].as_array().unwrap()[..] else {
-            panic!("expected one episode with {context}");
-        };
-        let delay = second(&episode["start"]) - ONSET;
-        println!("{trace} ({runtime}) opens after {delay} s");
-        assert!((0..=within).contains(&delay), "{delay} s with {context}");
-        assert!(second(&episode["end"]) >= 210, "{context}");
-        assert_eq!(episode["verdict"], verdict, "{context}");
-    }
+    let report = prometheus.report(trace, DOTNET, [0, 300]);
+    let changes = &report["changes"];
+    let [episode] = &report["episodes"].as_array().unwrap()[..] else {
+        panic!("expected one episode in {changes:#}");
+    };
+    let delay = second(&episode["start"]) - ONSET;
+    assert!((0..=within).contains(&delay), "{delay} s in {changes:#}");
+    assert!(second(&episode["end"]) >= 210, "{changes:#}");
+    assert_eq!(episode["verdict"], verdict, "{changes:#}");
+
+    let without_runtime = prometheus.report(trace, "", [0, 300]);
+    let episodes = without_runtime["episodes"].as_array().unwrap();
+    assert_eq!(episodes.len(), usize::from(verdict == "CpuBound"));
 }
 
 #[test]
@@ -247,7 +248,7 @@ fn a_folder_is_ranked_and_a_bad_policy_does_not_stop_the_others() {
     let prometheus = Prometheus::with("spike", &[0]);
     let folder = prometheus.folder.path().join("policies");
     fs::create_dir(&folder).unwrap();
-    let good = policy("spike-fixed", "");
+    let good = policy("spike-fixed", DOTNET);
     for (name, policy) in [
         ("a-invalid", good.replace("2s", "soon")),
         ("b-blind", policy("misspelt", "")),

@@ -124,7 +124,7 @@ pub fn vitals(facts: &Facts, diagnosis: &Diagnosis) -> Vitals {
         offered: whole(Signal::Offered)
             .or(rejected.and(newest.and_then(|traffic| traffic.least_demand()))),
         served: whole(Signal::Served),
-        rejected: rejected.filter(|rate| *rate > 0.0 || whole(Signal::Rejected).is_some()),
+        rejected: whole(Signal::Rejected).or(rejected.filter(|rate| *rate > 0.0)),
         queue: of_fleet(Signal::Queue),
         threads: of_fleet(threads),
         in_flight: of_fleet(Signal::InFlight),

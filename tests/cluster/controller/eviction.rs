@@ -78,6 +78,7 @@ async fn a_stuck_pod_gives_its_stacks_and_is_evicted_once_rights_and_budgets_all
     let _operator = relay.operator(&scene, &[]).await;
     let spec = json!({
         "eviction": {},
+        "scaling": null,
         "runtime": "DotNet",
         "stacks": {"port": 52323},
         "metrics": {"queries": Script::queries(&SIGNALS)},

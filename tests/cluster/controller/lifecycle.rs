@@ -13,7 +13,10 @@ async fn an_episode_is_remedied_explained_and_undone() {
     let policy = scene.policy("orders").await;
     let status = &policy["status"];
     assert_eq!(status["verdict"], "Starving");
-    assert_mentions(status["message"].as_str().unwrap(), &["3 s", "200", "CPU"]);
+    assert_mentions(
+        status["message"].as_str().unwrap(),
+        &["3 s", "for a thread", "CPU"],
+    );
     assert_eq!(status["desiredReplicas"], replicas);
     assert_eq!(status["observedGeneration"], 1);
     assert_eq!(status["undo"]["replicas"]["original"], 2);

@@ -62,6 +62,8 @@ async fn under_a_quota_the_fix_rolls_out_and_no_more_is_asked_for_until_the_quot
     let (scene, mut operator) = at_the_quota("quota", "Deployment", "").await;
     let why = scene.until_reason("ScalingLimited", "PodsStuck").await;
     assert_mentions(&why, &["above 3", "exceeded quota"]);
+    // The third pod serves as much as the others, so a fourth is worth asking for.
+    (scene.script).play(&[("offered", 30.0), ("admitted", 15.0), ("served", 15.0)]);
     roll_out_a_fix(&scene).await;
     scene.until_replicas("Deployment", 3).await;
     operator.kill();

@@ -22,6 +22,12 @@ spec:
     )
 }
 
+async fn small_pool(ns: &Namespace) -> SocketAddr {
+    let pool = Dependency::start(secs(0.2), Some(4)).await;
+    pool.report_wait(ns).await;
+    pool.address()
+}
+
 /// Overloads a pool of 4 threads through the route of low priority, until the two routes' numbers
 /// differ. Then freezes them, and finds each at the proxy. Gives the load that is still running.
 async fn hold_apart(
@@ -32,8 +38,13 @@ async fn hold_apart(
 ) -> Running {
     let routes = json!([{"path": REPORTS, "priority": "Low"}]);
     let by_concurrency = json!({"rateLimit": {"by": "Concurrency"}});
-    ns.apply(&policy_with(provider, kind, routes, by_concurrency))
-        .await;
+    ns.apply(&with_scripted_wait(policy_with(
+        provider,
+        kind,
+        routes,
+        by_concurrency,
+    )))
+    .await;
     let host = format!("{ns}.lab");
     let load = |rate: u32, reports| {
         let load = Load::to_host(proxy, &host).beside(REPORTS, reports);
@@ -105,7 +116,7 @@ async fn through_traefik(
     kind: &str,
     (held, routes): (&str, &[&str]),
 ) {
-    ns.apply(&service(pool(4).await)).await;
+    ns.apply(&service(small_pool(ns).await)).await;
     traefik.wait_for_route(&format!("{ns}.lab")).await;
     let written = async || join_all(routes.iter().map(|name| as_written(ns, held, name))).await;
     let before = written().await;
@@ -188,7 +199,7 @@ async fn envoy_gateways_rules_get_their_own_numbers() {
     let ns = namespace("envoy-rules").await;
     ns.apply(&http_route(&ns)).await;
     let cluster = |rule| format!("httproute/{ns}/orders/rule/{rule}");
-    let envoy = Envoy::start(&cluster(1), pool(4).await, Limits::default()).await;
+    let envoy = Envoy::start(&cluster(1), small_pool(&ns).await, Limits::default()).await;
     let operator = Operator::start_with_config(&ns, &envoy.read_directly()).await;
 
     // Envoy Gateway's part: a policy on the rule comes before one on the route.

@@ -52,7 +52,8 @@ spec: {{controller: traefik.io/ingress-controller}}
 #[ignore = "needs a cluster: run make test"]
 async fn a_confined_releases_middleware_goes_only_without_its_limit_or_with_its_namespace() {
     let ns = Namespace::new("guarded").await;
-    let values = format!("{{namespaces: [{ns}], admissionPolicy: {{enabled: true}}}}");
+    let providers = json!({"traefik": {"pods": {"namespace": ns.name()}}});
+    let values = format!("{{namespaces: [{ns}], providers: {providers}}}");
     ns.apply(&render(&ns, "admissionpolicy", &values).await)
         .await;
     let (limiting, standing_by) = ("unstarve-orders-0123abcd", "unstarve-cart-0123abcd");

@@ -76,9 +76,15 @@ async fn an_overloaded_route_is_rescued_from_envoys_own_metrics() {
     let ns = namespace("envoy-rescue").await;
     // 15 requests a second.
     let backend = Dependency::start(secs(0.2), Some(3)).await;
+    backend.report_wait(&ns).await;
     let (envoy, _scraped, operator) = gateway(&ns, &backend, Read::Directly).await;
-    ns.apply(&policy("EnvoyGateway", "HTTPRoute", &["orders"], json!({})))
-        .await;
+    ns.apply(&with_scripted_wait(policy(
+        "EnvoyGateway",
+        "HTTPRoute",
+        &["orders"],
+        json!({}),
+    )))
+    .await;
     let load = |rate: u32| Load::to_host(envoy.address, "orders").phase(rate, secs(240));
     let _usual = load(8).seed(2).start();
     wait_for_baseline(&operator).await;

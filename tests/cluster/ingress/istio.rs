@@ -47,8 +47,14 @@ async fn each_pod_gets_a_cap_that_keeps_the_meshs_settings() {
     }
     let operator = Operator::start(&ns).await;
     let rate_limit = json!({"maxRequestsPerSecond": 40});
-    ns.apply(&policy("Istio", "Service", &["orders"], rate_limit))
-        .await;
+    script.set("queueWait", 0);
+    ns.apply(&with_scripted_wait(policy(
+        "Istio",
+        "Service",
+        &["orders"],
+        rate_limit,
+    )))
+    .await;
     assert!(
         wait_for_problem(&ns, "RouteUnsuitable")
             .await
@@ -76,6 +82,7 @@ async fn each_pod_gets_a_cap_that_keeps_the_meshs_settings() {
     play(&script, &ns, "source", ("200", "-"), 0.0, 0.0);
     play(&script, &ns, "source", ("0", "DC"), 60.0, 5000.0);
     play(&script, &ns, "source", ("503", "UH"), 30.0, 1.0);
+    script.set("queueWait", 5);
     wait_for_limit(&ns).await;
     let mut sidecars = ns.list("Sidecar").await.into_iter();
     let own = sidecars.find(|sidecar| sidecar["metadata"]["name"] != "default");

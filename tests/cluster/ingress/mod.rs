@@ -46,6 +46,13 @@ spec:
     )
 }
 
+/// The same policy, which takes the wait for a thread from the namespace's [`Script`].
+fn with_scripted_wait(policy: String) -> String {
+    let mut policy: Value = serde_yaml::from_str(&policy).unwrap();
+    policy["spec"]["metrics"]["queries"] = Script::queries(&["queueWait"]);
+    policy.to_string()
+}
+
 /// A `rateLimit` that holds the total at one rate, starving or not.
 fn fixed_rate(rate: u32) -> Value {
     json!({"when": "Always", "by": "Rate", "minRequestsPerSecond": rate, "maxRequestsPerSecond": rate})

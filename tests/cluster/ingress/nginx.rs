@@ -126,8 +126,14 @@ async fn beside_the_users_rate_connections_are_capped() {
     play(&script, &ns, "exported_namespace", 503, 5.0, None);
     let operator = Operator::start(&ns).await;
     let rate_limit = json!({"perClient": true, "maxRequestsPerSecond": 40});
-    ns.apply(&policy("IngressNginx", "Ingress", &["orders"], rate_limit))
-        .await;
+    script.set("queueWait", 0);
+    ns.apply(&with_scripted_wait(policy(
+        "IngressNginx",
+        "Ingress",
+        &["orders"],
+        rate_limit,
+    )))
+    .await;
     let expected = [
         ("latency", 0.2),
         ("offered", 25.0),
@@ -139,6 +145,7 @@ async fn beside_the_users_rate_connections_are_capped() {
 
     play(&script, &ns, "exported_namespace", 200, 0.0, Some(0.0));
     play(&script, &ns, "exported_namespace", 499, 60.0, Some(5.0));
+    script.set("queueWait", 5);
     let cap = wait_for_limit(&ns).await;
     let (address, _nginx) = nginx(&ns, &Dependency::start(secs(3), None).await).await;
     assert_eq!(

@@ -1,22 +1,12 @@
 //! Traefik's series, under the names that the user knows. `bulkheads` has the routes' numbers.
 
-use std::sync::Arc;
-
-use axum::routing::get;
-use tokio::sync::Semaphore;
-
 use super::*;
 
 pub const REPORTS: &str = "/reports";
 
 /// A server whose requests each hold one of so many threads for 0.2 s.
 pub async fn pool(threads: usize) -> SocketAddr {
-    let pool = Arc::new(Semaphore::new(threads));
-    let answer = async move || {
-        let _thread = pool.acquire().await;
-        tokio::time::sleep(secs(0.2)).await;
-    };
-    serve(axum::Router::new().fallback(get(answer))).await.0
+    Dependency::start(secs(0.2), Some(threads)).await.address()
 }
 
 /// The Service `orders`, in front of `server`.
@@ -163,13 +153,7 @@ async fn a_services_paths_are_named_and_counted_apart_and_coarse_buckets_are_not
         message.contains("/reprots") && message.contains(REPORTS),
         "{message}"
     );
-    let is_limited = |ingress: &Value| {
-        ingress["metadata"]["annotations"]
-            .to_string()
-            .contains("unstarve")
-    };
-    ns.wait_for("Ingress", "orders", "limited", secs(60), is_limited)
-        .await;
+    wait_for_limit(&ns).await;
     delete_policy(&ns, "Middleware").await;
     assert_eq!(load.record().count(Outcome::Status(404)), 0);
 }

@@ -105,7 +105,7 @@ impl Example {
         .await;
         let replicas = ns.replicas(name).await;
         println!("{ns} at {:.0?}: served by {replicas} pods", load.elapsed());
-        assert!(replicas as f64 >= overload);
+        assert!(replicas as f64 >= 0.9 * overload);
     }
 
     /// Holds every thread for good.

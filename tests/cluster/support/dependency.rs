@@ -1,18 +1,21 @@
 //! A server behind the sample service, which can be made slow or short of connections.
 
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::routing::get;
 use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
 
-use super::serve;
+use super::{Namespace, Script, secs, serve};
 
 #[derive(Clone)]
 pub struct Dependency {
     address: SocketAddr,
     delay: Arc<Mutex<Duration>>,
+    pool: Arc<Semaphore>,
 }
 
 impl Dependency {
@@ -22,14 +25,35 @@ impl Dependency {
         let pool = Arc::new(Semaphore::new(
             connections.unwrap_or(Semaphore::MAX_PERMITS),
         ));
-        let current = delay.clone();
+        let (current, connections) = (delay.clone(), pool.clone());
         let answer = async move || {
-            let _connection = pool.acquire().await;
+            let _connection = connections.acquire().await;
             let delay = *current.lock().unwrap();
-            tokio::time::sleep(delay).await;
+            sleep(delay).await;
         };
-        let (address, _) = serve(axum::Router::new().route("/", get(answer))).await;
-        Self { address, delay }
+        let (address, _) = serve(axum::Router::new().fallback(get(answer))).await;
+        Self {
+            address,
+            delay,
+            pool,
+        }
+    }
+
+    /// Times the wait for a connection, and serves it as the script's `queueWait` until the test ends.
+    /// A server that stands in for pods is not one that the operator may probe.
+    pub async fn report_wait(&self, ns: &Namespace) {
+        let (script, pool) = (Script::start(ns).await, self.pool.clone());
+        tokio::spawn(async move {
+            loop {
+                let sent = Instant::now();
+                let mut turn = pin!(pool.acquire());
+                while timeout(secs(0.25), &mut turn).await.is_err() {
+                    script.raise("queueWait", sent.elapsed().as_secs_f64());
+                }
+                script.set("queueWait", sent.elapsed().as_secs_f64());
+                sleep(secs(0.25)).await;
+            }
+        });
     }
 
     pub fn address(&self) -> SocketAddr {

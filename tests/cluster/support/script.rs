@@ -88,6 +88,13 @@ impl Script {
         self.play(&[(signal, value.into())]);
     }
 
+    /// Sets the signal, unless it is higher already.
+    pub fn raise(&self, signal: &str, value: f64) {
+        let name = self.name(signal, "");
+        let old = self.series.lock().unwrap().get(&name).map(Line::value);
+        self.set(signal, old.map_or(value, |old| old.max(value)));
+    }
+
     pub fn set_for_pod(&self, signal: &str, pod: &str, value: impl Into<f64>) {
         self.set_series(&self.name(signal, &format!(r#",pod="{pod}""#)), value);
     }

@@ -83,6 +83,16 @@ pub fn pods_for_demand(facts: &Facts, settings: &ScalingSettings) -> Option<f64>
     Some(needed / margin.sqrt() / per_pod / settings.utilization)
 }
 
+/// The same for a service whose service time is not known: pools that have a queue serve all they can.
+pub fn pods_by_throughput(facts: &Facts, settings: &ScalingSettings) -> Option<f64> {
+    let traffic = facts.recent.filter(|_| facts.has_queue() == Some(true))?;
+    let served = traffic
+        .served()
+        .filter(|served| *served > 0.0 && !traffic.has_failures())?;
+    let factor = (served + traffic.rejected()?) / served / traffic.margin().sqrt();
+    Some(traffic.ready_pods() * factor / settings.utilization)
+}
+
 /// The estimate, unless the runtime reports a number of threads that agrees with it.
 fn threads_per_pod(facts: &Facts) -> Option<f64> {
     let threads = facts.estimates.threads?;

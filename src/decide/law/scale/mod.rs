@@ -12,7 +12,7 @@ use super::statistics::{CALLER_TRIES, NOTABLE_CHANGE, mean};
 use super::{Shortfall, limit};
 use crate::decide::ScalingSettings;
 use crate::policy::{PodState, Seconds, UnixTime, Verdict};
-use demand::{DEMAND_SPAN, pods_for_demand, pods_to_keep, whole_pods};
+use demand::{DEMAND_SPAN, pods_by_throughput, pods_for_demand, pods_to_keep, whole_pods};
 
 /// One step multiplies the pods by no more, unless the need is beyond what retries explain.
 const MOST_GROWTH: f64 = 4.0;
@@ -121,7 +121,7 @@ impl Scaler {
             let is_futile = diagnosis.is_blocked || diagnosis.shortage == Some(Verdict::NodeBound);
             let step = self.step_up(facts, diagnosis, settings, dependency.is_in_doubt(facts));
             needed = step.filter(|_| !is_futile).map(|step| step.1);
-            step.filter(|step| !is_futile && step.0 > fleet.wanted)
+            step.filter(|step| !is_futile && step.0 > held)
                 .map_or(held, |step| step.0)
         } else if may_scale_in {
             self.step_down(facts, diagnosis, settings)
@@ -199,7 +199,7 @@ impl Scaler {
             from: started,
             arrived_at: None,
         });
-        let by_demand = pods_for_demand(facts, settings);
+        let by_demand = pods_for_demand(facts, settings).or(pods_by_throughput(facts, settings));
         if let Some(arrived_at) = step.arrived_at {
             // The next step waits until the new pods have been measured, and are full as well.
             let settled = arrived_at + facts.targets.objective.min(WARM_UP) + DEMAND_SPAN;
@@ -218,7 +218,8 @@ impl Scaler {
         }
 
         let from = f64::from(step.from);
-        let is_demand_hidden = facts.input.limit_in_force().is_none()
+        let is_demand_hidden = by_demand.is_none()
+            || facts.input.limit_in_force().is_none()
             || facts
                 .recent
                 .is_none_or(|traffic| traffic.rejected().is_none());

@@ -22,8 +22,6 @@ const MILESTONES: [Duration; 3] = [
     Duration::from_millis(250),
     Duration::from_millis(500),
 ];
-/// A timing is discarded if the operator was stalled for more than this share of the wait.
-const TOLERATED_STALL: f64 = 0.1;
 
 /// A container that may be probed.
 #[derive(Clone)]
@@ -151,8 +149,10 @@ impl ProbedPod {
         let from = probe.timed_from.take()?;
         (self.has_answered, self.failure) = (true, None);
         self.silent_since = self.oldest_timed().map(|_| now);
-        let wait = (now.at - from.at).saturating_sub(shortest);
-        if wait > NOTABLE_WAIT && now.stalled_since(from) > wait.mul_f64(TOLERATED_STALL) {
+        // The answer may have come during a stall of the operator, so stalls do not count as waiting.
+        // If little else is left, the probe shows neither a queue nor a free thread.
+        let wait = now.running_since(from).saturating_sub(shortest);
+        if wait <= NOTABLE_WAIT && now.stalled_since(from) > NOTABLE_WAIT {
             return None;
         }
         self.answers.retain(|(arrival, _)| is_recent(*arrival, now));
