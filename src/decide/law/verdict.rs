@@ -15,10 +15,11 @@ pub fn verdict(facts: &Facts, diagnosis: &Diagnosis, record: &Record) -> Verdict
     let cause = open
         .filter(|_| diagnosis.overloaded_since.is_some())
         .map(|episode| episode.verdict);
-    let is_waiting = facts
-        .pods
-        .iter()
-        .any(|pod| pod.wait > facts.targets.starved);
+    let may_be_waiting = facts.wait.is_none()
+        || facts
+            .pods
+            .iter()
+            .any(|pod| pod.wait > facts.targets.starved);
     let stuck = diagnosis.stuck_pods.len();
     match (diagnosis.finding, cause) {
         _ if stuck > 0 && (!diagnosis.is_overloaded || 2 * stuck >= facts.pods.len()) => {
@@ -27,7 +28,7 @@ pub fn verdict(facts: &Facts, diagnosis: &Diagnosis, record: &Record) -> Verdict
         (finding, _) if finding.missing_signal().is_some() => Verdict::Unknown,
         (Finding::ScaledToZero, _) => Verdict::Unknown,
         (Finding::Over(harm), Some(cause))
-            if diagnosis.is_overloaded || is_waiting || harm == Harm::NoReadyPod =>
+            if diagnosis.is_overloaded || may_be_waiting || harm == Harm::NoReadyPod =>
         {
             cause
         }
@@ -71,7 +72,7 @@ pub fn explain(facts: &Facts, diagnosis: &Diagnosis, record: &Record) -> Explana
                 .collect(),
         },
         resources: diagnosis.resources,
-        is_blocked: diagnosis.is_blocked && diagnosis.is_starved,
+        is_blocked: diagnosis.is_blocked && diagnosis.is_starved && settings.scaling.is_some(),
         bound: record.dependency.bound,
         ceiling: limit::reached_ceiling(facts).filter(|_| diagnosis.is_shedding),
         enforcing: facts.input.enforcing,

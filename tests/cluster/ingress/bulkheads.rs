@@ -147,7 +147,8 @@ async fn a_services_two_ingresses_get_their_own_numbers() {
     let traefik = Traefik::start(&ns).await;
     ns.apply(&ingress(&ns, "orders", &["/"])).await;
     ns.apply(&ingress(&ns, "reports", &[REPORTS])).await;
-    let operator = operator_reading(&ns, &traefik).await;
+    let operator =
+        Operator::start_with_config_and_prometheus(&ns, &reading_directly(&traefik)).await;
     through_traefik(
         &ns,
         &traefik,
@@ -164,7 +165,8 @@ async fn an_ingress_routes_rules_get_their_own_numbers_from_traefik_3_6() {
     let ns = namespace("two-rules").await;
     let traefik = Traefik::start_version(&ns, "3.6.12").await;
     ns.apply(&ingress_route(&ns)).await;
-    let operator = operator_reading(&ns, &traefik).await;
+    let operator =
+        Operator::start_with_config_and_prometheus(&ns, &reading_directly(&traefik)).await;
     through_traefik(
         &ns,
         &traefik,
@@ -200,7 +202,7 @@ async fn envoy_gateways_rules_get_their_own_numbers() {
     ns.apply(&http_route(&ns)).await;
     let cluster = |rule| format!("httproute/{ns}/orders/rule/{rule}");
     let envoy = Envoy::start(&cluster(1), small_pool(&ns).await, Limits::default()).await;
-    let operator = Operator::start_with_config(&ns, &envoy.read_directly()).await;
+    let operator = Operator::start_with_config_and_prometheus(&ns, &envoy.read_directly()).await;
 
     // Envoy Gateway's part: a policy on the rule comes before one on the route.
     let translate = async {

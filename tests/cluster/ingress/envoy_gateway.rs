@@ -38,7 +38,7 @@ async fn gateway(
         let scraped = ScrapeTarget::add_path("envoy", envoy.admin, "/stats/prometheus").await;
         return (envoy, Some(scraped), Operator::start(ns).await);
     }
-    let operator = Operator::start_with_config(ns, &envoy.read_directly()).await;
+    let operator = Operator::start_with_config_and_prometheus(ns, &envoy.read_directly()).await;
     (envoy, None, operator)
 }
 

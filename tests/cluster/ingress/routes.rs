@@ -71,10 +71,14 @@ spec: {{gatewayClassName: {ns}, listeners: [{{name: web, port: 8000, protocol: H
     )
 }
 
-pub async fn operator_reading(ns: &Namespace, traefik: &Traefik) -> Operator {
+pub fn reading_directly(traefik: &Traefik) -> String {
     let urls = [format!("http://{}/metrics", traefik.instance())];
     let options = json!({"metricsUrls": urls, "serviceMiddlewares": true});
-    Operator::start_with_config(ns, &json!({"providers": {"traefik": options}}).to_string()).await
+    json!({"providers": {"traefik": options}}).to_string()
+}
+
+pub async fn operator_reading(ns: &Namespace, traefik: &Traefik) -> Operator {
+    Operator::start_with_config(ns, &reading_directly(traefik)).await
 }
 
 /// The policy `orders`, with `more` in its spec.

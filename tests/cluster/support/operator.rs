@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::http::Connection;
 use super::{Namespace, Process, eventually, free_port, lab_dir, prometheus_url, secs};
@@ -32,6 +32,13 @@ impl Operator {
         let file = lab_dir().join(format!("operator-{ns}.yaml"));
         std::fs::write(&file, yaml).unwrap();
         Self::start_with(&[ns], &["--config", file.to_str().unwrap()]).await
+    }
+
+    /// The same, with the lab's Prometheus for custom queries.
+    pub async fn start_with_config_and_prometheus(ns: &Namespace, yaml: &str) -> Self {
+        let mut config: Value = serde_yaml::from_str(yaml).unwrap();
+        config["sources"]["default"]["url"] = json!(prometheus_url());
+        Self::start_with_config(ns, &config.to_string()).await
     }
 
     /// Adds `--namespace` and `--listen` to `args`, and returns once the operator listens. The lab's

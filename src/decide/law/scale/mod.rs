@@ -199,7 +199,7 @@ impl Scaler {
             from: started,
             arrived_at: None,
         });
-        let by_demand = pods_for_demand(facts, settings).or(pods_by_throughput(facts, settings));
+        let by_demand = pods_for_demand(facts, settings);
         if let Some(arrived_at) = step.arrived_at {
             // The next step waits until the new pods have been measured, and are full as well.
             let settled = arrived_at + facts.targets.objective.min(WARM_UP) + DEMAND_SPAN;
@@ -246,6 +246,7 @@ impl Scaler {
             .enough_replicas
             .filter(|enough| *enough > step.from)
             .map(f64::from);
+        let by_demand = by_demand.or_else(|| pods_by_throughput(facts, settings));
         let needed = [by_demand, by_growth, by_cpu, enough.or(blind)]
             .into_iter()
             .flatten()

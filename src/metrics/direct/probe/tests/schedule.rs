@@ -290,12 +290,12 @@ fn a_stall_of_the_operator_is_no_wait() {
     world.run(0.01);
     assert_eq!(world.reading().unwrap().answers, before);
 
-    // A short stall does not cost a long wait its timing.
+    // A long wait is still measured, without the stall.
     world.pods[0] = AnswersAfter(4010);
     world.run_until_probed();
-    world.stall(Duration::from_millis(100));
+    world.stall(Duration::from_secs(1));
     world.run(4.0);
-    assert_eq!(world.reading().unwrap().answers.last().unwrap().wait, 4.0);
+    assert_eq!(world.reading().unwrap().answers.last().unwrap().wait, 3.0);
 }
 
 #[test]

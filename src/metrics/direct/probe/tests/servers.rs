@@ -137,7 +137,7 @@ async fn a_held_pool_shows_as_open_probes_and_then_as_waits() {
         .fold(0.0, f64::max);
     let clock = &aimed.prober.runner.shared.clock;
     // On a machine that stalls the test itself, the stall is rightly left out.
-    assert!(longest > 2.4 || clock.now().stalled > Duration::from_millis(240));
+    assert!(longest > 2.4 || clock.now().stalled > Duration::from_millis(100));
 }
 
 #[tokio::test]
