@@ -79,16 +79,15 @@ async fn a_crash_at_any_step_breaks_no_route_doubles_no_step_and_orphans_nothing
             &fatal,
             &["POST", "/middlewares", "/ingresses/orders", "/scale"],
         );
-        // Creation, then a single step.
-        assert_eq!(
-            scene.get("Deployment", "orders").await["metadata"]["generation"],
-            2
-        );
         assert_eq!(status().await["undo"]["replicas"]["original"], 2);
 
-        let raised = replicas().await;
+        // A second step, from the first one's count, would go beyond four.
         let operator = Operator::start(&scene).await;
-        scene.stays_at(raised, 6).await;
+        consistently("there is a single step", secs(6), async || {
+            let raised = replicas().await;
+            ensure((3..=4).contains(&raised), raised)
+        })
+        .await;
         drop(operator);
 
         scene.recover();

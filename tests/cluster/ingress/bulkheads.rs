@@ -96,7 +96,8 @@ async fn hold_apart(
             async || {
                 // A write that was under way may have followed the status that was read.
                 let number = numbers(&ns.policy("orders").await).unwrap_or(frozen)[index];
-                let admitted = admitted_at(proxy, (&host, path), 60, 1).await;
+                let clients = u8::try_from(number + 20).unwrap_or(u8::MAX).max(60);
+                let admitted = admitted_at(proxy, (&host, path), clients, 1).await;
                 ensure(
                     admitted as u64 == number,
                     format!("{admitted} under {number}"),
