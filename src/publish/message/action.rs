@@ -14,7 +14,7 @@ pub fn describe(proposal: &Proposal, spent_budget: Option<u32>) -> String {
             "{needed} replicas are needed and the maximum is {maximum}"
         )),
         _ if proposal.explanation.is_blocked => {
-            Some("adding no pods while nothing completes".into())
+            Some("adding no pods until requests are seen to complete".into())
         }
         _ if proposal.verdict == Verdict::NodeBound => {
             Some("adding no pods while their nodes are short of CPU".into())

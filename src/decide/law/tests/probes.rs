@@ -184,7 +184,8 @@ fn no_pod_is_added_while_nothing_completes() {
         let plans = play(&mut rig, 25, script(0.0, None));
         assert_eq!(replica_writes(&plans), [0; 0]);
         assert!(
-            rig.message().contains("while nothing completes"),
+            rig.message()
+                .contains("until requests are seen to complete"),
             "{}",
             rig.message()
         );
