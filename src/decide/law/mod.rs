@@ -103,6 +103,8 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
         diagnosis,
         deadlines: &record.deadlines,
         ended_at: record.episodes.last().and_then(|episode| episode.end),
+        full_pools_hang: diagnosis.overloaded_since.is_some()
+            && (record.episodes.last()).is_some_and(|episode| episode.stuck_pods.len() > 1),
         culprits,
         dependency: bound.zip(record.dependency.baseline),
     };

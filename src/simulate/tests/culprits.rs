@@ -184,6 +184,15 @@ fn pods_that_all_deadlock_are_replaced_one_at_a_time_and_stay_alive() {
                 .all(|it| it[1] - it[0] >= scenario.start_up)
         );
         assert_eq!(frames[299].pools.deadlocked, 0, "seed {seed}");
+        // A real pool deadlocks the moment that it fills, so two pods' cap stays under one's threads.
+        let cap = frames[200].limit.map(|limit| limit.per_counter);
+        let has_room = cap.is_some_and(|cap| cap < scenario.threads);
+        assert!(moments.len() < 2 || has_room, "seed {seed}: {cap:?}");
+        assert_eq!(
+            frames[299].proposal.verdict,
+            Verdict::Healthy,
+            "seed {seed}"
+        );
     }
 }
 

@@ -9,7 +9,7 @@ use crate::decide::law::deadlines::Deadlines;
 use crate::decide::law::dependency::Baseline;
 use crate::decide::law::detect::Diagnosis;
 use crate::decide::law::measure::{Facts, STEADY_WAIT, Scope};
-use crate::decide::law::statistics::NOTABLE_CHANGE;
+use crate::decide::law::statistics::{NOTABLE_CHANGE, with_bursts};
 use crate::decide::{LimitSettings, Pod};
 use crate::policy::{LimitKind, PodState, Seconds, UnixTime};
 
@@ -29,6 +29,8 @@ const SELDOM_FULL: f64 = 0.3;
 const RATE_MARGIN: f64 = 0.95;
 /// Where threads must stay free, the limited routes may keep this share of them busy.
 const BUSY_SHARE: f64 = 0.65;
+/// Whether the demand could fill a pool is judged over this long.
+const DEMAND_SPAN: Seconds = 10.0;
 /// A rate is lowered so far that a backlog is worked off in about this long.
 const DRAIN_TIME: Seconds = 10.0;
 
@@ -39,6 +41,8 @@ pub struct Situation<'a> {
     pub deadlines: &'a Deadlines,
     /// When the last episode ended.
     pub ended_at: Option<UnixTime>,
+    /// Several pods have hung in the open overload, so a pool that fills is taken to deadlock.
+    pub full_pools_hang: bool,
     pub culprits: &'a BTreeSet<String>,
     pub dependency: Option<(DependencyBound, Baseline)>,
 }
@@ -114,9 +118,29 @@ impl<'a> Controller<'a> {
         })
     }
 
-    /// The highest cap, if a quick, spared route shares the number and cannot wait until a full pool
-    /// has its next free thread. Some threads must then stay free.
+    /// The highest cap, if some threads must stay free.
     pub fn most_for_free_threads(&self) -> Option<f64> {
+        (self.most_against_deadlock()).or_else(|| self.most_for_quick_route())
+    }
+
+    /// No pool may fill, for as long as the demand could fill one. A proxy forgets the requests in
+    /// flight whenever it reloads, so each pod must have room for its share twice.
+    fn most_against_deadlock(&self) -> Option<f64> {
+        let facts = self.situation.facts;
+        let measured = facts.estimates.threads.filter(|threads| threads.measured);
+        let threads =
+            (facts.estimates.reported_threads).or(measured.map(|threads| threads.per_pod))?;
+        let traffic = facts.traffic.recent(self.scope, DEMAND_SPAN);
+        let wanted = traffic.and_then(|traffic| Some(traffic.least_demand()? * traffic.latency()?));
+        let could_fill = wanted.is_none_or(|wanted| with_bursts(wanted) >= threads * self.pods);
+        let is_needed =
+            self.situation.full_pools_hang && self.kind == LimitKind::Concurrency && could_fill;
+        is_needed.then(|| ((threads - 1.0) / 2.0).floor().max(1.0) * self.pods)
+    }
+
+    /// A quick, spared route may share the number, and be unable to wait until a full pool has its
+    /// next free thread.
+    fn most_for_quick_route(&self) -> Option<f64> {
         let facts = self.situation.facts;
         let (threads, limited) = facts.estimates.reported_threads.zip(self.scope)?;
         let is_needed = self.kind == LimitKind::Concurrency
@@ -129,8 +153,9 @@ impl<'a> Controller<'a> {
     pub fn keeps_threads_free(&self) -> bool {
         let traffic = self.situation.facts.traffic.recent(self.scope, 0.0);
         let busy = traffic.and_then(|traffic| traffic.in_flight());
-        (self.most_for_free_threads())
-            .is_some_and(|most| busy >= Some(most / LARGEST_STEP / NOTABLE_CHANGE))
+        self.most_against_deadlock().is_some()
+            || (self.most_for_quick_route())
+                .is_some_and(|most| busy >= Some(most / LARGEST_STEP / NOTABLE_CHANGE))
     }
 
     /// The model's size, if requests have become notably slower since the limit was set.
