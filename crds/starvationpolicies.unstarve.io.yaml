@@ -279,7 +279,7 @@ spec:
                     type: boolean
                   when:
                     default: Starving
-                    description: '`Starving` limits during an episode only. `Always` keeps the learned limit armed in peacetime too, so that a spike meets it with no delay.'
+                    description: '`Starving` limits during an episode only. `Always` keeps a limit armed between episodes, so that a spike meets it with no delay: `maxRequestsPerSecond`, or the learned limit once an overload has shown the size of the pools.'
                     enum:
                     - Starving
                     - Always

@@ -79,5 +79,5 @@ async fn kubectl_applies_the_examples_and_shows_defaults_columns_and_description
         .kubectl(&["explain", "starve.spec.rateLimit.when"])
         .await
         .unwrap();
-    assert!(explained.contains("peacetime"), "{explained}");
+    assert!(explained.contains("armed"), "{explained}");
 }
