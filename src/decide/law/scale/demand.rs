@@ -48,7 +48,13 @@ fn threads_for(
     let by_route = routes
         .iter()
         .filter_map(|(name, service_time)| of_scope(Some(name), *service_time));
-    let (threads, requests) = match by_route.reduce(|sum, more| (sum.0 + more.0, sum.1 + more.1)) {
+    let by_route = by_route.reduce(|sum, more| (sum.0 + more.0, sum.1 + more.1));
+    // The known routes stand for the service only if they have most of its requests.
+    let rate_of = |scope| rate(&facts.traffic.recent(scope, span)?);
+    let known = facts.estimates.routes.keys().map(|name| only(name));
+    let known: Vec<_> = known.collect();
+    let covered: f64 = known.iter().filter_map(|name| rate_of(Some(name))).sum();
+    let (threads, requests) = match by_route.filter(|_| rate_of(None) <= Some(2.0 * covered)) {
         Some(sum) => sum,
         None => of_scope(None, facts.service_time(None)?)?,
     };
