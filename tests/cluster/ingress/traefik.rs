@@ -443,8 +443,9 @@ async fn a_missing_route_is_named_while_scaling_goes_on() {
     let ns = namespace("no-route").await;
     let script = Script::start(&ns).await;
     script.play(STARVED);
+    script.set("queueWait", 2.5);
     let _operator = Operator::start(&ns).await;
-    let queries = Script::queries(&["latency", "queue", "cpu"]);
+    let queries = Script::queries(&["latency", "queueWait", "cpu"]);
     let policy = policy("Traefik", "Ingress", &["orders"], fixed_rate(4));
     ns.apply(&format!(
         "{policy}  scaling: {{maxReplicas: 2}}\n  metrics: {{queries: {queries}}}"

@@ -121,8 +121,9 @@ impl Scaler {
             let is_futile = diagnosis.is_blocked || diagnosis.shortage == Some(Verdict::NodeBound);
             let step = self.step_up(facts, diagnosis, settings, dependency.is_in_doubt(facts));
             needed = step.filter(|_| !is_futile).map(|step| step.1);
-            step.filter(|step| !is_futile && step.0 > held)
-                .map_or(held, |step| step.0)
+            // An autoscaler must not take away pods that an overloaded service already has.
+            step.filter(|_| !is_futile)
+                .map_or(held, |step| step.0.max(fleet.wanted).max(held))
         } else if may_scale_in {
             self.step_down(facts, diagnosis, settings)
         } else {
