@@ -219,7 +219,9 @@ impl Scaler {
         }
 
         let from = f64::from(step.from);
-        let is_demand_hidden = by_demand.is_none()
+        // Pods that starve are too few, so a figure that asks for no more has missed some demand.
+        let is_too_low = |pods| diagnosis.is_starved && whole_pods(pods, settings) <= step.from;
+        let is_demand_hidden = by_demand.is_none_or(is_too_low)
             || facts.input.limit_in_force().is_none()
             || facts
                 .recent
