@@ -9,6 +9,7 @@ mod cluster;
 mod controller;
 mod decide;
 mod ingress;
+mod io;
 mod metrics;
 mod observe;
 mod policy;

@@ -7,8 +7,9 @@ use anyhow::Context;
 use crate::{
     cluster::connect::{self, connect},
     controller::Config,
+    io::yaml::Yaml,
     metrics::{DEFAULT_SOURCE, Server},
-    policy::{Problem, Reason, StarvationPolicy, yaml::Yaml},
+    policy::{Problem, Reason, StarvationPolicy},
 };
 
 /// How long a command waits for the API server to answer.

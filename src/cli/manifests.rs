@@ -10,10 +10,8 @@ use kube::Resource;
 use serde_json::Value;
 
 use super::listing::Fields;
-use crate::policy::{
-    self, StarvationPolicy,
-    yaml::{self, Yaml},
-};
+use crate::io::yaml::{self, Yaml};
+use crate::policy::{self, StarvationPolicy};
 
 /// What a set of files holds.
 #[derive(Default)]

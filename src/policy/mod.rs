@@ -9,7 +9,6 @@ pub mod lenient;
 pub mod limit_undo;
 pub mod marks;
 mod problem;
-pub mod proxy;
 mod quantity;
 mod readings;
 mod reason;
@@ -22,10 +21,8 @@ mod structure;
 mod target;
 mod terms;
 mod time;
-pub mod tls;
 mod undo;
 mod validation;
-pub mod yaml;
 
 pub use conditions::ConditionType;
 pub use definition::definition;

@@ -14,9 +14,10 @@ use syn::{
 use crate::support::repository;
 
 /// Each may import those before it, unless `may_import` says less.
-const FOLDERS: [&str; 12] = [
+const FOLDERS: &[&str] = &[
     "policy",
     "decide",
+    "io",
     "cluster",
     "metrics",
     "ingress",
@@ -34,7 +35,9 @@ fn may_import(from: &str, to: &str) -> bool {
     let place = |folder| place(folder).unwrap_or_else(|| panic!("src/{folder} has no place"));
     from == to
         || match from {
-            "decide" | "cluster" | "metrics" => to == "policy",
+            "decide" => to == "policy",
+            "io" => false,
+            "cluster" | "metrics" => ["policy", "io"].contains(&to),
             "publish" => ["policy", "decide"].contains(&to),
             _ => place(to) < place(from),
         }

@@ -7,7 +7,8 @@ use anyhow::{Context, bail};
 use crate::{
     cli::reporting::full_name,
     decide::Settings,
-    policy::{Mode, ProviderName, Runtime, Signal, StarvationPolicy, yaml::Yaml},
+    io::yaml::Yaml,
+    policy::{Mode, ProviderName, Runtime, Signal, StarvationPolicy},
     simulate::{Scenario, WorkSource},
 };
 

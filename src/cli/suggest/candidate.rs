@@ -11,8 +11,9 @@ use super::workload::{Workload, controller};
 use super::{runtime, singleton};
 use crate::cli::hazards;
 use crate::cli::listing::{self, Fields};
+use crate::io::yaml::Yaml;
 use crate::metrics::survey::{Exporter, RuntimeFacts};
-use crate::policy::{self, ProviderName, Runtime, Seconds, yaml::Yaml};
+use crate::policy::{self, ProviderName, Runtime, Seconds};
 
 /// With or without a suffix after a dash.
 const SYSTEM_NAMESPACES: [&str; 12] = [

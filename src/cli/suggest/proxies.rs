@@ -11,8 +11,9 @@ use super::inventory::summarise_pod;
 use crate::cli::listing::{self, Fields};
 use crate::cluster::selector;
 use crate::ingress;
+use crate::io::yaml::Yaml;
 use crate::metrics::{ProxyPage, ProxyPods, survey::PodPage};
-use crate::policy::{Port, ProviderName, yaml::Yaml};
+use crate::policy::{Port, ProviderName};
 
 /// Of the providers that reach a workload, the first is chosen. ingress-nginx cannot limit a total.
 pub const PROVIDERS: [ProviderName; 4] = [

@@ -5,8 +5,8 @@ use super::document::{Document, string};
 use super::inventory::Inventory;
 use super::numbers::{Basis, Traffic, bounds};
 use super::proxies::ProxySettings;
+use crate::io::yaml::Yaml;
 use crate::metrics::{TrafficHistory, survey::Stretch};
-use crate::policy::yaml::Yaml;
 
 fn object(kind: &str, name: &str, spec: Value) -> Value {
     let metadata = json!({"namespace": "shop", "name": name});

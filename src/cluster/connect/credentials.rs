@@ -12,7 +12,7 @@ use super::{
     oidc, plugin,
     target::Target,
 };
-use crate::policy::tls::Identity;
+use crate::io::tls::Identity;
 
 #[derive(Clone)]
 pub struct Credentials {

@@ -11,7 +11,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::policy::yaml::Yaml;
+use crate::io::yaml::Yaml;
 
 /// Merged files. The first to name an entry, or a current context, wins.
 #[derive(Default)]

@@ -17,7 +17,7 @@ use tempfile::NamedTempFile;
 use url::{Url, form_urlencoded};
 
 use super::kubeconfig::{AuthProvider, Kubeconfig, data_or_file, filled};
-use crate::policy::{
+use crate::io::{
     proxy,
     tls::{self, Trust},
     yaml::Yaml,

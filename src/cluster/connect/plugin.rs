@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::kubeconfig::{Cluster, Exec, filled};
-use crate::policy::{tls::Identity, yaml::Yaml};
+use crate::io::{tls::Identity, yaml::Yaml};
 
 /// Long enough for a person to log in with a browser.
 const DEADLINE: Duration = Duration::from_secs(300);

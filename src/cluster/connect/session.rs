@@ -20,7 +20,7 @@ use super::{
     target::Target,
     transport::{self, Transport, origin},
 };
-use crate::policy::tls::{self, Trust};
+use crate::io::tls::{self, Trust};
 
 const REREAD_AFTER: Duration = Duration::from_secs(60);
 const RENEW_BEFORE_EXPIRY: Duration = Duration::from_secs(10);

@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use url::Url;
 
 use super::kubeconfig::{Cluster, Kubeconfig, User};
-use crate::policy::{proxy, tls::Trust};
+use crate::io::{proxy, tls::Trust};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 

@@ -10,8 +10,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 use url::Url;
 
 use super::page::{Page, PageError, PageLimits, PageReader, Wanted};
+use crate::io::tls::{self, Trust};
 use crate::policy::UnixTime;
-use crate::policy::tls::{self, Trust};
 
 /// For a whole read. It is Prometheus's default too.
 pub const DEADLINE: Duration = Duration::from_secs(10);

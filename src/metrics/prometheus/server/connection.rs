@@ -9,8 +9,8 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Proxy, Url, redirect};
 
 use super::{SourceConfig, error::root_cause};
-use crate::policy::proxy;
-use crate::policy::tls::{self, Identity, Trust};
+use crate::io::proxy;
+use crate::io::tls::{self, Identity, Trust};
 
 const REREAD_AFTER: Duration = Duration::from_secs(1);
 
