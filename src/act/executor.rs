@@ -121,7 +121,7 @@ impl Executor<'_, '_> {
         }
         let means = (status.writer(), &status.cluster.caches);
         self.replicas
-            .write(write, &target.holder, &status.stored.key.namespace, means)
+            .write(write, &target.object, &status.stored.key.namespace, means)
             .await?;
         if is_change {
             let undo = &mut status.draft.undo.replicas;

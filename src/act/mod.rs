@@ -18,7 +18,7 @@ mod writer;
 pub use eviction::Evictor;
 pub use executor::{Executor, Outcome};
 pub use lease_deadline::LeaseDeadline;
-pub use perform::remove_trace;
+pub use perform::remove_stale_ownership;
 pub use replicas::ReplicaWriter;
 pub use status_writer::{StatusWriter, Writers};
 pub use writer::{Address, WriteError, Writer};

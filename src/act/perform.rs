@@ -9,7 +9,7 @@ use super::{
     ownership::Tenure,
     writer::{Address, WriteError, Writer},
 };
-use crate::{cluster::Caches, observe::Trace, policy::marks::RAISED_LABEL};
+use crate::{cluster::Caches, observe::StaleOwnership, policy::marks::RAISED_LABEL};
 
 /// The result shows in `caches` at once.
 pub async fn perform(write: &Write, writer: &Writer, caches: &Caches) -> Result<(), WriteError> {
@@ -52,13 +52,13 @@ pub async fn perform(write: &Write, writer: &Writer, caches: &Caches) -> Result<
 }
 
 /// Returns an object's fields to their owners. A label that cannot be read goes too.
-pub async fn remove_trace(
-    Trace {
+pub async fn remove_stale_ownership(
+    StaleOwnership {
         resource,
         namespace,
         name,
         version,
-    }: &Trace,
+    }: &StaleOwnership,
     writer: &Writer,
 ) -> Result<(), WriteError> {
     let address = Address {

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     cluster::{Caches, LastScale, Workload},
     decide::CountWrite,
-    observe::Holder,
+    observe::CountObject,
     policy::{Reason, marks::RAISED_LABEL},
 };
 
@@ -34,7 +34,7 @@ impl ReplicaWriter {
     pub(super) async fn write(
         &mut self,
         write: &CountWrite,
-        holder: &Holder,
+        holder: &CountObject,
         namespace: &str,
         (writer, caches): (&Writer, &Caches),
     ) -> Result<(), WriteError> {
@@ -44,7 +44,7 @@ impl ReplicaWriter {
             Tenure::Returned
         };
         match holder {
-            Holder::Autoscaler(autoscaler) => {
+            CountObject::Autoscaler(autoscaler) => {
                 let label = write.label.map(|label| label.to_string());
                 let mut patch = json!({"metadata": {"labels": {RAISED_LABEL: label}}});
                 if write.label.is_some() || write.value != write.count.value {
@@ -59,7 +59,7 @@ impl ReplicaWriter {
                 )
                 .await
             }
-            Holder::Workload(workload) => {
+            CountObject::Workload(workload) => {
                 let address = Address {
                     resource: workload.resource(),
                     namespace,

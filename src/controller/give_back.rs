@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     act::{Executor, ReplicaWriter, StatusWriter, WriteError, Writers},
     cluster::{Cluster, StoredPolicy},
-    decide::{self, Release},
+    decide::{self, GiveBackScope},
     ingress::Providers,
     observe::Observer,
     policy::{Problem, Reason, UnixTime},
@@ -36,12 +36,12 @@ impl GiveBack {
         cluster: &Cluster,
         providers: &Providers,
         writers: &Writers,
-        release: Release,
+        release: GiveBackScope,
     ) -> Result<bool, WriteError> {
         let cause = Problem::new(
             Reason::Released,
             match release {
-                Release::Limit => {
+                GiveBackScope::Limit => {
                     "no operator renews its Lease, so the limit was lifted; no operator has seen this policy since"
                 }
                 _ => {
@@ -69,7 +69,8 @@ impl GiveBack {
             .extend(outcome.actions.iter().filter_map(publish::describe));
         let held = &seen.observation.records;
         // A policy that holds nothing would otherwise show its last verdict for good.
-        if release == Release::AllButPods || held.replicas.is_some() || !held.limit.is_empty() {
+        if release == GiveBackScope::AllButPods || held.replicas.is_some() || !held.limit.is_empty()
+        {
             let mut draft = StatusDraft::new(&status.draft, UnixTime::now());
             draft.released(&cause);
             status.draft = draft.status;
@@ -81,7 +82,7 @@ impl GiveBack {
         }
         let undo = &status.draft.undo;
         let is_done =
-            undo.limit.is_null() && (undo.replicas.is_none() || release == Release::Limit);
+            undo.limit.is_null() && (undo.replicas.is_none() || release == GiveBackScope::Limit);
         let mut result = outcome.failure.map_or(Ok(()), Err);
         if result.is_ok() {
             result = status.save().await;
@@ -94,7 +95,7 @@ impl GiveBack {
             ..(*status.stored).clone()
         });
         result?;
-        if release != Release::Limit {
+        if release != GiveBackScope::Limit {
             seen.observation.raised?;
         }
         Ok(is_done)

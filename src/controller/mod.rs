@@ -2,12 +2,12 @@
 //!
 //! [`reconcile`] is one pass over one policy.
 
+mod budget;
 mod config;
-mod departures;
+mod deleted_policies;
 mod event_sender;
 mod give_back;
 mod lease;
-mod ledger;
 mod operator;
 mod publication;
 mod reconcile;
@@ -26,12 +26,12 @@ use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::Context;
 
+use self::{budget::ReplicaBudget, event_sender::EventSender, operator::Operator};
 pub use self::{
     config::Config,
     lease::{Election, has_expired},
     release::{Released, Selection, release, release_if_deleted},
 };
-use self::{event_sender::EventSender, ledger::Ledger, operator::Operator};
 use crate::{
     act::{LeaseDeadline, Writers},
     cluster::Cluster,
@@ -72,9 +72,9 @@ pub async fn run(
         events: EventSender::start(client, lease),
         metrics: Metrics::with_policy_labels(config.metric_labels),
         stacks: Default::default(),
-        ledger: Ledger::new(config.max_added_replicas),
+        budget: ReplicaBudget::new(config.max_added_replicas),
         throttle: Default::default(),
-        departures: Default::default(),
+        deleted_policies: Default::default(),
         is_leader: false.into(),
         workers: 0.into(),
     });

@@ -6,7 +6,8 @@ use std::sync::{
 };
 
 use super::{
-    departures::Departures, event_sender::EventSender, ledger::Ledger, throttle::Throttle,
+    budget::ReplicaBudget, deleted_policies::DeletedPolicies, event_sender::EventSender,
+    throttle::Throttle,
 };
 use crate::{
     act::Writers,
@@ -21,12 +22,12 @@ pub struct Operator {
     pub providers: Providers,
     pub source: Box<dyn Source>,
     pub stacks: Arc<StackReader>,
-    pub ledger: Ledger,
+    pub budget: ReplicaBudget,
     pub writers: Writers,
     pub events: EventSender,
     pub metrics: Metrics,
     pub throttle: Throttle,
-    pub departures: Departures,
+    pub deleted_policies: DeletedPolicies,
     pub is_leader: AtomicBool,
     /// How many policies have a worker.
     pub workers: AtomicUsize,

@@ -31,7 +31,7 @@ pub async fn reconcile(
     };
     let seen = observer.observe(&stored, validity, &*operator.source).await;
 
-    let plan = (operator.ledger).decide((cluster, &stored), &seen.observation, &mut state.memory);
+    let plan = (operator.budget).decide((cluster, &stored), &seen.observation, &mut state.memory);
     if let Some(proposal) = plan.proposal() {
         operator.source.set_urgent(&stored.key, proposal.is_urgent);
     }

@@ -10,9 +10,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::give_back::GiveBack;
 use crate::{
-    act::{LeaseDeadline, WriteError, Writers, remove_trace},
+    act::{LeaseDeadline, WriteError, Writers, remove_stale_ownership},
     cluster::{Cluster, StoredPolicy},
-    decide::Release,
+    decide::GiveBackScope,
     ingress::Providers,
     observe::Strays,
     policy::{LimitWhen, PolicyKey, Problem, Reason, limit_undo::Role},
@@ -38,7 +38,7 @@ struct Releaser {
     cluster: Cluster,
     providers: Providers,
     writers: Writers,
-    release: Release,
+    release: GiveBackScope,
 }
 
 /// What became of one policy.
@@ -65,8 +65,8 @@ pub async fn release(
         cluster: Cluster::new(client, namespaces),
         providers: Providers::default(),
         release: match selection {
-            Selection::EmergencyLimits => Release::Limit,
-            _ => Release::AllButPods,
+            Selection::EmergencyLimits => GiveBackScope::Limit,
+            _ => GiveBackScope::AllButPods,
         },
     };
     let cluster = &releaser.cluster;
@@ -111,7 +111,7 @@ pub async fn release(
     if selection == Selection::All {
         // Whatever fails here is only a note in `managedFields`, or was reported above.
         for trace in releaser.strays().await.traces {
-            let _ = remove_trace(&trace, &releaser.writers.routine).await;
+            let _ = remove_stale_ownership(&trace, &releaser.writers.routine).await;
         }
     }
     Ok(released)

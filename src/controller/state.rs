@@ -8,14 +8,14 @@ use super::stacks::StackCapture;
 use crate::{
     act::{Evictor, ReplicaWriter},
     cluster::StoredPolicy,
-    decide::{Memory, law::Record},
+    decide::{PlannerMemory, law::Record},
     policy::{self, Problem, TargetRef},
     publish::PolicySeries,
 };
 
 #[derive(Default)]
 pub struct WorkerState {
-    pub memory: Memory,
+    pub memory: PlannerMemory,
     pub replicas: ReplicaWriter,
     pub evictor: Evictor,
     pub stacks: StackCapture,
@@ -48,13 +48,13 @@ impl WorkerState {
             // An unreadable spec names no target.
             Some((known, before)) if known == *uid && !before.name.is_empty() => {
                 if before != *target {
-                    self.memory = Memory::default();
+                    self.memory = PlannerMemory::default();
                 }
             }
             _ => {
                 let record = Record::read(&stored.status.record);
                 let stored_at = stored.status.updated_at.as_ref().map(Into::into);
-                (self.memory, self.validity) = (Memory::resume(record, stored_at), None);
+                (self.memory, self.validity) = (PlannerMemory::resume(record, stored_at), None);
             }
         }
         stored.unreadable.clone().map_or(Ok(()), Err)?;

@@ -38,7 +38,7 @@ struct Supervisor<'a> {
 /// Never returns. Dropping the future stops all work.
 pub async fn lead(operator: &Arc<Operator>) {
     operator.is_leader.store(true, Relaxed);
-    operator.ledger.clear();
+    operator.budget.clear();
     let mut supervisor = Supervisor {
         operator,
         workers: HashMap::new(),

@@ -11,10 +11,10 @@ use tokio::{
 
 use super::{give_back::GiveBack, operator::Operator};
 use crate::{
-    act::{WriteError, remove_trace},
+    act::{WriteError, remove_stale_ownership},
     cluster::{Cluster, StoredPolicy},
-    decide::Release,
-    observe::{Strays, Trace},
+    decide::GiveBackScope,
+    observe::{StaleOwnership, Strays},
     policy::PolicyKey,
 };
 
@@ -74,7 +74,7 @@ pub async fn run(operator: Arc<Operator>, wake: UnboundedSender<PolicyKey>) {
             sweeper.refused.retain(|_, at| at.elapsed() < AFTER_REFUSAL);
             sweeper.give_back(&operator, strays.departed).await;
             sweeper.remove_traces(&operator, strays.traces).await;
-            let _ = timeout(QUICK_LOOK, operator.departures.wait()).await;
+            let _ = timeout(QUICK_LOOK, operator.deleted_policies.wait()).await;
         }
     };
     tokio::join!(discover, sweep);
@@ -83,7 +83,7 @@ pub async fn run(operator: Arc<Operator>, wake: UnboundedSender<PolicyKey>) {
 impl Sweeper {
     async fn give_back(&mut self, operator: &Operator, found: Vec<StoredPolicy>) {
         let key = |policy: &StoredPolicy| (policy.key.namespace.clone(), policy.own_name.clone());
-        for policy in operator.departures.take() {
+        for policy in operator.deleted_policies.take() {
             self.under_way
                 .insert(key(&policy), GiveBack::new(Arc::new(policy)));
         }
@@ -105,7 +105,7 @@ impl Sweeper {
                         cluster,
                         &operator.providers,
                         &operator.writers,
-                        Release::Everything,
+                        GiveBackScope::Everything,
                     )
                     .await;
                 for notice in stray.notices.drain(..) {
@@ -134,8 +134,8 @@ impl Sweeper {
         }
     }
 
-    async fn remove_traces(&mut self, operator: &Operator, traces: Vec<Trace>) {
-        let key = |trace: &Trace| {
+    async fn remove_traces(&mut self, operator: &Operator, traces: Vec<StaleOwnership>) {
+        let key = |trace: &StaleOwnership| {
             (
                 trace.namespace.clone(),
                 format!("{}/{}", trace.resource.plural, trace.name),
@@ -146,7 +146,7 @@ impl Sweeper {
             .filter(|trace| !self.refused.contains_key(&key(trace)));
         // The rest can wait for the next look, as a stray reference cannot.
         for trace in due.take(AT_ONCE).collect::<Vec<_>>() {
-            if let Err(error) = remove_trace(&trace, &operator.writers.routine).await {
+            if let Err(error) = remove_stale_ownership(&trace, &operator.writers.routine).await {
                 self.note(key(&trace), &error);
             }
         }

@@ -51,7 +51,7 @@ pub async fn run(operator: Arc<Operator>, key: PolicyKey, wake: Arc<Notify>) {
                 return state
                     .announced
                     .iter()
-                    .for_each(|it| operator.departures.push(it));
+                    .for_each(|it| operator.deleted_policies.push(it));
             }
             Err(_) => Ok(IN_EPISODE),
         };

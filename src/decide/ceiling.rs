@@ -26,7 +26,7 @@ pub struct PodSupply {
     /// Those that have never been ready.
     pub waiting: Vec<WaitingPod>,
     /// Why the workload's controller cannot create pods.
-    pub refusal: Option<Obstacle>,
+    pub refusal: Option<PodObstacle>,
     /// Names a quota that is used up. A StatefulSet does not say when one stops it.
     pub exhausted_quota: Option<String>,
     /// A digest of the namespace's quotas, if they are known.
@@ -41,11 +41,11 @@ pub struct WaitingPod {
     pub is_scheduled: bool,
     /// Other pods of its revision have been ready, so its template is not at fault.
     pub has_sound_revision: bool,
-    pub obstacle: Option<Obstacle>,
+    pub obstacle: Option<PodObstacle>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Obstacle {
+pub struct PodObstacle {
     /// In the cluster's own words.
     pub message: String,
     /// Fewer pods would remove it, as with a quota or full nodes.
@@ -59,12 +59,12 @@ struct Shortage {
     /// The replicas that run, or soon will.
     fitting: u32,
     blocks_rollout: bool,
-    cause: Option<Obstacle>,
+    cause: Option<PodObstacle>,
 }
 
 impl PodSupply {
     /// Why pods that were asked for do not run, if the cluster refuses or cannot place them.
-    pub fn obstacle(&self) -> Option<&Obstacle> {
+    pub fn obstacle(&self) -> Option<&PodObstacle> {
         let mut unplaced = self.waiting.iter().filter(|pod| !pod.is_scheduled);
         self.refusal
             .as_ref()
@@ -79,7 +79,7 @@ impl PodSupply {
     }
 
     fn shortage(&self, wanted: u32, still_for: Seconds, now: UnixTime) -> Option<Shortage> {
-        let shortage = |fitting, blocks_rollout, cause: Option<&Obstacle>| {
+        let shortage = |fitting, blocks_rollout, cause: Option<&PodObstacle>| {
             Some(Shortage {
                 fitting,
                 blocks_rollout,
@@ -112,7 +112,7 @@ impl PodSupply {
                 stuck.iter().find_map(|pod| pod.obstacle.as_ref()),
             );
         }
-        let quota = self.exhausted_quota.clone().map(|message| Obstacle {
+        let quota = self.exhausted_quota.clone().map(|message| PodObstacle {
             message,
             is_lack_of_room: true,
         });

@@ -4,14 +4,14 @@ use std::mem;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
-use super::{Memory, Records, conflicts::LONGEST_BACK_OFF, law};
+use super::{ChangeRecords, PlannerMemory, conflicts::LONGEST_BACK_OFF, law};
 use crate::policy::{Seconds, UnixTime};
 
 /// Stored moments are rounded, and no two nodes agree exactly.
 const TOLERANCE: Seconds = 1.0;
 
 /// Moves all that is remembered back by as much as the clock has gone back since the last pass.
-pub fn follow(now: UnixTime, records: &mut Records, memory: &mut Memory) {
+pub fn follow(now: UnixTime, records: &mut ChangeRecords, memory: &mut PlannerMemory) {
     let step = memory.last_pass.replace(now).map(|last| last - now);
     let step = step.filter(|&step| step > TOLERANCE);
     if step.is_some() {
@@ -27,7 +27,7 @@ pub fn follow(now: UnixTime, records: &mut Records, memory: &mut Memory) {
 }
 
 /// Whatever the step, nothing began after `now`, and no wait has more than its full length left.
-pub fn set_back(records: &mut Records, step: Seconds, now: UnixTime) {
+pub fn set_back(records: &mut ChangeRecords, step: Seconds, now: UnixTime) {
     // Gives how far it moved. An untouched moment keeps its digits, or it would count as news.
     let move_back = |time: &mut MicroTime| {
         let old = UnixTime::from(&*time);
@@ -81,8 +81,8 @@ mod tests {
     const NOW: UnixTime = UnixTime::from_secs(1_000_000.0);
 
     /// What is stored `age` seconds after everything happened, if the clock then reads `now`.
-    fn stored(now: UnixTime, age: Seconds, back_off: Seconds) -> (Records, law::Record) {
-        let (mut records, then) = (Records::default(), now - age);
+    fn stored(now: UnixTime, age: Seconds, back_off: Seconds) -> (ChangeRecords, law::Record) {
+        let (mut records, then) = (ChangeRecords::default(), now - age);
         let key = ("Middleware", "orders", Role::Created);
         records.limit.mark(key, Stage::InPlace, then);
         records.limit.withdrawal = Some(Withdrawal {
@@ -108,10 +108,10 @@ mod tests {
     }
 
     fn followed(
-        (mut records, record): (Records, law::Record),
+        (mut records, record): (ChangeRecords, law::Record),
         last_pass: Option<UnixTime>,
-    ) -> (Records, law::Record) {
-        let mut memory = Memory::resume(record, last_pass);
+    ) -> (ChangeRecords, law::Record) {
+        let mut memory = PlannerMemory::resume(record, last_pass);
         follow(NOW, &mut records, &mut memory);
         (records, memory.law.record)
     }

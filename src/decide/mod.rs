@@ -23,13 +23,13 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub use budget::{Budget, Claim, added_replicas, allowance};
-pub use ceiling::{Obstacle, PodSupply, WaitingPod};
+pub use budget::{Budget, BudgetRequest, added_replicas, allowance};
+pub use ceiling::{PodObstacle, PodSupply, WaitingPod};
 pub use effectiveness::IneffectiveLimit;
-pub use memory::Memory;
+pub use memory::PlannerMemory;
 pub use observation::*;
 pub use plan::*;
-pub use planner::{Release, decide, decide_within, give_back};
+pub use planner::{GiveBackScope, decide, decide_within, give_back};
 pub use replicas::{AutoscalerBounds, CountWrite, ReplicaCount, SetBy};
 pub use scale_in::{ScaleInLimit, Shutdown};
 pub use settings::*;

@@ -12,7 +12,7 @@ use crate::policy::{
 pub struct Observation {
     pub now: UnixTime,
     pub policy: PolicyState,
-    pub records: Records,
+    pub records: ChangeRecords,
     /// The counts of the workload and the autoscaler that the undo record names, as far as they
     /// exist. The policy may no longer point at them.
     pub raised: Result<Vec<ReplicaCount>, Problem>,
@@ -43,7 +43,7 @@ pub struct PolicyState {
 
 /// What the status remembers of the changes made, and of those that others have overwritten.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Records {
+pub struct ChangeRecords {
     pub replicas: Option<ReplicasUndo>,
     pub limit: LimitUndo,
     pub overrides: Overrides,
@@ -108,7 +108,7 @@ impl Observation {
     pub fn without_cluster(
         now: UnixTime,
         mode: Mode,
-        records: Records,
+        records: ChangeRecords,
         readings: Readings,
         fleet: Fleet,
         limiter: LimiterState,
@@ -156,7 +156,7 @@ impl ServiceState {
     }
 }
 
-impl From<&PolicyStatus> for Records {
+impl From<&PolicyStatus> for ChangeRecords {
     fn from(status: &PolicyStatus) -> Self {
         Self {
             replicas: status.undo.replicas.clone(),

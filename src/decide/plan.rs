@@ -1,13 +1,13 @@
 //! What is to be done about a policy.
 
-use super::{Records, effectiveness::IneffectiveLimit, law::Proposal, replicas::CountWrite};
+use super::{ChangeRecords, effectiveness::IneffectiveLimit, law::Proposal, replicas::CountWrite};
 use crate::policy::{Limit, Problem, RouteLimits};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub assessment: Assessment,
     /// To be stored before anything is changed.
-    pub records: Records,
+    pub records: ChangeRecords,
     /// `None` leaves the ingress as it is.
     pub limit: Option<DesiredLimit>,
     /// With a limit in force, the routes whose number is another.
@@ -61,7 +61,7 @@ pub enum Action {
 
 impl Plan {
     /// Changes nothing.
-    pub fn holding(records: Records) -> Self {
+    pub fn unchanged(records: ChangeRecords) -> Self {
         Self {
             assessment: Assessment::Pending,
             records,

@@ -3,15 +3,15 @@
 use std::mem;
 
 use super::{
-    Assessment, Budget, DesiredLimit, Fleet, Memory, Observation, Plan, ServiceState, Settings,
-    attachment, ceiling, clock, conflicts, counts, effectiveness,
+    Assessment, Budget, DesiredLimit, Fleet, Observation, Plan, PlannerMemory, ServiceState,
+    Settings, attachment, ceiling, clock, conflicts, counts, effectiveness,
     law::{self, Input, StuckRemedy},
     permissions::Permissions,
 };
 use crate::policy::{Mode, Overrides, Problem, Readings, Reason, Verdict};
 
 /// It may be called at any rate: it counts distinct samples, not calls.
-pub fn decide(settings: &Settings, seen: &Observation, memory: &mut Memory) -> Plan {
+pub fn decide(settings: &Settings, seen: &Observation, memory: &mut PlannerMemory) -> Plan {
     decide_within(None, settings, seen, memory)
 }
 
@@ -20,9 +20,9 @@ pub fn decide_within(
     budget: Option<&mut dyn Budget>,
     settings: &Settings,
     seen: &Observation,
-    memory: &mut Memory,
+    memory: &mut PlannerMemory,
 ) -> Plan {
-    let mut plan = Plan::holding(seen.records.clone());
+    let mut plan = Plan::unchanged(seen.records.clone());
     clock::follow(seen.now, &mut plan.records, memory);
     if seen.policy.is_edited {
         plan.records.overrides = Overrides::default();
@@ -52,20 +52,20 @@ pub fn decide_within(
 
 /// How much is given back.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Release {
+pub enum GiveBackScope {
     Everything,
     /// Nobody is watching the service any more, so it keeps its pods.
     AllButPods,
     Limit,
 }
 
-pub fn give_back(seen: &Observation, release: Release) -> Plan {
-    let mut plan = Plan::holding(seen.records.clone());
+pub fn give_back(seen: &Observation, release: GiveBackScope) -> Plan {
+    let mut plan = Plan::unchanged(seen.records.clone());
     clock::set_back(&mut plan.records, 0.0, seen.now);
     plan.limit = Some(DesiredLimit::Released);
-    if release != Release::Limit {
+    if release != GiveBackScope::Limit {
         plan.records.ceiling = None;
-        counts::give_back(seen, release == Release::Everything, &mut plan);
+        counts::give_back(seen, release == GiveBackScope::Everything, &mut plan);
     }
     plan
 }
@@ -93,7 +93,7 @@ fn steer(
     seen: &Observation,
     (service, readings): (&ServiceState, &Readings),
     budget: Option<&mut dyn Budget>,
-    memory: &mut Memory,
+    memory: &mut PlannerMemory,
     plan: &mut Plan,
 ) {
     let (records, now) = (&mut plan.records, seen.now);

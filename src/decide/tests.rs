@@ -6,20 +6,20 @@ use crate::policy::{Mode, Readings, ReplicasUndo, Seconds, UnixTime, marks::Rais
 /// A workload that rests at 2 replicas and has been raised, with no metrics at all.
 struct Raise {
     seen: Observation,
-    memory: Memory,
+    memory: PlannerMemory,
     floor: Option<u32>,
 }
 
 const START: UnixTime = UnixTime::from_secs(1_000_000.0);
 
-fn obstacle(message: &str, is_lack_of_room: bool) -> Option<Obstacle> {
-    Some(Obstacle {
+fn obstacle(message: &str, is_lack_of_room: bool) -> Option<PodObstacle> {
+    Some(PodObstacle {
         message: message.into(),
         is_lack_of_room,
     })
 }
 
-fn waiting(count: usize, is_scheduled: bool, obstacle: Option<Obstacle>) -> Vec<WaitingPod> {
+fn waiting(count: usize, is_scheduled: bool, obstacle: Option<PodObstacle>) -> Vec<WaitingPod> {
     vec![
         WaitingPod {
             created: START,
@@ -37,14 +37,14 @@ impl Raise {
         let seen = Observation::without_cluster(
             START,
             Mode::Enforce,
-            Records::default(),
+            ChangeRecords::default(),
             Readings::default(),
             fleet,
             limiter,
         );
         let mut raise = Self {
             seen,
-            memory: Memory::default(),
+            memory: PlannerMemory::default(),
             floor: None,
         };
         raise.service().supply = supply;
@@ -225,7 +225,7 @@ fn a_broken_release_costs_no_sound_pod() {
 fn a_ceiling_stands_until_something_changes() {
     type Change = fn(&mut Raise);
     let changes: [(Change, bool); 5] = [
-        (|raise| raise.memory = Memory::default(), false),
+        (|raise| raise.memory = PlannerMemory::default(), false),
         (|raise| raise.service().supply.quotas = None, false),
         (
             |raise| raise.service().supply.quotas = Some("larger".into()),
@@ -310,8 +310,8 @@ fn giving_back_stops_at_the_floor_also_when_only_the_label_is_left() {
         raise.after(1.0);
 
         let mut orphan = raise.seen.clone();
-        orphan.records = Records::default();
-        let writes = give_back(&orphan, Release::Everything).counts;
+        orphan.records = ChangeRecords::default();
+        let writes = give_back(&orphan, GiveBackScope::Everything).counts;
         assert_eq!((writes[0].value, writes[0].label), (left, None));
 
         raise.seen.policy.mode = Mode::Observe;

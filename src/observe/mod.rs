@@ -8,16 +8,16 @@ mod strays;
 mod tests;
 mod workload;
 
-pub use scale_target::{Holder, ScaleTarget};
-pub use strays::{Strays, Trace};
+pub use scale_target::{CountObject, ScaleTarget};
+pub use strays::{StaleOwnership, Strays};
 
 use self::probe_port::Service;
 use self::workload::WorkloadSnapshot;
 use crate::{
     cluster::{Cluster, LastScale, Quotas, StoredPolicy},
     decide::{
-        IngressState, MetricsHealth, Observation, PolicyState, Records, ServiceState, StackReport,
-        law::Record,
+        ChangeRecords, IngressState, MetricsHealth, Observation, PolicyState, ServiceState,
+        StackReport, law::Record,
     },
     ingress::{self, Context, Providers},
     metrics::{Measurements, RuntimeMetrics, Source},
@@ -66,8 +66,8 @@ impl Observer<'_> {
     }
 
     /// Those of the status, and whatever else the ingress holds of the policy's.
-    fn records(&self, stored: &StoredPolicy) -> Records {
-        let mut records = Records::from(&stored.status);
+    fn records(&self, stored: &StoredPolicy) -> ChangeRecords {
+        let mut records = ChangeRecords::from(&stored.status);
         let context = Context::new(&self.cluster.caches, stored, &records.limit);
         (records.limit, _) = ingress::complete_record(self.providers, &context, UnixTime::now());
         records
@@ -76,7 +76,7 @@ impl Observer<'_> {
     async fn complete(
         self,
         stored: &StoredPolicy,
-        records: Records,
+        records: ChangeRecords,
         service: Result<(ServiceState, Vec<ScaleTarget>), Problem>,
         now: UnixTime,
     ) -> Snapshot {
@@ -125,7 +125,7 @@ impl Observer<'_> {
         &mut self,
         stored: &StoredPolicy,
         validity: Result<(), Problem>,
-        records: &mut Records,
+        records: &mut ChangeRecords,
         source: &dyn Source,
         now: UnixTime,
     ) -> Result<(ServiceState, Vec<ScaleTarget>), Problem> {

@@ -1,7 +1,7 @@
 //! Finds out how far a workload may be scaled in at this moment.
 
 use super::{
-    scale_target::{Holder, ScaleTarget},
+    scale_target::{CountObject, ScaleTarget},
     workload::WorkloadSnapshot,
 };
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
 const LONGEST_SHUTDOWN: Seconds = 60.0;
 
 pub fn limit_of(workload: &WorkloadSnapshot, now: UnixTime) -> Option<ScaleInLimit> {
-    let Holder::Workload(own) = &workload.targets.last()?.holder else {
+    let CountObject::Workload(own) = &workload.targets.last()?.object else {
         return None;
     };
     let mut deleted = workload.pods.iter().filter(|pod| pod.terminating);

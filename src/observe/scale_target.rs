@@ -11,10 +11,10 @@ const HPA_CONTROLLER: &str = "kube-controller-manager";
 
 pub struct ScaleTarget {
     pub count: ReplicaCount,
-    pub holder: Holder,
+    pub object: CountObject,
 }
 
-pub enum Holder {
+pub enum CountObject {
     Workload(Workload),
     Autoscaler(AutoscalerObject),
 }
@@ -32,7 +32,7 @@ impl ScaleTarget {
         };
         Self {
             count,
-            holder: Holder::Workload(workload),
+            object: CountObject::Workload(workload),
         }
     }
 
@@ -55,7 +55,7 @@ impl ScaleTarget {
         };
         Self {
             count,
-            holder: Holder::Autoscaler(autoscaler),
+            object: CountObject::Autoscaler(autoscaler),
         }
     }
 

@@ -21,13 +21,13 @@ pub struct Strays {
     pub departed: Vec<StoredPolicy>,
     /// Policies with an object at the ingress that their status does not list.
     pub unaware: Vec<PolicyKey>,
-    pub traces: Vec<Trace>,
+    pub traces: Vec<StaleOwnership>,
     /// Why a kind could not be looked through, if that will pass.
     pub incomplete: Option<Problem>,
 }
 
 /// An object that holds nothing any more, but whose `managedFields` still show the operator.
-pub struct Trace {
+pub struct StaleOwnership {
     pub resource: ApiResource,
     pub namespace: String,
     pub name: String,
@@ -84,7 +84,7 @@ impl Strays {
             for object in self.listed(cluster.caches.peek(&kind, scope, Some(keys))) {
                 let holdings = providers.holdings(&kind, &object);
                 if holdings.is_empty() {
-                    self.traces.extend(Trace::of(&kind, &object));
+                    self.traces.extend(StaleOwnership::of(&kind, &object));
                 }
                 let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
                 for Holding { holder, role } in holdings {
@@ -147,7 +147,7 @@ impl Strays {
                         Some(autoscaler.reference()),
                         label,
                     ),
-                    None => self.traces.extend(Trace::of(kind, object)),
+                    None => self.traces.extend(StaleOwnership::of(kind, object)),
                 }
             }
         }
@@ -172,7 +172,7 @@ impl Strays {
                         workload.resource().clone(),
                         workload.summary.version.to_string(),
                     );
-                    self.traces.push(Trace {
+                    self.traces.push(StaleOwnership {
                         resource,
                         namespace,
                         name: target.name,
@@ -245,7 +245,7 @@ fn record_of(target: TargetRef, autoscaler: Option<AutoscalerRef>, label: Raised
     }
 }
 
-impl Trace {
+impl StaleOwnership {
     fn of(kind: &Kind, object: &Object) -> Option<Self> {
         Kind::index_keys(object)
             .contains(&index::TRACED)

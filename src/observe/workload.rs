@@ -6,7 +6,7 @@ use super::probe_port::{self, Service};
 use super::scale_target::ScaleTarget;
 use crate::{
     cluster::{AutoscalerObject, Cluster, Container, LastScale, PodSummary, Quotas, StoredPolicy},
-    decide::{Autoscaler, Fleet, Obstacle, Pod, PodSupply, WaitingPod},
+    decide::{Autoscaler, Fleet, Pod, PodObstacle, PodSupply, WaitingPod},
     metrics::{Backend, ContainerLimits, PodCounts, PodLimits, ProbeTarget, Subject},
     policy::{PodState, PolicySpec, Problem, Reason, Seconds},
 };
@@ -183,7 +183,7 @@ impl WorkloadSnapshot {
 
     pub fn supply(&self, quotas: Option<Quotas>) -> PodSupply {
         let staying = || self.pods.iter().filter(|pod| !pod.terminating);
-        let obstacle = |message: &String| Obstacle {
+        let obstacle = |message: &String| PodObstacle {
             message: format!("{message:.500}"),
             is_lack_of_room: LACK_OF_ROOM.iter().any(|words| message.contains(words)),
         };

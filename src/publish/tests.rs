@@ -4,7 +4,7 @@ use super::{
     Audience, Message, PolicySeries, Severity, notices, status::StatusDraft, write_due::is_due,
 };
 use crate::decide::{
-    Action, Assessment, Fleet, IngressState, LimiterState, Observation, Plan, Records,
+    Action, Assessment, ChangeRecords, Fleet, IngressState, LimiterState, Observation, Plan,
     ReplicaCount, RouteState,
     law::{Episode, PlannedLimit, Proposal, Record, RouteVitals, Shortfall},
 };
@@ -143,7 +143,7 @@ impl Pass {
             seen: Observation::without_cluster(
                 at(0.0),
                 mode,
-                Records::default(),
+                ChangeRecords::default(),
                 Default::default(),
                 fleet,
                 limiter,
@@ -197,7 +197,7 @@ impl Pass {
         let plan = Plan {
             assessment: Assessment::Made(Box::new(self.proposal.clone())),
             spent_budget: self.spent_budget,
-            ..Plan::holding(Records::default())
+            ..Plan::unchanged(ChangeRecords::default())
         };
         let mut draft = StatusDraft::new(before, at(0.0));
         draft.report(&self.policy.spec, &self.seen, &plan, &self.record, None);

@@ -6,7 +6,7 @@ use super::chance::Stream;
 use super::pod::SimulatedPod;
 use super::pool::Queue;
 use super::scenario::{START, Scenario, has_just_passed};
-use crate::decide::{Obstacle, PodSupply, WaitingPod};
+use crate::decide::{PodObstacle, PodSupply, WaitingPod};
 use crate::policy::{Seconds, UnixTime};
 
 /// The age of the first pods when the scenario starts.
@@ -147,7 +147,7 @@ impl<'a> Deployment<'a> {
             any_terminating: self.pods.iter().any(|pod| pod.is_deleted),
             is_rolling_out: self.is_rolling_out(),
             waiting: waiting.collect(),
-            refusal: refusal.map(|message| Obstacle {
+            refusal: refusal.map(|message| PodObstacle {
                 message,
                 is_lack_of_room: true,
             }),

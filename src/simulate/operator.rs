@@ -7,9 +7,9 @@ use super::scenario::{Path, START, has_just_passed};
 use super::world::World;
 use crate::decide::law::{Proposal, Record};
 use crate::decide::{
-    Assessment, Autoscaler, AutoscalerBounds, CountWrite, DesiredLimit, Fleet, IngressState,
-    LimiterState, Memory, Observation, Pod, PolicyState, Records, ReplicaCount, RouteState,
-    ServiceState, SetBy, Settings, decide,
+    Assessment, Autoscaler, AutoscalerBounds, ChangeRecords, CountWrite, DesiredLimit, Fleet,
+    IngressState, LimiterState, Observation, PlannerMemory, Pod, PolicyState, ReplicaCount,
+    RouteState, ServiceState, SetBy, Settings, decide,
 };
 use crate::policy::{
     AutoscalerKind, AutoscalerRef, Mode, PodState, Seconds, UnixTime, Verdict, marks::Raised,
@@ -34,8 +34,8 @@ pub struct Operator<'a> {
     settings: &'a Settings,
     monitor: Monitor,
     probes: QueueProbes,
-    memory: Memory,
-    records: Records,
+    memory: PlannerMemory,
+    records: ChangeRecords,
     workload: Marks,
     autoscaler: Marks,
     last_pass: UnixTime,
@@ -52,8 +52,8 @@ impl<'a> Operator<'a> {
             settings,
             monitor: Monitor::new(world.scenario),
             probes: QueueProbes::new(world.scenario),
-            memory: Memory::default(),
-            records: Records::default(),
+            memory: PlannerMemory::default(),
+            records: ChangeRecords::default(),
             workload: Marks::default(),
             autoscaler: Marks::default(),
             last_pass: START,
@@ -73,7 +73,7 @@ impl<'a> Operator<'a> {
         let (has_news, now) = (self.monitor.end_second(world), world.now);
         if has_just_passed(&world.scenario.failovers, now) {
             let stored = serde_json::to_value(&self.memory.law.record).expect("a record is JSON");
-            self.memory = Memory::resume(Record::read(&stored), Some(self.last_pass));
+            self.memory = PlannerMemory::resume(Record::read(&stored), Some(self.last_pass));
             self.absent_until = now + LEASE_DURATION;
         }
         let is_blind = now < self.absent_until || world.scenario.has_metrics_outage(now);

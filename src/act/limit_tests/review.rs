@@ -4,7 +4,8 @@ use super::{
 };
 use crate::{
     decide::{
-        Fleet, IneffectiveLimit, LimiterState, Memory, Observation, Pod, Records, Settings, decide,
+        ChangeRecords, Fleet, IneffectiveLimit, LimiterState, Observation, PlannerMemory, Pod,
+        Settings, decide,
     },
     policy::{
         Mode, PodState, Reading, Readings, Sample,
@@ -35,9 +36,9 @@ pub fn watch(
         state: ready_for.map_or(PodState::Unready, |_| PodState::Ready),
         since: world.now - ready_for.unwrap_or_default(),
     });
-    let records = Records {
+    let records = ChangeRecords {
         limit: world.undo.clone(),
-        ..Records::default()
+        ..ChangeRecords::default()
     };
     let mut seen = Observation::without_cluster(
         world.now,
@@ -52,7 +53,7 @@ pub fn watch(
     let plan = decide(
         &Settings::from(&world.policy.spec),
         &seen,
-        &mut Memory::default(),
+        &mut PlannerMemory::default(),
     );
     world.undo = plan.records.limit;
     plan.ineffective

@@ -5,7 +5,7 @@ use indicatif::ProgressBar;
 use super::pods::PastPods;
 use crate::cli::reporting::ingress_preset;
 use crate::decide::law::{Episode, Record};
-use crate::decide::{LimiterState, Memory, Observation, Records, Settings, decide};
+use crate::decide::{ChangeRecords, LimiterState, Observation, PlannerMemory, Settings, decide};
 use crate::metrics::{Backend, History, Moment, Server};
 use crate::policy::{Mode, Runtime, Seconds, StarvationPolicy, UnixTime, Verdict};
 use crate::publish::Message;
@@ -40,7 +40,7 @@ impl Past {
     ) -> anyhow::Result<Self> {
         let settings = Settings::from(&policy.spec);
         let mut history = History::new(source, policy, ingress_preset(policy), backends, from, to);
-        let (mut past, mut memory) = (Self::default(), Memory::default());
+        let (mut past, mut memory) = (Self::default(), PlannerMemory::default());
         past.runtime = policy.spec.runtime;
         let mut reached = from.floor();
         while let Some(page) = history.next_page().await? {
@@ -53,15 +53,18 @@ impl Past {
         Ok(past)
     }
 
-    fn step(&mut self, settings: &Settings, moment: Moment, memory: &mut Memory) {
+    fn step(&mut self, settings: &Settings, moment: Moment, memory: &mut PlannerMemory) {
         let in_episode = self.episodes.last().is_some_and(|it| it.end.is_none());
         let (fleet, readings) = (
             self.pods.fleet(&moment, in_episode),
             moment.measurements.readings,
         );
         self.partial |= readings.partial;
-        let (wanted, records, limiter) =
-            (fleet.wanted, Records::default(), LimiterState::default());
+        let (wanted, records, limiter) = (
+            fleet.wanted,
+            ChangeRecords::default(),
+            LimiterState::default(),
+        );
         let seen = Observation::without_cluster(
             moment.at,
             Mode::Observe,

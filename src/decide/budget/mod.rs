@@ -20,7 +20,7 @@ const WORST: f64 = 100.0;
 
 /// One policy's part, in replicas above its resting count.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Claim {
+pub struct BudgetRequest {
     /// With those that are being written.
     pub held: u32,
     pub wanted: u32,
@@ -30,7 +30,7 @@ pub struct Claim {
     pub is_fixed: bool,
 }
 
-impl Claim {
+impl BudgetRequest {
     /// Of a holder that takes no part, as when it is suspended or gone.
     pub fn fixed(held: u32) -> Self {
         Self {
@@ -46,13 +46,13 @@ impl Claim {
 pub trait Budget {
     fn size(&self) -> u32;
     /// Enters the claim, and gives the replicas that the policy may hold now.
-    fn grant(&mut self, claim: Claim) -> u32;
+    fn grant(&mut self, claim: BudgetRequest) -> u32;
 }
 
 /// What `claims[own]` may hold now. Replicas that are due to it come only once their holder has let
 /// them go, so the total never exceeds `size`. Of equals, the earlier claim is served first.
-pub fn allowance(size: u32, claims: &[Claim], own: usize) -> u32 {
-    let kept = |claim: &Claim| claim.held.min(claim.wanted);
+pub fn allowance(size: u32, claims: &[BudgetRequest], own: usize) -> u32 {
+    let kept = |claim: &BudgetRequest| claim.held.min(claim.wanted);
     let holdings = claims.iter().map(|claim| match claim.is_fixed {
         true => (f64::INFINITY, kept(claim)),
         false => ((claim.harm * MARGIN).max(1.0), kept(claim)),
@@ -81,14 +81,14 @@ pub fn added_replicas(undo: &ReplicasUndo, min_replicas: Option<u32>) -> u32 {
 
 /// What one policy remembers, so that its claim is steady.
 #[derive(Clone, Debug, Default)]
-pub struct Standing {
+pub struct BudgetMemory {
     harm: Option<(f64, UnixTime)>,
     unmet: Option<(u32, UnixTime)>,
     held: u32,
     grown_at: UnixTime,
 }
 
-impl Standing {
+impl BudgetMemory {
     /// Gives the replicas to hold, and whether the budget is why they are not more.
     pub(super) fn ask(
         &mut self,
@@ -109,7 +109,7 @@ impl Standing {
         }
         let is_over = wanted < held || !proposal.verdict.is_starved();
         (self.unmet).take_if(|(_, at)| is_over || now - *at > PATIENCE);
-        let claim = Claim {
+        let claim = BudgetRequest {
             held,
             wanted: self.unmet.map_or(wanted, |(unmet, _)| unmet.max(wanted)),
             harm,

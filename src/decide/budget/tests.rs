@@ -1,8 +1,8 @@
 use super::*;
 use crate::policy::Verdict;
 
-fn claim(held: u32, wanted: u32, harm: f64) -> Claim {
-    Claim {
+fn claim(held: u32, wanted: u32, harm: f64) -> BudgetRequest {
+    BudgetRequest {
         held,
         wanted,
         harm,
@@ -10,7 +10,7 @@ fn claim(held: u32, wanted: u32, harm: f64) -> Claim {
     }
 }
 
-fn allowances<const N: usize>(size: u32, claims: [Claim; N]) -> [u32; N] {
+fn allowances<const N: usize>(size: u32, claims: [BudgetRequest; N]) -> [u32; N] {
     std::array::from_fn(|own| allowance(size, &claims, own))
 }
 
@@ -28,7 +28,10 @@ fn a_holder_yields_only_to_one_hit_much_harder_who_waits_until_it_has() {
     assert_eq!(allowances(4, [holder, claim(0, 3, 2.9)]), [4, 0]);
     assert_eq!(allowances(4, [holder, claim(0, 3, 3.1)]), [1, 0]);
     assert_eq!(allowances(4, [claim(1, 4, 2.0), claim(0, 3, 3.1)]), [1, 3]);
-    assert_eq!(allowances(4, [Claim::fixed(4), claim(0, 3, 99.0)]), [4, 0]);
+    assert_eq!(
+        allowances(4, [BudgetRequest::fixed(4), claim(0, 3, 99.0)]),
+        [4, 0]
+    );
     let unharmed = [claim(0, 3, 0.6), claim(4, 4, 0.1)];
     assert_eq!(allowances(4, unharmed), [0, 4]);
 }
@@ -41,7 +44,7 @@ fn under_a_lowered_budget_the_least_hit_give_back() {
 /// Services on one budget, whose passes come in any order.
 struct Fleet {
     size: u32,
-    claims: Vec<Claim>,
+    claims: Vec<BudgetRequest>,
     own: usize,
 }
 
@@ -50,7 +53,7 @@ impl Budget for Fleet {
         self.size
     }
 
-    fn grant(&mut self, claim: Claim) -> u32 {
+    fn grant(&mut self, claim: BudgetRequest) -> u32 {
         self.claims[self.own] = claim;
         allowance(self.size, &self.claims, self.own)
     }
@@ -62,10 +65,10 @@ fn replicas_settle_with_the_worst_hit_though_they_cure_the_harm_and_readings_are
         let mut random = fastrand::Rng::with_seed(seed);
         let mut fleet = Fleet {
             size: 8,
-            claims: vec![Claim::fixed(0); 10],
+            claims: vec![BudgetRequest::fixed(0); 10],
             own: 0,
         };
-        let mut standings = vec![Standing::default(); 10];
+        let mut standings = vec![BudgetMemory::default(); 10];
         let (mut held, mut late_changes) = ([0; 10], 0);
         for step in 0..9000 {
             let (own, second) = (random.usize(..10), f64::from(step) / 10.0);

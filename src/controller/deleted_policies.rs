@@ -6,12 +6,12 @@ use tokio::sync::Notify;
 use crate::cluster::StoredPolicy;
 
 #[derive(Default)]
-pub struct Departures {
+pub struct DeletedPolicies {
     policies: Mutex<Vec<StoredPolicy>>,
     arrived: Notify,
 }
 
-impl Departures {
+impl DeletedPolicies {
     pub fn push(&self, last_seen: &StoredPolicy) {
         self.policies.lock().push(StoredPolicy {
             exists: false,

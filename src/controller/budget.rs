@@ -9,36 +9,36 @@ use parking_lot::Mutex;
 
 use crate::{
     cluster::{Cluster, StoredPolicy},
-    decide::{self, Budget, Claim, Memory, Observation, Plan, Settings},
+    decide::{self, Budget, BudgetRequest, Observation, Plan, PlannerMemory, Settings},
     policy::{PolicyKey, Problem, TargetRef},
 };
 
 /// By then the sweeper has given back a deleted policy's replicas, or their label shows them.
 const AFTER_DELETION: Duration = Duration::from_secs(15);
 
-pub struct Ledger {
+pub struct ReplicaBudget {
     size: Option<u32>,
     /// Of each policy that has had a pass under this leadership.
     entries: Mutex<BTreeMap<PolicyKey, Entry>>,
 }
 
 struct Entry {
-    claim: Claim,
+    claim: BudgetRequest,
     /// The workload that it has raised, if any.
     target: Option<TargetRef>,
     at: Instant,
 }
 
-/// One pass's access to the ledger.
+/// One pass's access to the budget.
 struct Account<'a> {
     size: u32,
     entries: &'a Mutex<BTreeMap<PolicyKey, Entry>>,
     cluster: &'a Cluster,
     stored: &'a StoredPolicy,
-    claim: Option<Claim>,
+    claim: Option<BudgetRequest>,
 }
 
-impl Ledger {
+impl ReplicaBudget {
     pub fn new(size: Option<u32>) -> Self {
         let entries = Mutex::default();
         Self { size, entries }
@@ -54,7 +54,7 @@ impl Ledger {
         &self,
         (cluster, stored): (&Cluster, &StoredPolicy),
         seen: &Observation,
-        memory: &mut Memory,
+        memory: &mut PlannerMemory,
     ) -> Plan {
         let settings = Settings::from(&stored.policy.spec);
         let Some(size) = self.size else {
@@ -71,7 +71,7 @@ impl Ledger {
         let undo = plan.records.replicas.as_ref();
         let held = undo.map_or(0, |it| decide::added_replicas(it, min_replicas(stored)));
         let entry = Entry {
-            claim: (account.claim).map_or(Claim::fixed(held), |claim| Claim {
+            claim: (account.claim).map_or(BudgetRequest::fixed(held), |claim| BudgetRequest {
                 held: held.min(claim.held),
                 ..claim
             }),
@@ -89,7 +89,7 @@ impl Budget for Account<'_> {
     }
 
     /// Under one lock, so that two workers cannot both take the last replicas.
-    fn grant(&mut self, claim: Claim) -> u32 {
+    fn grant(&mut self, claim: BudgetRequest) -> u32 {
         self.claim = Some(claim);
         if claim.wanted == 0 {
             return 0;
@@ -112,7 +112,7 @@ impl Budget for Account<'_> {
             || (entries.iter()).filter(|(_, it)| it.claim.held > 0 || it.claim.wanted > 0);
         let own = parties().take_while(|(party, _)| *party < key).count();
         let claims = parties().map(|(_, entry)| entry.claim);
-        let claims: Vec<_> = claims.chain([Claim::fixed(elsewhere)]).collect();
+        let claims: Vec<_> = claims.chain([BudgetRequest::fixed(elsewhere)]).collect();
         let allowed = decide::allowance(self.size, &claims, own);
         if let Some(entry) = entries.get_mut(key) {
             entry.claim.held = claim.held.max(allowed);
