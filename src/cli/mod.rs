@@ -23,7 +23,7 @@ use std::{ffi::OsString, path::Path, process::ExitCode};
 use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::output::BAD;
+use crate::report::text::BAD;
 
 /// Recognises thread-pool starvation, then adds replicas and limits traffic at the ingress.
 #[derive(Parser)]

@@ -5,15 +5,8 @@ use std::{
     io::{ErrorKind, Write},
 };
 
-use anstyle::{AnsiColor, Style};
 use anyhow::Context;
 use serde::Serialize;
-
-pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const WARN: Style = AnsiColor::Yellow.on_default();
-pub const BAD: Style = AnsiColor::Red.on_default().bold();
-pub const BOLD: Style = Style::new().bold();
-pub const DIM: Style = Style::new().dimmed();
 
 #[derive(clap::Args)]
 pub struct OutputArgs {

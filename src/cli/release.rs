@@ -12,11 +12,11 @@ use serde_json::json;
 
 use super::{
     flags::ClusterArgs,
-    output::{self, BAD, Format, GOOD, OutputArgs},
+    output::{self, Format, OutputArgs},
 };
 use crate::{
     controller::{self, Released, Selection},
-    report::terminal::printable,
+    report::text::{BAD, GOOD, printable},
 };
 
 const STOP_DEADLINE: Duration = Duration::from_secs(60);

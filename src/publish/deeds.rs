@@ -1,11 +1,11 @@
 //! What unstarve has done, in words, and the short history of it that a status keeps.
 
 use super::{
-    message::{listed, short},
     notice::{
         Audience, Notice,
         Severity::{Normal, Warning},
     },
+    units::{listed, short},
 };
 use crate::{
     decide::{Action, ReplicaCount},

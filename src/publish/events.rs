@@ -8,6 +8,7 @@ use super::{
         Audience, Notice,
         Severity::{Normal, Warning},
     },
+    units::span,
 };
 use crate::{
     decide::Action,
@@ -68,7 +69,7 @@ fn episode((before, after): Statuses) -> Option<Notice> {
         (true, false) => {
             let last = after.episodes.last()?;
             let seconds = UnixTime::from(last.end.as_ref()?) - UnixTime::from(&last.start);
-            let note = format!("The {} episode ended after {seconds:.0} s", last.verdict);
+            let note = format!("The {} episode ended after {}", last.verdict, span(seconds));
             Notice::new(Normal, "EpisodeEnded", note)
         }
         _ => return None,

@@ -15,12 +15,13 @@ mod shortfall;
 mod status;
 #[cfg(test)]
 mod tests;
+pub mod units;
 mod vitals;
 mod write_due;
 
 pub use deeds::describe;
 pub use events::notices;
-pub use message::{Message, listed, slot_names};
+pub use message::{Message, slot_names};
 pub use metrics::{Metrics, ProcessState};
 pub use notice::{Audience, Notice, Severity};
 pub use policy_series::PolicySeries;

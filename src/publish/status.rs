@@ -6,8 +6,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::{
     Message, deeds,
-    message::{LONGEST_MESSAGE, short},
+    message::LONGEST_MESSAGE,
     routes, shortfall,
+    units::short,
     vitals::{self, rounded},
 };
 use crate::{

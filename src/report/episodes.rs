@@ -1,8 +1,9 @@
 //! The table of episodes.
 
-use super::{Column, Point, Report, Table, timeline::gravest, units};
+use super::{Column, Point, Report, Table, timeline::gravest};
 use crate::decide::law::Episode;
 use crate::policy::{Cause, Verdict};
+use crate::publish::units;
 
 impl Report {
     /// The stretches that a chart shades and no episode covers, such as `Slow` ones and those that a
@@ -59,13 +60,13 @@ impl Report {
             ("Lasted", &|e| Some(lasted(e))),
             ("Verdict", &|e| Some(e.verdict.to_string())),
             ("Traffic", &|e| e.peak_offered.map(units::rate)),
-            ("Latency", &|e| e.peak_latency.map(units::latency)),
+            ("Latency", &|e| e.peak_latency.map(units::duration)),
             ("Pods", &|e| {
                 (e.peak_replicas > 0).then(|| e.peak_replicas.to_string())
             }),
             ("CPU", &|e| e.cpu.map(units::percent)),
             ("Cause", &|e| cause(e).filter(|_| is_wide).map(String::from)),
         ];
-        Table::of(episodes, &columns)
+        Table::without_empty_columns(episodes, &columns)
     }
 }

@@ -5,9 +5,10 @@ use plotters::style::RGBColor;
 
 use super::panels::{GREY, PANELS, Panel, shade};
 use super::timeline::{extent, verdicts};
-use super::{Column, Deed, Point, Report, Table, chart, story, units};
+use super::{Column, Deed, Point, Report, Table, chart, story};
 use crate::decide::law::Episode;
 use crate::policy::{EpisodeRoute, UnixTime, Verdict};
+use crate::publish::units;
 
 const MOST_CLOSE_UPS: usize = 5;
 const MOST_STRETCHES: usize = 200;
@@ -122,8 +123,8 @@ fn causes(report: &Report, episode: &Episode) -> Markup {
                 it.threads.min(episode.threads.unwrap_or(f64::MAX)),
             ))
         }),
-        ("For each request", &|it| Some(units::latency(it.hold))),
-        ("Usually", &|it| it.usual_hold.map(units::latency)),
+        ("For each request", &|it| Some(units::duration(it.hold))),
+        ("Usually", &|it| it.usual_hold.map(units::duration)),
         ("Traffic", &|it| Some(units::rate(it.rate))),
         ("Usually", &|it| it.usual_rate.map(units::rate)),
     ];
@@ -132,7 +133,7 @@ fn causes(report: &Report, episode: &Episode) -> Markup {
             section.episode {
                 h3 { (report.clock.moment(episode.start)) " " (badge(episode.verdict)) }
                 @if let Some(story) = story { p { (story) } }
-                (table(&Table::of(&episode.routes, &routes)))
+                (table(&Table::without_empty_columns(&episode.routes, &routes)))
                 @if episode.stuck_pods.len() > 1 {
                     p { "Stuck:" @for pod in &episode.stuck_pods { " " code { (pod) } } }
                 }
@@ -226,7 +227,7 @@ fn figure(report: &Report, panel: &Panel, points: &[Point]) -> anyhow::Result<Ma
                 @if lines.is_empty() {
                     small { (panel.when_empty) }
                 } @else if let Some(objective) = objective {
-                    span { (swatch(GREY, true)) "objective " small { (units::latency(objective)) } }
+                    span { (swatch(GREY, true)) "objective " small { (units::duration(objective)) } }
                 }
             }
             @if !lines.is_empty() {

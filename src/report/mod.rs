@@ -8,15 +8,18 @@ pub mod html;
 pub mod json;
 mod panels;
 mod story;
+mod table;
 pub mod terminal;
+pub mod text;
 mod timeline;
-pub mod units;
+
 mod words;
 
 #[cfg(test)]
 mod tests;
 
 pub use clock::Clock;
+pub use table::{Column, Table};
 pub use timeline::{LimitTotal, Point, Timeline, gravity};
 pub use words::Words;
 
@@ -47,34 +50,6 @@ pub struct Report {
     pub advice: Vec<Advice>,
     /// What the report cannot know, or could not read.
     pub notes: Vec<String>,
-}
-
-#[derive(Debug, Default)]
-pub struct Table {
-    /// Empty for a list of names and values.
-    pub head: Vec<String>,
-    pub rows: Vec<Vec<String>>,
-}
-
-/// A heading, and what an item has under it.
-pub type Column<'a, T> = (&'a str, &'a dyn Fn(&T) -> Option<String>);
-
-impl Table {
-    /// A column that no item has a cell in is left out.
-    pub fn of<T>(items: &[T], columns: &[Column<T>]) -> Self {
-        let columns = columns.iter();
-        let columns: Vec<_> = columns
-            .filter(|(_, cell)| items.iter().any(|it| cell(it).is_some()))
-            .collect();
-        let row = |item| {
-            let cells = columns.iter().map(|(_, cell)| cell(item));
-            cells.map(|cell| cell.unwrap_or("-".into())).collect()
-        };
-        Self {
-            head: columns.iter().map(|(name, _)| name.to_string()).collect(),
-            rows: items.iter().map(row).collect(),
-        }
-    }
 }
 
 /// Something that unstarve did.

@@ -2,8 +2,9 @@
 
 use plotters::style::RGBColor;
 
-use super::{LimitTotal, Point, units};
+use super::{LimitTotal, Point};
 use crate::policy::{LimitKind, Verdict};
+use crate::publish::units;
 
 // Told apart with the common kinds of colour blindness too.
 pub const INK: RGBColor = RGBColor(0x33, 0x41, 0x55);
@@ -117,7 +118,7 @@ pub const PANELS: [Panel; 7] = [
     },
     Panel {
         title: "Latency",
-        format: units::latency,
+        format: units::duration,
         least_top: 0.01,
         shows_objective: true,
         lines: &[

@@ -1,10 +1,9 @@
 //! What an episode came from, in one sentence: the traffic, the routes, the pods and the code.
 
-use super::units::{latency, number, rate};
 use super::words::Words;
 use crate::decide::law::Episode;
 use crate::policy::{BlockedFrame, Cause, EpisodeRoute};
-use crate::publish::listed;
+use crate::publish::units::{duration, listed, number, rate};
 
 /// A figure within this factor of the usual one has not changed.
 const NOTABLE: f64 = 1.3;
@@ -63,7 +62,7 @@ fn part(route: &EpisodeRoute, pool: Option<f64>, words: Words) -> String {
         Some(format!("from {} to {}", format(usual), format(then)))
     };
     let changes = [
-        change(route.usual_hold, route.hold, latency),
+        change(route.usual_hold, route.hold, duration),
         change(route.usual_rate, route.rate, rate),
     ];
     let went = match Vec::from_iter(changes.into_iter().flatten()).join(", and ") {

@@ -1,28 +1,24 @@
 //! The report as text of 80 columns. It reads the same with its colours stripped.
 
-use anstyle::{AnsiColor, Style};
-
 use super::{
-    Clock, Point, Report, Table, Words,
+    Clock, Point, Report, Words,
     panels::{Line, PANELS, Panel},
     story,
+    text::{BOLD, DIM, WIDTH, printable, verdict_style, wrap},
     timeline::{extent, gravest, slices, verdicts},
-    units,
 };
 use crate::policy::{UnixTime, Verdict};
+use crate::publish::units;
 
-const WIDTH: usize = 80;
 const LABEL: usize = 9;
 const COLUMNS: usize = 58;
 const MOST_CHANGES: usize = 12;
 const MOST_STORIES: usize = 5;
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
 
 pub fn render(report: &Report) -> String {
     let mut title = format!("{BOLD}{}{BOLD:#}", printable(&report.title));
     if let Some(verdict) = report.verdict {
-        let style = mark(verdict).1.bold();
+        let style = verdict_style(verdict).bold();
         title += &format!(": {style}{verdict}{style:#}");
     }
     let advice = report.advice.iter().map(|advice| {
@@ -33,13 +29,13 @@ pub fn render(report: &Report) -> String {
     let notes = notes.map(|note| format!("{DIM}{}{DIM:#}", wrap(note, 0)));
     let sections = [
         vec![title, wrap(&report.summary, 0)],
-        table(&report.table),
-        table(&report.routes),
+        report.table.report_lines(),
+        report.routes.report_lines(),
         strips(report),
         headed("Timeline", changes(report)),
         headed(
             "Episodes, at their peaks",
-            table(&report.episode_table(&report.episodes, false)),
+            report.episode_table(&report.episodes, false).report_lines(),
         ),
         headed("Why", stories(report)),
         headed("What was done", deeds(report)),
@@ -56,47 +52,6 @@ fn headed(heading: &str, mut lines: Vec<String>) -> Vec<String> {
         lines.insert(0, format!("{BOLD}{heading}{BOLD:#}"));
     }
     lines
-}
-
-pub fn table(table: &Table) -> Vec<String> {
-    let Some(first) = table.rows.first() else {
-        return Vec::new();
-    };
-    let width = |column: usize| {
-        let cells = table.rows.iter().chain([&table.head]);
-        let widths = cells.filter_map(|row| Some(row.get(column)?.chars().count()));
-        widths.max().unwrap_or(0)
-    };
-    let widths: Vec<_> = (0..first.len()).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let mut line = String::new();
-        for (column, (cell, &width)) in row.iter().zip(&widths).enumerate() {
-            line += &match column {
-                0 => format!("{:width$}", printable(cell)),
-                _ if table.head.is_empty() => format!("  {}", wrap(cell, widths[0] + 2)),
-                _ => format!("  {:>width$}", printable(cell)),
-            };
-        }
-        line
-    };
-    let head = (!table.head.is_empty()).then(|| format!("{DIM}{}{DIM:#}", line(&table.head)));
-    (head.into_iter().chain(table.rows.iter().map(line))).collect()
-}
-
-/// A table as kubectl prints one: a line for each row, however long its last cell is.
-pub fn listing(table: &Table) -> String {
-    let rows = || [&table.head].into_iter().chain(&table.rows);
-    let width = |column: usize| rows().map(|row| row[column].chars().count()).max();
-    let widths: Vec<_> = (0..table.head.len()).filter_map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).map(|(cell, &width)| {
-            let verdict = serde_json::from_value(cell.as_str().into());
-            let style = verdict.map_or(Style::new(), |verdict| mark(verdict).1);
-            format!("{style}{:width$}{style:#}", printable(cell))
-        });
-        Vec::from_iter(cells).join("  ").trim_end().to_owned() + "\n"
-    };
-    rows().map(line).collect()
 }
 
 /// A row of bars for each figure and one of verdicts, under one time axis.
@@ -117,7 +72,7 @@ fn strips(report: &Report) -> Vec<String> {
     }
 
     let marked = |verdict| {
-        let (letter, style) = mark(verdict);
+        let (letter, style) = (letter(verdict), verdict_style(verdict));
         format!("{style}{letter}{style:#}")
     };
     let marks = slices(points, COLUMNS).filter_map(gravest);
@@ -189,7 +144,7 @@ fn deeds(report: &Report) -> Vec<String> {
 fn changes(report: &Report) -> Vec<String> {
     let changes = report.timeline.changes.iter().map(|change| {
         let (moment, verdict) = (report.clock.moment(change.at), change.verdict.to_string());
-        let style = mark(change.verdict).1;
+        let style = verdict_style(change.verdict);
         let head = format!("{moment}  {style}{verdict}{style:#}");
         // A date leaves too little room beside it.
         if report.clock == Clock::Utc {
@@ -209,38 +164,17 @@ fn changes(report: &Report) -> Vec<String> {
     lines
 }
 
-fn mark(verdict: Verdict) -> (char, Style) {
-    let (letter, colour) = match verdict {
-        Verdict::Healthy => ('.', AnsiColor::Green),
-        Verdict::Starving => ('S', AnsiColor::Red),
-        Verdict::CpuBound => ('C', AnsiColor::Red),
-        Verdict::MemoryBound => ('M', AnsiColor::Red),
-        Verdict::NodeBound => ('N', AnsiColor::Red),
-        Verdict::Slow => ('~', AnsiColor::Yellow),
-        Verdict::Shedding => ('x', AnsiColor::Yellow),
-        Verdict::DependencyBound => ('D', AnsiColor::Magenta),
-        Verdict::StuckPod => ('P', AnsiColor::Red),
-        Verdict::Unknown => ('?', AnsiColor::BrightBlack),
-    };
-    (letter, colour.on_default())
-}
-
-/// Breaks `text` for a cursor that already stands at `indent`.
-fn wrap(text: &str, indent: usize) -> String {
-    let mut lines: Vec<String> = Vec::new();
-    for word in printable(text).split_whitespace() {
-        match lines.last_mut() {
-            Some(line) if indent + line.chars().count() + word.chars().count() < WIDTH => {
-                line.push(' ');
-                line.push_str(word);
-            }
-            _ => lines.push(word.into()),
-        }
+fn letter(verdict: Verdict) -> char {
+    match verdict {
+        Verdict::Healthy => '.',
+        Verdict::Starving => 'S',
+        Verdict::CpuBound => 'C',
+        Verdict::MemoryBound => 'M',
+        Verdict::NodeBound => 'N',
+        Verdict::Slow => '~',
+        Verdict::Shedding => 'x',
+        Verdict::DependencyBound => 'D',
+        Verdict::StuckPod => 'P',
+        Verdict::Unknown => '?',
     }
-    lines.join(&format!("\n{:indent$}", ""))
-}
-
-/// Text from a file or a server must not break the layout or steer the terminal.
-pub fn printable(text: impl ToString) -> String {
-    text.to_string().replace(char::is_control, " ")
 }

@@ -157,23 +157,6 @@ fn ticks_fall_on_round_moments() {
     );
 }
 
-#[test]
-fn numbers_read_well() {
-    let numbers = [0.0, 0.004, 0.25, 3.04, 9.99, 450.4, 999.6, 27_000.0, 1e6];
-    assert_eq!(
-        numbers.map(units::number).join(" "),
-        "0 0 0.25 3 10 450 1,000 27,000 1,000,000"
-    );
-    let spans = [9.0, 60.0, 150.0, 3600.0, 100_000.0];
-    assert_eq!(spans.map(units::span).join(" "), "9s 1m 2m30s 1h 1d3h");
-    let latencies = [0.0, 0.4, 0.9999, 5.04];
-    assert_eq!(
-        latencies.map(units::latency),
-        ["0 s", "400 ms", "1 s", "5 s"]
-    );
-    assert_eq!([0.004, 0.03].map(units::percent), ["0.4%", "3%"]);
-}
-
 fn slow_quotes(route: &str, frame: &str) -> Episode {
     Episode {
         cause: Some(Cause::SlowerRequests),

@@ -4,9 +4,10 @@ use std::fmt::{Display, Formatter, Result};
 
 use super::results::{CheckResults, Checked};
 use super::signals::{SignalLine, SignalReport, SignalUnit};
-use crate::cli::output::{BAD, BOLD, DIM, GOOD, WARN};
+
 use crate::policy::{Reason, Signal};
-use crate::report::terminal::printable;
+use crate::publish::units;
+use crate::report::text::{BAD, BOLD, DIM, GOOD, WARN, printable};
 
 impl Display for CheckResults {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
@@ -125,12 +126,12 @@ fn write_line(f: &mut Formatter<'_>, line: &SignalLine, pods: usize) -> Result {
     write!(f, "  {:<18}", line.signal.to_string())?;
     if let (Some(value), Some(age)) = (line.value, line.age_seconds) {
         let value = match SignalUnit::of(line.signal) {
-            SignalUnit::Seconds => format!("{value:.3} s"),
-            SignalUnit::Share => format!("{:.0}%", 100.0 * value),
-            SignalUnit::PerSecond => format!("{value:.1}/s"),
-            SignalUnit::Count => format!("{value:.0}"),
+            SignalUnit::Seconds => units::duration(value),
+            SignalUnit::Share => units::percent(value),
+            SignalUnit::PerSecond => units::rate(value),
+            SignalUnit::Count => units::number(value),
         };
-        let age = format!("{age:.0} s");
+        let age = units::span(age);
         let coverage = line
             .pods_reporting
             .map(|reporting| format!("{reporting} of {pods}"));

@@ -12,7 +12,8 @@ use crate::cli::listing::{self, Fields, ListError};
 use crate::cli::output::{self, Format};
 use crate::cli::replay::when;
 use crate::policy::{ConditionType, Mode, PolicyStatus, UnixTime, Verdict};
-use crate::report::{Table, gravity, terminal, units};
+use crate::publish::units;
+use crate::report::{Column, Table, gravity};
 
 /// A problem's message may hold a whole query. `explain NAME` and the JSON have all of it.
 const LONGEST_MESSAGE: usize = 240;
@@ -56,7 +57,7 @@ pub async fn run(client: &kube::Client, is_all: bool, format: Format) -> anyhow:
             let place = namespace.map_or("the cluster".into(), |it| format!("the namespace {it}"));
             anstream::eprintln!("There is no policy in {place}. `unstarve suggest` writes some.");
         }
-        Format::Text => output::print(terminal::listing(&table(&lines, now)))?,
+        Format::Text => output::print(table(&lines, now).listing())?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -144,40 +145,27 @@ impl Line {
 }
 
 fn table(lines: &[Line], now: UnixTime) -> Table {
-    let row = |line: &Line| {
-        let since = line.since.as_ref();
-        vec![
-            line.namespace.clone(),
-            line.name.clone(),
-            match line.stale {
-                true => "Stale".into(),
-                false => line.verdict.to_string(),
-            },
-            since.map_or("-".into(), |it| units::span(now - UnixTime::from(it))),
-            match line.suspended {
-                true => "Suspended".into(),
-                false => format!("{:?}", line.mode),
-            },
-            if line.ready { "True" } else { "False" }.into(),
-            match line.message.char_indices().nth(LONGEST_MESSAGE) {
-                Some((end, _)) => format!("{}...", &line.message[..end]),
-                None => line.message.clone(),
-            },
-        ]
-    };
-    let head = [
-        "NAMESPACE",
-        "NAME",
-        "VERDICT",
-        "FOR",
-        "MODE",
-        "READY",
-        "MESSAGE",
+    let lasted = |since: &Time| units::span(now - UnixTime::from(since));
+    let columns: [Column<Line>; 7] = [
+        ("NAMESPACE", &|line| Some(line.namespace.clone())),
+        ("NAME", &|line| Some(line.name.clone())),
+        ("VERDICT", &|line| match line.stale {
+            true => Some("Stale".into()),
+            false => Some(line.verdict.to_string()),
+        }),
+        ("FOR", &|line| line.since.as_ref().map(lasted)),
+        ("MODE", &|line| match line.suspended {
+            true => Some("Suspended".into()),
+            false => Some(format!("{:?}", line.mode)),
+        }),
+        ("READY", &|line| {
+            Some(if line.ready { "True" } else { "False" }.into())
+        }),
+        ("MESSAGE", &|line| {
+            Some(units::truncated(&line.message, LONGEST_MESSAGE))
+        }),
     ];
-    Table {
-        head: head.map(String::from).into(),
-        rows: lines.iter().map(row).collect(),
-    }
+    Table::new(lines, &columns)
 }
 
 #[cfg(test)]
@@ -213,7 +201,7 @@ mod tests {
             ),
             policy("down", "Starving", 5.0, json!({"latency": 10})),
         ];
-        let text = terminal::listing(&table(&ranked(&policies, NOW, 8), NOW));
+        let text = table(&ranked(&policies, NOW, 8), NOW).listing();
         let text = anstream::adapter::strip_str(&text).to_string();
         let names = text.lines().filter_map(|it| it.split_whitespace().nth(1));
         assert_eq!(

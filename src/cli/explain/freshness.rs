@@ -3,7 +3,7 @@
 use kube::{Api, core::params::ListParams};
 
 use crate::policy::{PolicyStatus, Seconds, StarvationPolicy, UnixTime};
-use crate::report::units;
+use crate::publish::units;
 
 /// During an episode a status is written every 10 s to 30 s. The rest allows for a change of leader.
 const LONGEST_IN_EPISODE: Seconds = 120.0;

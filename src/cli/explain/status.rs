@@ -3,7 +3,8 @@
 use super::freshness::age;
 use crate::decide::law::Vitals;
 use crate::policy::{Mode, PolicyStatus, RouteStatus, StarvationPolicy, UnixTime};
-use crate::report::{Column, Point, Table, Words, units};
+use crate::publish::units;
+use crate::report::{Column, Point, Table, Words};
 
 pub fn table(policy: &StarvationPolicy, status: &PolicyStatus, now: UnixTime) -> Table {
     let spec = &policy.spec;
@@ -54,8 +55,8 @@ pub fn table(policy: &StarvationPolicy, status: &PolicyStatus, now: UnixTime) ->
         (
             "Latency",
             vec![
-                vital("latency", units::latency, "{}"),
-                vital("queueWait", units::latency, "{} waiting for a thread"),
+                vital("latency", units::duration, "{}"),
+                vital("queueWait", units::duration, "{} waiting for a thread"),
             ],
         ),
         (
@@ -112,12 +113,12 @@ pub fn table(policy: &StarvationPolicy, status: &PolicyStatus, now: UnixTime) ->
 pub fn routes(status: &PolicyStatus) -> Table {
     let columns: [Column<RouteStatus>; 5] = [
         ("Route", &|it| Some(it.name.clone())),
-        ("Latency", &|it| it.latency.map(units::latency)),
+        ("Latency", &|it| it.latency.map(units::duration)),
         ("Offered", &|it| it.offered.map(units::rate)),
         ("Rejected", &|it| it.rejected.map(units::rate)),
         ("Limit", &|it| it.limit.map(units::number)),
     ];
-    Table::of(&status.routes, &columns)
+    Table::without_empty_columns(&status.routes, &columns)
 }
 
 pub fn notes(policy: &StarvationPolicy, status: &PolicyStatus) -> Vec<String> {

@@ -21,8 +21,9 @@ use super::reporting::{ReportArgs, full_name};
 use super::{manifest_routes, progress};
 use crate::decide::Settings;
 use crate::decide::law::Episode;
+use crate::publish::units;
 use crate::report::advice::{Eviction, Facts, advise};
-use crate::report::{Clock, Report, units};
+use crate::report::{Clock, Report};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -8,8 +8,8 @@ use crate::decide::law::{Episode, Record};
 use crate::decide::{ChangeRecords, LimiterState, Observation, PlannerMemory, Settings, decide};
 use crate::metrics::{Backend, History, Moment, Server};
 use crate::policy::{Mode, Runtime, Seconds, StarvationPolicy, UnixTime, Verdict};
-use crate::publish::Message;
-use crate::report::{Point, Timeline, units};
+use crate::publish::{Message, units};
+use crate::report::{Point, Timeline};
 
 pub const DISCLAIMER: &str = "A replay cannot know what the remedies would have changed. The data is \
     what really happened, so episodes last as long as they did, and proposed replicas and limits \

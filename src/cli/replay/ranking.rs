@@ -12,13 +12,14 @@ use super::past::{DISCLAIMER, Past};
 use crate::cli::flags::PrometheusArgs;
 use crate::cli::listing::Fields;
 use crate::cli::manifests::{Manifest, Manifests, Unreadable};
-use crate::cli::output::{self, BAD, Format};
+use crate::cli::output::{self, Format};
 use crate::cli::{manifest_routes, progress};
 use crate::decide::{Settings, law::Episode};
 use crate::policy::{Seconds, UnixTime, Verdict};
+use crate::publish::units;
 use crate::report::json::EpisodeJson;
-use crate::report::terminal::{self, printable};
-use crate::report::{Clock, Table, gravity, units};
+use crate::report::text::{BAD, printable};
+use crate::report::{Clock, Column, Table, gravity};
 
 /// Each holds its whole timeline in memory, and keeps the Prometheus busy.
 const POLICIES_AT_ONCE: usize = 4;
@@ -39,6 +40,12 @@ struct Entry<'a> {
     error: Option<String>,
     #[serde(flatten)]
     outcome: Option<Outcome>,
+}
+
+impl Entry<'_> {
+    fn full_name(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
 }
 
 #[derive(Serialize)]
@@ -123,44 +130,20 @@ impl<'a> Ranking<'a> {
         let replayed: Vec<_> = replayed
             .filter_map(|it| Some((it, it.outcome.as_ref()?)))
             .collect();
-        let or_dash = |cell: Option<String>| cell.unwrap_or("-".into());
-        let span = |seconds: Seconds| or_dash((seconds > 0.0).then(|| units::span(seconds)));
-        let row = |(entry, it): &(&Entry, &Outcome)| {
-            vec![
-                format!("{}/{}", entry.namespace, entry.name),
-                it.verdict.to_string(),
-                it.episodes.len().to_string(),
-                span(it.episode_seconds),
-                span(it.slow_seconds),
-                span(it.blind_seconds),
-                or_dash(it.peak_latency.map(units::latency)),
-                or_dash(it.latency_objective.map(units::latency)),
-                or_dash(it.first.map(|at| Clock::Utc.moment(at))),
-            ]
-        };
-        let head = "POLICY WORST EPISODES LASTING SLOW BLIND PEAK OBJECTIVE FIRST".split(' ');
         let mut text = String::new();
         if !replayed.is_empty() {
-            let table = Table {
-                head: head.map(String::from).collect(),
-                rows: replayed.iter().map(row).collect(),
-            };
             let fired = replayed.iter().filter(|(_, it)| it.first.is_some()).count();
             text = format!(
                 "{}\nFrom {}, {fired} of {} would have fired.\n--policy NAME shows one in full, and what a replay cannot know.\n",
-                terminal::listing(&table),
+                table(&replayed).listing(),
                 Clock::Utc.range(self.range.0, self.range.1),
                 replayed.len(),
             );
         }
-        let failures = self.entries.iter().filter_map(|it| {
-            Some(format!(
-                "{}/{}: {}",
-                it.namespace,
-                it.name,
-                it.error.as_ref()?
-            ))
-        });
+        let failures = self
+            .entries
+            .iter()
+            .filter_map(|entry| Some(format!("{}: {}", entry.full_name(), entry.error.as_ref()?)));
         for failure in failures.chain(self.unreadable.iter().map(Unreadable::to_string)) {
             text += &format!(
                 "{BAD}error:{BAD:#} {}\n",
@@ -169,6 +152,30 @@ impl<'a> Ranking<'a> {
         }
         text
     }
+}
+
+fn table(replayed: &[(&Entry, &Outcome)]) -> Table {
+    let span = |seconds: Seconds| (seconds > 0.0).then(|| units::span(seconds));
+    let columns: [Column<(&Entry, &Outcome)>; 9] = [
+        ("POLICY", &|(entry, _)| Some(entry.full_name())),
+        ("WORST", &|(_, outcome)| Some(outcome.verdict.to_string())),
+        ("EPISODES", &|(_, outcome)| {
+            Some(outcome.episodes.len().to_string())
+        }),
+        ("LASTING", &|(_, outcome)| span(outcome.episode_seconds)),
+        ("SLOW", &|(_, outcome)| span(outcome.slow_seconds)),
+        ("BLIND", &|(_, outcome)| span(outcome.blind_seconds)),
+        ("PEAK", &|(_, outcome)| {
+            outcome.peak_latency.map(units::duration)
+        }),
+        ("OBJECTIVE", &|(_, outcome)| {
+            outcome.latency_objective.map(units::exact_duration)
+        }),
+        ("FIRST", &|(_, outcome)| {
+            Some(Clock::Utc.moment(outcome.first?))
+        }),
+    ];
+    Table::new(replayed, &columns)
 }
 
 async fn replay(

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::{deeds, setup::Setup};
 use crate::policy::{LimitWhen, Verdict};
 use crate::publish::Message;
+use crate::publish::units::{count, duration, exact_duration, number};
 use crate::report::advice::{Eviction, Facts, advise};
-use crate::report::units::{count, latency, number};
 use crate::report::{Clock, Point, Report, Table, Timeline};
 use crate::simulate::{self, Frame, START, Simulation, Totals};
 
@@ -113,7 +113,7 @@ impl Comparison {
             "The service starts with {} of {}, and a request holds a thread for {}",
             count(scenario.replicas as usize, "pod"),
             count(scenario.threads as usize, "thread"),
-            latency(scenario.call.at(START)),
+            duration(scenario.call.at(START)),
         );
         let scale = (settings.scaling.as_ref())
             .map(|it| format!("scale to {}", count(it.max_replicas as usize, "replica")));
@@ -143,7 +143,7 @@ impl Comparison {
             let cells = both.map(|totals| share(part(totals), totals));
             [name.to_owned()].into_iter().chain(cells).collect()
         };
-        let objective = latency(self.setup.scenario.objective);
+        let objective = exact_duration(self.setup.scenario.objective);
         let costs = both.map(|totals| number(totals.cost));
         let requests = format!("Of {} requests", number(self.guarded.totals.requests));
         let mut rows = vec![shares(

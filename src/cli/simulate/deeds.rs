@@ -2,8 +2,8 @@
 
 use crate::decide::law::{Proposal, StuckRemedy};
 use crate::policy::LimitKind;
-use crate::report::{Deed, units::number};
 use crate::simulate::Frame;
+use crate::{publish::units::number, report::Deed};
 
 /// A limit is resized too often for each size to be news.
 pub fn between(before: &Frame, after: &Frame) -> Vec<Deed> {

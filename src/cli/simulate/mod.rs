@@ -11,9 +11,10 @@ use serde_json::json;
 use self::{comparison::Comparison, setup::Setup};
 use super::{
     manifests::Manifests,
-    output::{self, BOLD, DIM, Format},
+    output::{self, Format},
     reporting::ReportArgs,
 };
+use crate::report::text::{BOLD, DIM};
 use crate::simulate::Scenario;
 
 const NEXT: &str =

@@ -24,10 +24,11 @@ use self::inventory::Inventory;
 use self::numbers::Basis;
 use self::proxies::{PROVIDERS, ProxySettings};
 use super::flags::{KubeArgs, PrometheusArgs};
-use super::output::{self, BOLD, DIM, Format, OutputArgs, WARN};
+use super::output::{self, Format, OutputArgs};
 use super::replay::when::{self, TimeArg};
 use super::{listing, progress};
-use crate::report::{terminal::printable, units::count};
+use crate::publish::units::count;
+use crate::report::text::{BOLD, DIM, WARN, printable};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

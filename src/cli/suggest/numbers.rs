@@ -3,7 +3,7 @@
 use super::workload::Autoscaler;
 use crate::metrics::{TrafficHistory, survey::Stretch};
 use crate::policy::Seconds;
-use crate::report::units::{count, latency, number, rate, span};
+use crate::publish::units::{count, duration, number, rate, span};
 
 /// The mean of fewer requests may be chance.
 const ENOUGH_REQUESTS: f64 = 20.0;
@@ -100,8 +100,8 @@ impl Traffic {
         let reason = format!(
             "Over the last {} its mean latency was usually {}, and {} in its slowest 5%. {how}",
             span(history.step * history.stretches.len() as f64),
-            latency(usual),
-            latency(slow),
+            duration(usual),
+            duration(slow),
         );
         Some((value, reason))
     }
@@ -111,7 +111,7 @@ impl Traffic {
         let [before, look] = self.live?;
         let mean = |it: Stretch| it.latency.filter(|_| it.requests >= ENOUGH_REQUESTS);
         let seen = |it: Stretch, mean, when| {
-            let (requests, took) = (number(it.requests), latency(mean));
+            let (requests, took) = (number(it.requests), duration(mean));
             Some((
                 mean,
                 format!("{requests} requests {when} took {took} on average."),

@@ -1,8 +1,8 @@
 //! What is done about it, or in `Observe` mode would be.
 
-use super::words::{figure, listed, minutes, short};
 use crate::decide::law::{Proposal, Shortfall, StuckRemedy};
 use crate::policy::{LimitKind, Verdict};
+use crate::publish::units::{listed, minutes, number, short};
 
 /// `spent_budget` is the operator's `maxAddedReplicas`, if that holds replicas back.
 pub fn describe(proposal: &Proposal, spent_budget: Option<u32>) -> String {
@@ -99,7 +99,7 @@ fn limit(proposal: &Proposal) -> Option<String> {
         LimitKind::Rate => "requests/s",
         LimitKind::Concurrency => "requests in flight",
     };
-    let total = figure(limit.total);
+    let total = number(limit.total);
     let is_idle = proposal.verdict == Verdict::Healthy || (facts.calm && !facts.shedding);
     if is_idle {
         let keeping = verb(proposal, "keeping", "keep");
@@ -117,7 +117,7 @@ fn limit(proposal: &Proposal) -> Option<String> {
     });
     let each = routes
         .iter()
-        .map(|(route, most)| format!("{} to {}", short(&route.name), figure(*most)));
+        .map(|(route, most)| format!("{} to {}", short(&route.name), number(*most)));
     Some(match routes.is_empty() {
         true => format!("{limiting} to {total} {unit}"),
         false => format!("{limiting} {unit} by route: {}", listed(each)),

@@ -1,8 +1,9 @@
 //! What the pods and the record say of the harm's cause.
 
-use super::words::{Vocabulary, duration, figure, listed, minutes, short};
+use super::words::Vocabulary;
 use crate::decide::law::{Finding, Harm, Hold, Proposal, WaitSource};
 use crate::policy::Verdict;
+use crate::publish::units::{duration, listed, minutes, number, percent, short};
 
 pub fn clauses(proposal: &Proposal, words: Vocabulary) -> Vec<String> {
     let (facts, verdict) = (&proposal.explanation, proposal.verdict);
@@ -18,13 +19,13 @@ pub fn clauses(proposal: &Proposal, words: Vocabulary) -> Vec<String> {
         clauses.push(format!(
             "{} replicas served no more than {}/s, so the bottleneck is behind the service",
             bound.tried_replicas,
-            figure(bound.served)
+            number(bound.served)
         ));
     }
     clauses.extend(facts.ceiling.map(|rate| {
         format!(
             "the policy's ceiling of {} requests/s (maxRequestsPerSecond) is reached",
-            figure(rate)
+            number(rate)
         )
     }));
     clauses.extend(facts.hold.map(hold));
@@ -90,7 +91,7 @@ fn queues(proposal: &Proposal, words: Vocabulary) -> Option<String> {
 /// The figures that were measured and bear on the verdict.
 fn resources(proposal: &Proposal) -> Vec<String> {
     let (resources, verdict) = (proposal.explanation.resources, proposal.verdict);
-    let percent = |share: f64| format!("{:.0}%", share * 100.0);
+
     let cpu_wait = resources
         .cpu_wait
         .filter(|wait| Some(*wait) > resources.cpu);

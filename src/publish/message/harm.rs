@@ -1,8 +1,11 @@
 //! What callers feel, the worst first. Every message opens with it.
 
-use super::words::{Vocabulary, duration, exact_duration, figure, listed, percent, rounded, short};
+use super::words::Vocabulary;
 use crate::decide::law::{Finding, Harm, Proposal};
 use crate::policy::{Seconds, Verdict};
+use crate::publish::units::{
+    duration, exact_duration, listed, number, percent, rounded_duration, short,
+};
 
 /// The latency is then that of an earlier moment.
 fn leaves_none(proposal: &Proposal) -> bool {
@@ -72,8 +75,8 @@ fn rejections(proposal: &Proposal) -> String {
     format!(
         "{} of requests are rejected ({} of {} a second{place})",
         percent(rejected / demand),
-        figure(rejected),
-        figure(demand)
+        number(rejected),
+        number(demand)
     )
 }
 
@@ -126,7 +129,8 @@ impl Measure {
 
     /// By the figure as it is shown, since that is what the reader compares.
     fn looks_over(&self) -> bool {
-        self.value.is_some_and(|value| rounded(value) > self.most)
+        self.value
+            .is_some_and(|value| rounded_duration(value) > self.most)
     }
 
     fn is(&self, relation: &str) -> String {
@@ -204,8 +208,8 @@ fn late_share(proposal: &Proposal, latency: &Measure, (percentile, late): (f64, 
     }
     let route = proposal.explanation.late_route.as_ref();
     format!(
-        "{} of requests{} take longer than {objective} (p{percentile} allows {}%)",
-        percent(late),
+        "{}% of requests{} take longer than {objective} (p{percentile} allows {}%)",
+        number(late * 100.0),
         route.map_or(String::new(), |it| format!(" to {}", short(it))),
         (allowed * 1e4).round() / 1e4
     )

@@ -7,12 +7,11 @@ mod harm;
 mod tests;
 mod words;
 
-pub use words::{listed, slot_names};
+pub use words::slot_names;
 
 use std::fmt;
 
 use words::Vocabulary;
-pub(super) use words::short;
 
 use crate::decide::{Plan, law::Proposal};
 use crate::policy::Runtime;

@@ -250,11 +250,11 @@ fn no_message_contradicts_its_verdict_its_figures_or_its_mode() {
     let rejections = pattern(r"^((under )?[\d.]+% of requests are rejected|Requests are rejected)");
     let relation =
         pattern(r"([\d.]+) (m?s) is (over|within|climbing \w+) \w+ ([\d.]+) (m?s) objective");
-    let share = pattern(r"([\d.]+)% of requests are rejected \(([\d.]+) of ([\d.]+) ");
+    let share = pattern(r"([\d.]+)% of requests are rejected \(([\d.,]+) of ([\d.,]+) ");
     let late = pattern(r"([\d.]+)% of requests (?:to \S+ )?take longer .* allows ([\d.]+)%");
     let full = pattern(r"(\d+) of 5 measured pods");
     let garbled = pattern(r"NaN|\binf\b|^[^A-Z0-9]|, [,;]|  |; .*; ");
-    let number = |text: &str| text.parse::<f64>().unwrap();
+    let number = |text: &str| text.replace(',', "").parse::<f64>().unwrap();
     let seconds = |value: &str, unit: &str| number(value) / if unit == "ms" { 1000.0 } else { 1.0 };
     let runtimes = [
         Runtime::DotNet,

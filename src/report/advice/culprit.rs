@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::facts::{Advice, Eviction, Facts, Topic};
 use super::hints;
 use crate::policy::Verdict;
-use crate::{publish::listed, report::story};
+use crate::{publish::units::listed, report::story};
 
 pub fn stuck_pod(facts: &Facts) -> Option<Advice> {
     let is_now = facts.verdict == Verdict::StuckPod;

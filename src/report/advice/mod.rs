@@ -11,8 +11,8 @@ pub(super) mod tests;
 use std::collections::BTreeMap;
 
 pub use self::facts::{Advice, Eviction, Facts, Topic};
-use super::units::{count, number, percent, span};
 use crate::policy::{Cause, Verdict};
+use crate::publish::units::{count, number, percent, span};
 
 /// A standing limit sits this far under the breaking point.
 const LIMIT_SHARE: f64 = 0.9;
