@@ -15,6 +15,7 @@ mod observe;
 mod policy;
 mod publish;
 mod report;
+mod runtimes;
 mod simulate;
 
 pub use cli::main;

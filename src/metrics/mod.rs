@@ -9,7 +9,6 @@ mod objectives;
 mod prometheus;
 mod promql;
 mod proxy_config;
-mod runtimes;
 mod source;
 mod sources;
 mod stacks;

@@ -21,7 +21,7 @@ mod write_due;
 
 pub use deeds::describe;
 pub use events::notices;
-pub use message::{Message, slot_names};
+pub use message::Message;
 pub use metrics::{Metrics, ProcessState};
 pub use notice::{Audience, Notice, Severity};
 pub use policy_series::PolicySeries;

@@ -220,7 +220,7 @@ fn figure(report: &Report, panel: &Panel, points: &[Point]) -> anyhow::Result<Ma
                 b { (panel.title) }
                 @for (line, peak) in &lines {
                     span {
-                        (swatch(line.colour, line.dashed)) (report.words().spell(line.name))
+                        (swatch(line.colour, line.dashed)) (line.name.text(report.words()))
                         " " small { "max " ((panel.format)(*peak)) @if *peak > 1.08 * top { ", off the scale" } }
                     }
                 }

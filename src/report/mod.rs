@@ -13,19 +13,17 @@ pub mod terminal;
 pub mod text;
 mod timeline;
 
-mod words;
-
 #[cfg(test)]
 mod tests;
 
 pub use clock::Clock;
 pub use table::{Column, Table};
 pub use timeline::{LimitTotal, Point, Timeline, gravity};
-pub use words::Words;
 
 use self::advice::Advice;
 use crate::decide::law::Episode;
 use crate::policy::{Runtime, Seconds, UnixTime, Verdict};
+use crate::runtimes::{self, Words};
 
 #[derive(Debug, Default)]
 pub struct Report {
@@ -62,7 +60,7 @@ pub struct Deed {
 }
 
 impl Report {
-    fn words(&self) -> Words {
-        Words::of(self.runtime)
+    fn words(&self) -> &'static Words {
+        runtimes::words(self.runtime)
     }
 }

@@ -5,6 +5,7 @@ use plotters::style::RGBColor;
 use super::{LimitTotal, Point};
 use crate::policy::{LimitKind, Verdict};
 use crate::publish::units;
+use crate::runtimes::Words;
 
 // Told apart with the common kinds of colour blindness too.
 pub const INK: RGBColor = RGBColor(0x33, 0x41, 0x55);
@@ -41,10 +42,28 @@ impl Panel {
     }
 }
 
+/// The name of a line or a row. Some names depend on the runtime's words.
+#[derive(Clone, Copy)]
+pub enum Label {
+    Fixed(&'static str),
+    Threads,
+    WaitingForThread,
+}
+
+impl Label {
+    pub fn text(self, words: &Words) -> String {
+        match self {
+            Self::Fixed(text) => text.into(),
+            Self::Threads => words.threads.clone(),
+            Self::WaitingForThread => format!("waiting for {}", words.a_thread),
+        }
+    }
+}
+
 pub struct Line {
-    pub name: &'static str,
+    pub name: Label,
     /// Its row's name in the terminal, if it has one.
-    pub row: Option<&'static str>,
+    pub row: Option<Label>,
     pub colour: RGBColor,
     /// Dashed lines show what did not happen.
     pub dashed: bool,
@@ -55,6 +74,10 @@ pub struct Line {
 
 impl Line {
     const fn new(name: &'static str, colour: RGBColor, value: fn(&Point) -> Option<f64>) -> Self {
+        Self::labelled(Label::Fixed(name), colour, value)
+    }
+
+    const fn labelled(name: Label, colour: RGBColor, value: fn(&Point) -> Option<f64>) -> Self {
         Self {
             name,
             row: None,
@@ -66,7 +89,7 @@ impl Line {
     }
 
     const fn row(mut self, name: &'static str) -> Self {
-        self.row = Some(name);
+        self.row = Some(Label::Fixed(name));
         self
     }
 
@@ -123,21 +146,24 @@ pub const PANELS: [Panel; 7] = [
         shows_objective: true,
         lines: &[
             Line::new("as callers see it", BLUE, |p| p.vitals.latency).row("latency"),
-            Line::new("waiting for a thread", PURPLE, |p| p.vitals.queue_wait).may_overflow(),
+            Line::labelled(Label::WaitingForThread, PURPLE, |p| p.vitals.queue_wait).may_overflow(),
         ],
         ..COUNTS
     },
     Panel {
         title: "Pool",
         lines: &[
-            Line::new("threads", BLUE, |p| p.vitals.threads).row("threads"),
+            Line {
+                row: Some(Label::Threads),
+                ..Line::labelled(Label::Threads, BLUE, |p| p.vitals.threads)
+            },
             Line::new("requests in flight", PURPLE, |p| p.vitals.in_flight),
         ],
         ..COUNTS
     },
     Panel {
         title: "Queue",
-        lines: &[Line::new("waiting for a thread", PURPLE, |p| p.vitals.queue).row("queue")],
+        lines: &[Line::labelled(Label::WaitingForThread, PURPLE, |p| p.vitals.queue).row("queue")],
         ..COUNTS
     },
     Panel {

@@ -1,9 +1,9 @@
 //! What an episode came from, in one sentence: the traffic, the routes, the pods and the code.
 
-use super::words::Words;
 use crate::decide::law::Episode;
 use crate::policy::{BlockedFrame, Cause, EpisodeRoute};
 use crate::publish::units::{duration, listed, number, rate};
+use crate::runtimes::Words;
 
 /// A figure within this factor of the usual one has not changed.
 const NOTABLE: f64 = 1.3;
@@ -11,7 +11,7 @@ const MOST_ROUTES: usize = 3;
 const MOST_FRAMES: usize = 2;
 
 /// `None` if nothing of that is known.
-pub fn tell(episode: &Episode, words: Words) -> Option<String> {
+pub fn tell(episode: &Episode, words: &Words) -> Option<String> {
     let mut clauses = Vec::from_iter(cause(episode).map(String::from));
     let routes = episode.routes.iter().take(MOST_ROUTES);
     clauses.extend(routes.map(|route| part(route, episode.threads, words)));
@@ -56,7 +56,7 @@ fn cause(episode: &Episode) -> Option<&'static str> {
     })
 }
 
-fn part(route: &EpisodeRoute, pool: Option<f64>, words: Words) -> String {
+fn part(route: &EpisodeRoute, pool: Option<f64>, words: &Words) -> String {
     let change = |usual: Option<f64>, then, format: fn(f64) -> String| {
         let usual = usual.filter(|usual| differs(*usual, then))?;
         Some(format!("from {} to {}", format(usual), format(then)))
@@ -73,7 +73,7 @@ fn part(route: &EpisodeRoute, pool: Option<f64>, words: Words) -> String {
 }
 
 /// As in `11 of 12 threads`.
-pub fn held(route: &EpisodeRoute, pool: Option<f64>, words: Words) -> String {
+pub fn held(route: &EpisodeRoute, pool: Option<f64>, words: &Words) -> String {
     let whole = |count: f64| number(if count < 1.0 { count } else { count.round() });
     match pool {
         Some(pool) => format!(
@@ -87,10 +87,10 @@ pub fn held(route: &EpisodeRoute, pool: Option<f64>, words: Words) -> String {
 }
 
 /// Without `words`, what is counted goes unsaid.
-pub fn blocked(frame: &BlockedFrame, words: Option<Words>) -> String {
+pub fn blocked(frame: &BlockedFrame, words: Option<&Words>) -> String {
     let (noun, verb) = match frame.count {
-        1 => (words.map(|it| it.thread), "was"),
-        _ => (words.map(|it| it.threads), "were"),
+        1 => (words.map(|words| &words.thread), "was"),
+        _ => (words.map(|words| &words.threads), "were"),
     };
     let noun = noun.map_or(String::new(), |it| format!(" {it}"));
     let under: String = frame

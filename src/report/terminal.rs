@@ -1,7 +1,7 @@
 //! The report as text of 80 columns. It reads the same with its colours stripped.
 
 use super::{
-    Clock, Point, Report, Words,
+    Clock, Point, Report,
     panels::{Line, PANELS, Panel},
     story,
     text::{BOLD, DIM, WIDTH, printable, verdict_style, wrap},
@@ -9,6 +9,7 @@ use super::{
 };
 use crate::policy::{UnixTime, Verdict};
 use crate::publish::units;
+use crate::runtimes::Words;
 
 const LABEL: usize = 9;
 const COLUMNS: usize = 58;
@@ -89,9 +90,9 @@ fn strips(report: &Report) -> Vec<String> {
     lines
 }
 
-fn strip(panel: &Panel, line: &Line, points: &[Point], words: Words) -> Option<String> {
+fn strip(panel: &Panel, line: &Line, points: &[Point], words: &Words) -> Option<String> {
     const BARS: [char; 9] = ['_', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let (name, peak) = (words.spell(line.row?), line.peak(points)?);
+    let (name, peak) = (line.row?.text(words), line.peak(points)?);
     // Rows of one panel share a scale, so that served can be read against offered.
     let peaks = panel.lines.iter().filter(|line| line.row.is_some());
     let top = (peaks.filter_map(|line| line.peak(points))).fold(panel.least_top, f64::max);

@@ -182,17 +182,20 @@ fn slow_quotes(route: &str, frame: &str) -> Episode {
 fn an_episode_is_told_in_one_sentence() {
     let mut episode = slow_quotes("/quote", "QuoteClient.Fetch");
     assert_eq!(
-        story::tell(&episode, Words::of(None)).unwrap(),
+        story::tell(&episode, runtimes::words(None)).unwrap(),
         "Traffic was flat; /quote went from 500 ms to 6 s and held 11 of 12 threads; 11 were blocked \
          in QuoteClient.Fetch, under Task.Result."
     );
     episode.blocked_in.clear();
     (episode.routes[0].rate, episode.routes[0].threads) = (9.0, 54.0);
     assert_eq!(
-        story::tell(&episode, Words::of(Some(Runtime::Gunicorn))).unwrap(),
+        story::tell(&episode, runtimes::words(Some(Runtime::Gunicorn))).unwrap(),
         "Requests got slower; /quote went from 500 ms to 6 s, and from 3/s to 9/s and held 12 of 12 workers."
     );
-    assert_eq!(story::tell(&Episode::default(), Words::of(None)), None);
+    assert_eq!(
+        story::tell(&Episode::default(), runtimes::words(None)),
+        None
+    );
 }
 
 #[test]

@@ -18,6 +18,7 @@ const FOLDERS: &[&str] = &[
     "policy",
     "decide",
     "io",
+    "runtimes",
     "cluster",
     "metrics",
     "ingress",
@@ -37,8 +38,9 @@ fn may_import(from: &str, to: &str) -> bool {
         || match from {
             "decide" => to == "policy",
             "io" => false,
-            "cluster" | "metrics" => ["policy", "io"].contains(&to),
-            "publish" => ["policy", "decide"].contains(&to),
+            "runtimes" | "cluster" => ["policy", "io"].contains(&to),
+            "metrics" => ["policy", "io", "runtimes"].contains(&to),
+            "publish" => ["policy", "runtimes", "decide"].contains(&to),
             _ => place(to) < place(from),
         }
 }

@@ -7,6 +7,7 @@ mod generated;
 mod imports;
 mod manual;
 mod replay_command;
+mod runtimes;
 mod simulate_command;
 mod support;
 mod yaml_files;

@@ -2,8 +2,8 @@
 //!
 //! These are not rules of the CRD, since policies that an earlier release took must stay editable.
 
-use crate::metrics::survey::RuntimeFacts;
 use crate::policy::{Fault, PolicySpec, Signal};
+use crate::runtimes;
 
 pub fn faults(spec: &PolicySpec) -> Vec<Fault> {
     Vec::from_iter(unmeasured_queue(spec))
@@ -12,7 +12,7 @@ pub fn faults(spec: &PolicySpec) -> Vec<Fault> {
 fn unmeasured_queue(spec: &PolicySpec) -> Option<Fault> {
     let runtime = spec.queue_objective.and(spec.runtime)?;
     let is_queried = |signal| spec.metrics.queries.contains_key(&signal);
-    let is_measured = RuntimeFacts::of(runtime).may_show_queue()
+    let is_measured = runtimes::preset(runtime).may_show_queue()
         || is_queried(Signal::QueueWait)
         || is_queried(Signal::Queue);
     (!is_measured).then(|| {

@@ -4,20 +4,18 @@ use super::freshness::age;
 use crate::decide::law::Vitals;
 use crate::policy::{Mode, PolicyStatus, RouteStatus, StarvationPolicy, UnixTime};
 use crate::publish::units;
-use crate::report::{Column, Point, Table, Words};
+use crate::report::{Column, Point, Table};
+use crate::runtimes;
 
 pub fn table(policy: &StarvationPolicy, status: &PolicyStatus, now: UnixTime) -> Table {
     let spec = &policy.spec;
-    let vital = |name: &str, format: fn(f64) -> String, words: &str| {
+    let words = runtimes::words(spec.runtime);
+    let vital = |name: &str, format: fn(f64) -> String, template: &str| {
         let value = status.vitals.get(name)?;
-        Some(
-            Words::of(spec.runtime)
-                .spell(words)
-                .replace("{}", &format(*value)),
-        )
+        Some(template.replace("{}", &format(*value)))
     };
-    let some = |name: &str, format, words| {
-        vital(name, format, words).filter(|_| status.vitals[name] > 0.0)
+    let some = |name: &str, format, template| {
+        vital(name, format, template).filter(|_| status.vitals[name] > 0.0)
     };
     let is_observed = status.mode.unwrap_or(spec.mode) == Mode::Observe;
     let replicas = match (status.replicas, status.desired_replicas) {
@@ -56,13 +54,17 @@ pub fn table(policy: &StarvationPolicy, status: &PolicyStatus, now: UnixTime) ->
             "Latency",
             vec![
                 vital("latency", units::duration, "{}"),
-                vital("queueWait", units::duration, "{} waiting for a thread"),
+                vital(
+                    "queueWait",
+                    units::duration,
+                    &format!("{{}} waiting for {}", words.a_thread),
+                ),
             ],
         ),
         (
             "Pool",
             vec![
-                vital("threads", units::number, "{} threads"),
+                vital("threads", units::number, &format!("{{}} {}", words.threads)),
                 vital("busy", units::percent, "{} busy"),
                 vital("inFlight", units::number, "{} in flight"),
                 vital("queue", units::number, "{} queued"),

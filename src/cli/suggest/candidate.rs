@@ -12,8 +12,9 @@ use super::{runtime, singleton};
 use crate::cli::hazards;
 use crate::cli::listing::{self, Fields};
 use crate::io::yaml::Yaml;
-use crate::metrics::survey::{Exporter, RuntimeFacts};
+use crate::metrics::survey::Exporter;
 use crate::policy::{self, ProviderName, Runtime, Seconds};
+use crate::runtimes;
 
 /// With or without a suffix after a dash.
 const SYSTEM_NAMESPACES: [&str; 12] = [
@@ -116,11 +117,13 @@ impl Candidate<'_> {
         let Some(runtime) = self.runtime() else {
             return Some("no known runtime shows in it".into());
         };
-        let facts = RuntimeFacts::of(runtime);
+        let preset = runtimes::preset(runtime);
         match self.exporter {
             Some(exporter) if exporter.shows_queue() => None,
-            None if facts.may_show_queue() => {
-                let port = facts.path().and(runtime::metrics_port(&self.workload));
+            None if preset.may_show_queue() => {
+                let port = preset
+                    .readable_path()
+                    .and(runtime::metrics_port(&self.workload));
                 port.is_none()
                     .then(|| format!("no metrics of its {runtime:?} were found"))
             }

@@ -1,8 +1,9 @@
 //! What direct reading would supply for a policy, and what that needs, with no cluster to ask.
 
 use super::{config::DirectConfig, context::Context, probe, usage};
-use crate::metrics::{IngressPreset, runtimes};
+use crate::metrics::IngressPreset;
 use crate::policy::{PolicySpec, Signal, SourceName, SourceStatus};
+use crate::runtimes;
 
 /// `ingress` is the proxy's series, and where its pages are looked for.
 pub fn forecast(
@@ -38,7 +39,7 @@ pub fn forecast(
         }
         false => probe::turned_off(),
     };
-    let pods = spec.runtime.map(runtimes::runtime).map(|preset| {
+    let pods = spec.runtime.map(runtimes::preset).map(|preset| {
         if preset.page.not_read.is_some() {
             return SourceStatus::new(SourceName::Pods, [], None, preset.page.not_read.clone());
         }

@@ -33,13 +33,14 @@ use self::{
     usage::{NamespaceUsage, Usage},
 };
 pub use self::{config::DirectConfig, forecast::forecast};
+use super::objectives;
 use super::source::{Measurements, Source};
 use super::subject::{Proxies, Subject};
 use super::traffic::RouteSelector;
-use super::{objectives, runtimes};
 use crate::policy::{
     Ingress, PolicyKey, PolicySpec, ProviderName, Runtime, StarvationPolicy, TargetRef,
 };
+use crate::runtimes;
 
 pub struct Direct {
     context: Arc<Context>,
@@ -225,7 +226,7 @@ impl Registry {
         if let Some((_, compiled)) = self.runtimes.iter().find(|(it, _)| *it == runtime) {
             return compiled.clone();
         }
-        let compiled = Arc::new(CompiledRuntime::new(runtimes::runtime(runtime)));
+        let compiled = Arc::new(CompiledRuntime::new(runtimes::preset(runtime)));
         self.runtimes.push((runtime, compiled.clone()));
         compiled
     }

@@ -13,10 +13,10 @@ use super::pods::{Batch, Extras, PodTable};
 use super::server::{QueryError, ReplyLimits, Series, When};
 use super::traffic::{self, FetchedScrapes, Spelling};
 use crate::metrics::interval::{LONGEST_INTERVAL, SHORTEST_INTERVAL};
-use crate::metrics::runtimes::{Column, MetricFamily};
 use crate::metrics::traffic::{RouteSelector, TrafficRates};
 use crate::metrics::{Backend, IngressPreset, Measurements, Subject};
 use crate::policy::{Problem, Reading, Reason, Seconds, StarvationPolicy, UnixTime};
+use crate::runtimes::{Column, MetricFamily};
 
 /// What the operator would have read at one time.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -8,12 +8,12 @@ use super::pods::{Naming, PodSelection};
 use super::server::Server;
 use super::traffic::Spelling;
 use crate::metrics::promql;
-use crate::metrics::runtimes::{self, RuntimePreset};
-use crate::metrics::runtimes::{Column, MetricFamily};
 use crate::metrics::source::is_per_pod;
 use crate::metrics::traffic::RouteSelector;
 use crate::metrics::{Backend, IngressPreset, Subject};
 use crate::policy::{PolicyKey, Problem, Reason, Seconds, Signal, StarvationPolicy};
+use crate::runtimes::{self, RuntimePreset};
+use crate::runtimes::{Column, MetricFamily};
 
 pub struct Needs {
     pub source: Server,
@@ -98,7 +98,7 @@ impl Needs {
             latency_objective: spec.latency_objective.map(seconds),
             queue_objective: spec.queue_objective.map(seconds),
             ingress,
-            runtime: spec.runtime.map(runtimes::runtime),
+            runtime: spec.runtime.map(runtimes::preset),
             custom: custom.collect(),
             selection: PodSelection {
                 prefix: Some(pod_prefix(workload))
@@ -131,8 +131,8 @@ impl Needs {
             )
         });
         runtime.chain([
-            (Purpose::Liveness, &*runtimes::SCRAPE),
-            (Purpose::Container, &*runtimes::CONTAINER),
+            (Purpose::Liveness, &*super::pods::SCRAPE),
+            (Purpose::Container, &*super::pods::CONTAINER),
         ])
     }
 

@@ -1,14 +1,8 @@
 //! Asks a runtime's own tool for its threads' stacks, and keeps only where the pool's threads wait.
 
-mod dotnet;
-mod json;
-mod jvm;
-mod jvm_names;
 mod places;
-mod tally;
 #[cfg(test)]
 mod tests;
-mod tool;
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,12 +10,13 @@ use futures::future::join_all;
 use reqwest::StatusCode;
 use tokio::{task::spawn_blocking, time::timeout};
 
-use self::{places::Places, tally::Wait, tool::Tool};
+use self::places::Places;
 use super::direct::{
     address,
     client::{Client, FetchError, Owner},
 };
 use crate::policy::{BlockedFrame, PodEndpoint, Port, Runtime};
+use crate::runtimes::{self, BlockedThread};
 
 /// For a whole capture. An eviction waits for it.
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -75,17 +70,22 @@ impl StackReader {
             origin.insert(0, format!("from {}{remark}", answered.join(" and ")));
         }
         Capture {
-            blocked_in: tally::commonest(waits),
+            blocked_in: runtimes::commonest_frames(waits),
             origin: origin.join("; "),
         }
     }
 
-    async fn read(&self, request: &StackRequest, pod: &PodEndpoint) -> Result<Vec<Wait>, String> {
-        let tool = Tool::of(request.runtime).ok_or("this runtime has no tool for stacks")?;
+    async fn read(
+        &self,
+        request: &StackRequest,
+        pod: &PodEndpoint,
+    ) -> Result<Vec<BlockedThread>, String> {
+        let format =
+            runtimes::stack_format(request.runtime).ok_or("this runtime has no tool for stacks")?;
         let port = &request.port;
         let undeclared = || format!("stacks.port is {port}, which the pod does not declare");
         let port = pod.declared(port).ok_or_else(undeclared)?;
-        let path = (tool.path)(pod, port);
+        let path = (format.path)(pod, port);
         let url = address::of_tenant(pod, port, &path, None)?;
         let namespace = request.namespace.clone();
         let owner = Owner::Tenant { namespace };
@@ -94,7 +94,7 @@ impl StackReader {
                 FetchError::Status(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
                     "unstarve sends no credentials, so this one path must need none"
                 }
-                _ => tool.needs,
+                _ => format.needs,
             };
             format!("{path} on port {port} {error}; {hint}")
         };
@@ -113,9 +113,9 @@ impl StackReader {
         }
         let parsing = spawn_blocking(move || {
             let _place = place;
-            (tool.waits)(&body).ok()
+            (format.parse)(&body).ok()
         });
-        let unreadable = || format!("the answer is not the JSON of {}", tool.name);
+        let unreadable = || format!("the answer is not the JSON of {}", format.tool);
         parsing.await.ok().flatten().ok_or_else(unreadable)
     }
 }

@@ -4,6 +4,6 @@ mod exporters;
 mod pages;
 mod table;
 
-pub use exporters::{Exporter, RuntimeFacts};
+pub use exporters::Exporter;
 pub use pages::{PodPage, look_at_traffic};
 pub use table::{Stretch, TrafficTable};

@@ -56,7 +56,7 @@ fn hold(hold: Hold) -> String {
 
 /// Which pods have a queue. Where none has, how to get a measurement that would show one.
 fn queues(proposal: &Proposal, words: Vocabulary) -> Option<String> {
-    let (facts, slot) = (&proposal.explanation, words.a_slot());
+    let (facts, slot) = (&proposal.explanation, &words.pool.a_thread);
     let (waiting, measured) = (&facts.queues.waiting, facts.queues.measured as usize);
     let is_slow =
         proposal.verdict == Verdict::Slow && facts.finding != Finding::Over(Harm::NoReadyPod);

@@ -89,7 +89,7 @@ fn stuck(proposal: &Proposal, words: Vocabulary) -> Option<String> {
         None if proposal.verdict == Verdict::StuckPod => "a pod is".into(),
         None => return None,
     };
-    Some(format!("{names} stuck with {}", words.exhaustion()))
+    Some(format!("{names} stuck with {}", words.pool.no_free_thread))
 }
 
 /// A figure and what it is held to, ready to be related.
@@ -190,7 +190,7 @@ fn over(proposal: &Proposal, harm: Harm, words: Vocabulary) -> String {
                     "{} wait {} for {}",
                     words.work,
                     duration(wait),
-                    words.a_slot()
+                    words.pool.a_thread
                 )
             }),
         },

@@ -7,8 +7,6 @@ mod harm;
 mod tests;
 mod words;
 
-pub use words::slot_names;
-
 use std::fmt;
 
 use words::Vocabulary;

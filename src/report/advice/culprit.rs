@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use super::facts::{Advice, Eviction, Facts, Topic};
-use super::hints;
 use crate::policy::Verdict;
 use crate::{publish::units::listed, report::story};
 
@@ -27,7 +26,10 @@ pub fn stuck_pod(facts: &Facts) -> Option<Advice> {
         (false, false) => "was stuck earlier",
         (false, true) => "were stuck earlier",
     };
-    let why = "Less traffic does not free such a pod's threads, so a limit or more replicas cannot cure it.";
+    let why = format!(
+        "Less traffic does not free such a pod's {}, so a limit or more replicas cannot cure it.",
+        facts.words().threads
+    );
     let automate = "With `eviction: {}` in the policy and `eviction.enabled` in the chart, unstarve evicts such a pod.";
     let by_hand = format!(
         "`kubectl delete pod {}{}`",
@@ -38,7 +40,10 @@ pub fn stuck_pod(facts: &Facts) -> Option<Advice> {
     );
     let dump = match facts.blocked_in() {
         Some(_) => String::new(),
-        None => format!("First see where it hangs: {}. ", hints::dump(facts.runtime)),
+        None => format!(
+            "First see where it hangs: {}. ",
+            facts.runtime_advice().dump_threads
+        ),
     };
     let action = match (is_now, facts.eviction) {
         (true, Eviction::Off) => format!("{dump}To replace it: {by_hand}. {automate}"),
@@ -65,7 +70,7 @@ pub fn stuck_pod(facts: &Facts) -> Option<Advice> {
     };
     Some(Advice {
         topic: Topic::StuckPod,
-        finding: format!("{who} {state}. {}", facts.words().spell(why)),
+        finding: format!("{who} {state}. {why}"),
         action: action.trim_end().into(),
         figures: BTreeMap::new(),
     })
@@ -78,7 +83,10 @@ pub fn blocked_in(facts: &Facts) -> Option<Advice> {
     Some(Advice {
         topic: Topic::BlockedIn,
         finding: format!("{}.", story::blocked(frame, Some(facts.words()))),
-        action: format!("That is the call to fix. {}", hints::cure(facts.runtime)),
+        action: format!(
+            "That is the call to fix. {}",
+            facts.runtime_advice().avoid_blocking
+        ),
         figures: BTreeMap::from([("threads", frame.count.into())]),
     })
 }

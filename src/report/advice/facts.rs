@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use crate::decide::law::{Capacity, Episode};
 use crate::policy::{BlockedFrame, Runtime, Verdict};
-use crate::report::{Point, Words};
+use crate::report::Point;
+use crate::runtimes::{self, RuntimeAdvice, Words};
 
 #[derive(Clone, Copy, Default)]
 pub struct Facts<'a> {
@@ -90,8 +91,12 @@ impl Facts<'_> {
         !self.lacks_cpu_or_memory() && self.cause() != Some(Verdict::StuckPod)
     }
 
-    pub(super) fn words(&self) -> Words {
-        Words::of(self.runtime)
+    pub(super) fn words(&self) -> &'static Words {
+        runtimes::words(self.runtime)
+    }
+
+    pub(super) fn runtime_advice(&self) -> &'static RuntimeAdvice {
+        runtimes::advice(self.runtime)
     }
 
     /// The commonest frame of the last episode.
@@ -101,8 +106,8 @@ impl Facts<'_> {
 
     /// A sentence and a space, or nothing.
     pub(super) fn how_to_see_stacks(&self) -> &'static str {
-        match self.runtime {
-            Some(Runtime::DotNet | Runtime::Tomcat | Runtime::Jetty) if !self.takes_stacks => {
+        match self.runtime.and_then(runtimes::stack_format) {
+            Some(_) if !self.takes_stacks => {
                 "With `stacks` in the policy, unstarve names the call as the next episode opens. "
             }
             _ => "",

@@ -2,7 +2,6 @@
 
 mod culprit;
 mod facts;
-mod hints;
 mod measure;
 
 #[cfg(test)]
@@ -13,6 +12,7 @@ use std::collections::BTreeMap;
 pub use self::facts::{Advice, Eviction, Facts, Topic};
 use crate::policy::{Cause, Verdict};
 use crate::publish::units::{count, number, percent, span};
+use crate::runtimes::Words;
 
 /// A standing limit sits this far under the breaking point.
 const LIMIT_SHARE: f64 = 0.9;
@@ -38,55 +38,58 @@ pub fn advise(facts: &Facts) -> Vec<Advice> {
 
 fn other_cause(facts: &Facts) -> Option<Advice> {
     let waits = facts.latest.and_then(|it| it.vitals.queue) >= Some(1.0);
+    let Words {
+        threads, a_thread, ..
+    } = facts.words();
     let (topic, finding, action) = match facts.cause()? {
         Verdict::DependencyBound if !facts.verdict.is_starved() => (
             Topic::Dependency,
-            "In the last episode the bottleneck was behind the service: more replicas served no more.",
+            "In the last episode the bottleneck was behind the service: more replicas served no more.".into(),
             "Look at what all replicas share: a database and its connection limit, a lock, another \
-             service or its quota.",
+             service or its quota.".into(),
         ),
         Verdict::DependencyBound => (
             Topic::Dependency,
-            "The bottleneck is behind the service: more replicas were tried and served no more.",
+            "The bottleneck is behind the service: more replicas were tried and served no more.".into(),
             "Look at what all replicas share: a database and its connection limit, a lock, another \
-             service or its quota. Keep the limit until that has more room.",
+             service or its quota. Keep the limit until that has more room.".into(),
         ),
         Verdict::CpuBound => (
             Topic::Cpu,
-            "The overload came from running out of CPU, not from blocked threads.",
-            "Raise the container's CPU limit, or profile the busiest endpoint. More threads or \
-             asynchronous I/O will not help.",
+            format!("The overload came from running out of CPU, not from blocked {threads}."),
+            format!("Raise the container's CPU limit, or profile the busiest endpoint. More {threads} or \
+             asynchronous I/O will not help."),
         ),
         Verdict::NodeBound => (
             Topic::Cpu,
-            "The pods' nodes ran out of CPU, so no pods were added.",
+            "The pods' nodes ran out of CPU, so no pods were added.".into(),
             "Find what else runs on those nodes with kubectl top. Give the container a CPU request \
-             that covers its use, or add nodes.",
+             that covers its use, or add nodes.".into(),
         ),
         Verdict::MemoryBound => (
             Topic::Memory,
-            "The overload came from running out of memory, not from blocked threads.",
-            "Raise the container's memory limit, or take a heap dump under load. More threads \
-             would make it worse.",
+            format!("The overload came from running out of memory, not from blocked {threads}."),
+            format!("Raise the container's memory limit, or take a heap dump under load. More {threads} \
+             would make it worse."),
         ),
         Verdict::Slow if waits => (
             Topic::Slow,
-            "Some requests wait for a thread, but too few pods are exhausted for a remedy to help.",
+            format!("Some requests wait for {a_thread}, but too few pods are exhausted for a remedy to help."),
             "If the message names a pod, see what holds it, and whether it gets more than its share \
-             of the traffic. Otherwise trace a slow request to see where it waits.",
+             of the traffic. Otherwise trace a slow request to see where it waits.".into(),
         ),
         Verdict::Slow => (
             Topic::Slow,
-            "Requests are slow with no sign of an exhausted pool, so no remedy is applied.",
+            "Requests are slow with no sign of an exhausted pool, so no remedy is applied.".into(),
             "Trace a slow request to see where it waits, or check that the objective is one that \
-             the service can meet when idle.",
+             the service can meet when idle.".into(),
         ),
         _ => return None,
     };
     Some(Advice {
         topic,
-        finding: facts.words().spell(finding),
-        action: facts.words().spell(action),
+        finding,
+        action,
         figures: BTreeMap::new(),
     })
 }
@@ -156,13 +159,14 @@ fn blocking_cost(facts: &Facts) -> Option<Advice> {
     };
     Some(Advice {
         topic: Topic::BlockingCost,
-        finding: facts.words().spell(&format!(
-            "Blocking left {} {idle}: the threads ran out, not the CPU.",
+        finding: format!(
+            "Blocking left {} {idle}: the {} ran out, not the CPU.",
             count(replicas as usize, "replica"),
-        )),
+            facts.words().threads,
+        ),
         action: match facts.blocked_in() {
             Some(_) => "Mending the call above saves those replicas.".into(),
-            None => hints::cure(facts.runtime).into(),
+            None => facts.runtime_advice().avoid_blocking.clone(),
         },
         figures: BTreeMap::from([("replicas", replicas.into()), ("cpu", cpu)]),
     })
@@ -177,25 +181,28 @@ fn threads_held(facts: &Facts) -> Option<Advice> {
         [] => measure::threads_held_at(&facts.latest?)?,
         points => measure::threads_held(points)?,
     };
-    let [threads, requests] = [held.threads, held.in_flight].map(|it| number(it.round()));
+    let Words {
+        thread, threads, ..
+    } = facts.words();
+    let [size, requests] = [held.threads, held.in_flight].map(|it| number(it.round()));
     // The rest of a pool is idle, not held.
     let counted = match held.threads.round() > held.in_flight.round() {
         true => {
             format!(
-                "Typically {requests} of {threads} threads were held, one for each request in flight"
+                "Typically {requests} of {size} {threads} were held, one for each request in flight"
             )
         }
-        false => format!("{threads} threads were held for {requests} requests in flight"),
+        false => format!("{size} {threads} were held for {requests} requests in flight"),
     };
-    let finding = format!("{counted}: a request keeps its thread while it waits.");
+    let finding = format!("{counted}: a request keeps its {thread} while it waits.");
     let action = format!(
         "{} {}",
-        hints::find_blocking(facts.runtime),
+        facts.runtime_advice().find_blocking_call,
         facts.how_to_see_stacks()
     );
     Some(Advice {
         topic: Topic::ThreadsHeld,
-        finding: facts.words().spell(&finding),
+        finding,
         action: action.trim_end().into(),
         figures: BTreeMap::from([("threads", held.threads), ("inFlight", held.in_flight)]),
     })
@@ -218,7 +225,7 @@ fn outbound_calls(facts: &Facts) -> Option<Advice> {
         action: format!(
             "Trace one request, and look for a call that is repeated, or made once for each item \
              in a loop. Cache the first kind and batch the second. {}",
-            hints::overlap(facts.runtime)
+            facts.runtime_advice().overlap_calls
         ),
         figures: BTreeMap::from([("callsPerRequest", calls)]),
     })

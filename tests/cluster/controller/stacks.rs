@@ -8,7 +8,7 @@ use crate::support::*;
 
 /// Real pods that serve `/stacks` on their port `diag`, and log each request.
 pub async fn run_pods_with_stacks(scene: &Scene, replicas: u32) {
-    let answer = include_str!("../../data/stacks/dotnet.json");
+    let answer = include_str!("../../../src/runtimes/dotnet/stacks.json");
     let page = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "stacks"}, "data": {"stacks": answer}});
     scene.apply(&page.to_string()).await;
     let mut deployment: Value = serde_yaml::from_str(&idle_deployment("orders", replicas)).unwrap();

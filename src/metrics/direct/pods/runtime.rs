@@ -4,8 +4,8 @@ use super::expression::{Expression, Pages};
 use super::history::{Counters, History, SHORTEST_RATE};
 use crate::metrics::direct::client::Fetched;
 use crate::metrics::direct::page::{PageError, Series, Wanted};
-use crate::metrics::runtimes::{Column, MetricFamily, RuntimePreset};
 use crate::policy::{Sample, Seconds, Signal};
+use crate::runtimes::{Column, MetricFamily, RuntimePreset};
 
 /// A runtime's file, with its PromQL parsed.
 pub struct CompiledRuntime {

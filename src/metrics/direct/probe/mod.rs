@@ -21,10 +21,10 @@ pub use self::runner::Shared;
 use super::address;
 use super::context::Context;
 use super::task::OwnedTask;
-use crate::metrics::runtimes;
 use crate::metrics::source::Measurements;
 use crate::metrics::subject::{ProbeTarget, Subject};
 use crate::policy::{PolicyKey, PolicySpec, Signal, SourceName, SourceStatus};
+use crate::runtimes;
 
 /// No application has this path, so asking for it does no work.
 const DEFAULT_PATH: &str = "/.well-known/unstarve";
@@ -126,7 +126,7 @@ pub fn calm_period(policies_behind_ingress: Option<u32>) -> Duration {
 
 /// The path for a pod whose annotation names none.
 pub fn usual_path(spec: &PolicySpec) -> &'static str {
-    let preset = spec.runtime.map(runtimes::runtime);
+    let preset = spec.runtime.map(runtimes::preset);
     (preset.and_then(|preset| preset.probe_path.as_deref())).unwrap_or(DEFAULT_PATH)
 }
 

@@ -1,31 +1,15 @@
 //! The cases that Prometheus is tested on give the same figures when they are read as pages.
 
-use std::collections::BTreeMap;
-
-use serde::Deserialize;
-
 use super::support::page;
 use crate::metrics::direct::client::Fetched;
 use crate::metrics::direct::pods::{history::History, runtime::CompiledRuntime};
-use crate::metrics::runtimes;
 use crate::policy::{Runtime, Signal, UnixTime};
-
-#[derive(Deserialize)]
-struct Case {
-    case: String,
-    runtime: Runtime,
-    family: Option<String>,
-    series: BTreeMap<String, Vec<f64>>,
-    reads: BTreeMap<Signal, Vec<Option<f64>>>,
-    #[serde(default)]
-    pages: BTreeMap<Signal, Vec<Option<f64>>>,
-}
+use crate::runtimes;
 
 #[test]
 fn every_exporter_reads_as_it_does_through_prometheus() {
-    let cases = include_str!("../../prometheus/tests/runtimes.yaml");
     let mut compared = 0;
-    for case in serde_yaml::from_str::<Vec<Case>>(cases).unwrap() {
+    for (runtime, case) in runtimes::cases::all() {
         // `up` is Prometheus's own, and a page in this format has no name with a dot.
         let is_of_prometheus = |name: &String| {
             let name = name.split('{').next().unwrap();
@@ -34,7 +18,7 @@ fn every_exporter_reads_as_it_does_through_prometheus() {
         if case.series.keys().any(is_of_prometheus) {
             continue;
         }
-        let runtime = CompiledRuntime::new(runtimes::runtime(case.runtime));
+        let runtime = CompiledRuntime::new(runtimes::preset(runtime));
         let scrapes = case.series.values().map(Vec::len).max().unwrap();
         let mut history = History::default();
         for scrape in 0..scrapes {
@@ -83,7 +67,7 @@ fn every_exporter_reads_as_it_does_through_prometheus() {
 
 /// PHP-FPM's `completed` at each second, given the page of each second.
 fn completions(history: &mut History, pages: impl Iterator<Item = String>) -> Vec<Option<f64>> {
-    let runtime = CompiledRuntime::new(runtimes::runtime(Runtime::PhpFpm));
+    let runtime = CompiledRuntime::new(runtimes::preset(Runtime::PhpFpm));
     let read = |(text, second): (String, u32)| {
         let fetched = Fetched {
             page: page(&text, &runtime.wanted).unwrap(),

@@ -7,10 +7,10 @@ use super::scraping;
 use crate::metrics::interval::bounded_interval;
 use crate::metrics::prometheus::needs::{Found, Needs, Purpose};
 use crate::metrics::prometheus::pods::{PodRow, PodTable};
-use crate::metrics::runtimes::{Column, MetricFamily};
 use crate::metrics::traffic::TrafficRates;
 use crate::metrics::{ContainerLimits, RuntimeMetrics, Subject};
 use crate::policy::{Reading, Sample, Seconds, Signal};
+use crate::runtimes::{Column, MetricFamily};
 
 pub struct Assembly<'a> {
     pub needs: &'a Needs,

@@ -11,9 +11,9 @@ use crate::metrics::prometheus::custom::{CustomAnswer, CustomQuery};
 use crate::metrics::prometheus::pods::{Batch, Extras, PodSelection, PodTable};
 use crate::metrics::prometheus::server::{QueryError, Server, When};
 use crate::metrics::prometheus::traffic::{FetchedScrapes, ScrapeMarker, Spelling};
-use crate::metrics::runtimes::MetricFamily;
 use crate::metrics::traffic::{RouteSelector, TrafficRates};
 use crate::policy::{Seconds, UnixTime};
+use crate::runtimes::MetricFamily;
 
 pub type PodSlot = Slot<PodSelection, PodTable>;
 pub type TrafficSlot = Slot<RouteSelector, TrafficRates>;

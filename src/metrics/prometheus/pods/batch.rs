@@ -6,7 +6,7 @@ use super::rows::{Rows, hash, pod_of};
 use super::{Extras, Naming, PodSelection, PodTable};
 use crate::metrics::prometheus::server::{QueryError, ReplyLimits, Series, Server, When};
 use crate::metrics::promql::{self, TAG};
-use crate::metrics::runtimes::{Column, MetricFamily};
+use crate::runtimes::{Column, MetricFamily};
 
 /// One query, and the selections that it answers.
 ///

@@ -2,7 +2,7 @@
 
 use super::PodRow;
 use crate::metrics::interval::ASSUMED_INTERVAL;
-use crate::metrics::runtimes::Column;
+use crate::runtimes::Column;
 
 /// Series that differ in one of these were collected by different scrapers.
 pub const SCRAPER_LABELS: [&str; 7] = [

@@ -7,8 +7,8 @@ use super::copies::{SCRAPER_LABELS, TARGET_LABELS};
 use crate::metrics::PodCounts;
 use crate::metrics::prometheus::server::Server;
 use crate::metrics::promql;
-use crate::metrics::runtimes::{Column, MetricFamily};
 use crate::policy::Signal;
+use crate::runtimes::{Column, MetricFamily};
 
 /// `irate` reads the last two samples of its range, so one range serves every scrape interval.
 const RANGE: &str = "3m";

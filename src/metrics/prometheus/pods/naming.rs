@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use crate::metrics::prometheus::server::Server;
-use crate::metrics::runtimes::MetricFamily;
+use crate::runtimes::{self, MetricFamily};
 
 /// The namespace, pod and container labels of widespread scrape configurations.
 const USUAL_LABELS: [[&str; 3]; 6] = [
@@ -15,28 +15,6 @@ const USUAL_LABELS: [[&str; 3]; 6] = [
     ["k8s_namespace_name", "k8s_pod_name", "k8s_container_name"],
     ["namespace", "k8s_pod_name", "k8s_container_name"],
     ["namespace", "pod_name", "container_name"],
-];
-
-/// Instruments as their libraries call them. Prometheus 3 can keep the dots, and add the usual
-/// suffixes. They are listed because some back ends refuse a regex for a metric's name.
-const DOTTED_NAMES: [&str; 17] = [
-    "dotnet.thread_pool.queue.length",
-    "dotnet.thread_pool.thread.count",
-    "dotnet.thread_pool.work_item.count",
-    "process.runtime.dotnet.thread_pool.queue.length",
-    "process.runtime.dotnet.thread_pool.threads.count",
-    "process.runtime.dotnet.thread_pool.completed_items.count",
-    "http.server.active_requests",
-    "http.server.requests.active",
-    "http.server.requests",
-    "http.client.request.duration",
-    "http.client.requests",
-    "tomcat.threads.busy",
-    "tomcat.threads.current",
-    "tomcat.threads.config.max",
-    "tomcat.global.request",
-    "jetty.threads.config.max",
-    "jetty.threads.",
 ];
 
 /// One way to spell a family. The default is the source's own labels, and no dots.
@@ -111,9 +89,12 @@ impl Naming {
     }
 }
 
+/// The metric's name as its library spells it, if a preset says that the name has dots.
 fn with_dots(metric: &str) -> Option<String> {
-    DOTTED_NAMES.iter().find_map(|dotted| {
-        let suffix = metric.strip_prefix(&dotted.replace('.', "_"))?;
-        Some(format!("{dotted}{suffix}"))
-    })
+    let presets = runtimes::ALL.iter().copied().map(runtimes::preset);
+    let longest_start = presets
+        .flat_map(|preset| &preset.dotted_names)
+        .filter(|dotted| metric.starts_with(&dotted.replace('.', "_")))
+        .max_by_key(|dotted| dotted.len())?;
+    Some(format!("{longest_start}{}", &metric[longest_start.len()..]))
 }

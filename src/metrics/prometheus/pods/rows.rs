@@ -7,8 +7,8 @@ use super::copies::{self, SCRAPER_LABELS, TARGET_LABELS};
 use super::{Naming, PodRow, PodSelection, PodTable};
 use crate::metrics::interval::bounded_interval;
 use crate::metrics::prometheus::server::{Series, Server, When};
-use crate::metrics::runtimes::{Column, MetricFamily};
 use crate::policy::UnixTime;
+use crate::runtimes::{Column, MetricFamily};
 
 /// A row, after its namespace.
 type Placed = (String, PodRow);

@@ -2,8 +2,8 @@
 
 use super::Naming;
 use crate::metrics::interval::ASSUMED_INTERVAL;
-use crate::metrics::runtimes::Column;
 use crate::policy::{Seconds, UnixTime};
+use crate::runtimes::Column;
 
 /// One family's answer about one selection.
 #[derive(Clone, Debug, Default, PartialEq)]

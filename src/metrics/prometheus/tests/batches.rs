@@ -2,9 +2,9 @@
 
 use super::support::source;
 use crate::metrics::PodCounts;
-use crate::metrics::prometheus::pods::{Batch, Extras, PodSelection};
-use crate::metrics::runtimes;
+use crate::metrics::prometheus::pods::{Batch, CONTAINER, Extras, PodSelection, SCRAPE};
 use crate::policy::Runtime;
+use crate::runtimes;
 
 const PODS_EACH: usize = 5;
 
@@ -25,12 +25,7 @@ fn fleet(policies: usize, per_namespace: usize) -> Vec<PodSelection> {
 fn cover<'a>(selections: impl IntoIterator<Item = &'a PodSelection>) -> Vec<Batch<'a>> {
     let selections: Vec<_> = selections.into_iter().collect();
     let source = source("http://localhost", "");
-    let batches = Batch::cover(
-        &source,
-        &runtimes::CONTAINER,
-        &selections,
-        Extras::default(),
-    );
+    let batches = Batch::cover(&source, &CONTAINER, &selections, Extras::default());
     let covered = batches.iter().flat_map(|batch| &batch.selections);
     assert!(covered.eq(&selections));
     assert!(batches.iter().all(|batch| batch.query.len() < 16 * 1024));
@@ -46,11 +41,8 @@ fn a_thousand_policies_share_a_few_queries() {
     let selections = fleet(1000, 10);
     let selections: Vec<_> = selections.iter().collect();
     let source = source("http://localhost", "");
-    let dotnet = &runtimes::runtime(Runtime::DotNet).families;
-    for family in dotnet
-        .iter()
-        .chain([&*runtimes::CONTAINER, &*runtimes::SCRAPE])
-    {
+    let dotnet = &runtimes::preset(Runtime::DotNet).families;
+    for family in dotnet.iter().chain([&*CONTAINER, &*SCRAPE]) {
         let extras = Extras {
             spacing: true,
             limits: false,

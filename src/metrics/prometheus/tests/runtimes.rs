@@ -1,25 +1,8 @@
-use std::collections::BTreeMap;
-
-use serde::Deserialize;
-
 use super::support::*;
 use crate::metrics::{RuntimeMetrics, Subject};
-use crate::policy::Signal::{self, *};
+use crate::policy::Signal::*;
 use crate::policy::{Reading, Reason};
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Case {
-    case: String,
-    runtime: String,
-    /// Part of the family's name, or else of the advice.
-    family: Option<String>,
-    missing: Option<String>,
-    series: BTreeMap<String, Vec<f64>>,
-    reads: BTreeMap<Signal, Vec<Option<f64>>>,
-    #[serde(rename = "pages")]
-    _for_direct_reading: Option<serde::de::IgnoredAny>,
-}
+use crate::runtimes::cases;
 
 #[tokio::test]
 #[ignore = "needs Prometheus: run make test"]
@@ -63,9 +46,9 @@ async fn of_two_jobs_the_newer_scrape_counts_and_of_two_ports_the_busier() {
 
 /// Stores each series once for each of these sets of labels.
 async fn read_every_exporter(scrapers: &[&str]) {
-    let cases: Vec<Case> = serde_yaml::from_str(include_str!("runtimes.yaml")).unwrap();
+    let cases = cases::all();
     let mut samples = TestSamples::up_to(10, 5.0);
-    for (index, case) in cases.iter().enumerate() {
+    for (index, (_, case)) in cases.iter().enumerate() {
         for (metric, values) in &case.series {
             for scraper in scrapers {
                 let metric = match metric.split_once('{') {
@@ -79,8 +62,8 @@ async fn read_every_exporter(scrapers: &[&str]) {
     }
     let prometheus = samples.serve().await;
 
-    for (index, case) in cases.iter().enumerate() {
-        let spec = format!("queueObjective: 1s, runtime: {}", case.runtime);
+    for (index, (runtime, case)) in cases.iter().enumerate() {
+        let spec = format!("queueObjective: 1s, runtime: {runtime:?}");
         let scrapes = case.series.values().map(Vec::len).max().unwrap();
         let first = scrapes - case.reads.values().next().unwrap().len();
         let (from, to) = (samples.time(first), samples.time(scrapes - 1) + 1.0);

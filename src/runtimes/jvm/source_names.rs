@@ -1,11 +1,11 @@
-//! Undoes the names that the compilers of Java, Kotlin, Scala, Groovy and Clojure make.
+//! Recovers names in the source from those that Java, Kotlin, Scala, Groovy and Clojure generate.
 
 /// What compilers put between the `$` signs of a class's name.
 const CLASS_MARKS: [&str; 5] = ["Companion", "DefaultImpls", "anon", "anonfun", "inlined"];
-/// What they put before the name of the method that a lambda or an accessor belongs to.
+/// What compilers put before the name of the method that a lambda or an accessor belongs to.
 const METHOD_MARKS: [&str; 3] = ["access", "anonfun", "lambda"];
 
-/// `Class.method`, for the method in whose source the frame's code stands.
+/// `Class.method`, of the method whose source contains the frame's code.
 pub fn source_name(class: &str, method: &str) -> String {
     let class = class.rsplit('.').next().unwrap_or_default();
     let mut parts = class.split('$');
@@ -22,7 +22,7 @@ pub fn source_name(class: &str, method: &str) -> String {
     format!("{class}.{}", source_method(method))
 }
 
-/// Groovy makes `_fetch_closure1` of a closure in `fetch`.
+/// Gives `fetch` for `_fetch_closure1`, which is Groovy's name for a closure in that method.
 fn enclosing_method(part: &str) -> &str {
     let closure = part
         .strip_prefix('_')

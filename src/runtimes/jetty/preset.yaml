@@ -17,3 +17,26 @@ families:
       outboundCalls: sum $by (irate(http_client_requests_seconds_count{$scope}[$range]))
 
 page: {path: /actuator/prometheus}
+dottedNames:
+  - jetty.threads.
+  - jetty.threads.config.max
+  - http.server.requests
+  - http.server.requests.active
+  - http.client.requests
+
+detection:
+  programs: [jetty.sh]
+  imageWords: [jetty]
+  variablePrefixes: [JETTY_, SERVER_JETTY_]
+
+advice:
+  findBlockingCall: >-
+    Under load, run `jcmd PID Thread.print`: the frame that most `qtp*` threads share is the call to
+    fix.
+  dumpThreads: >-
+    dump its threads with `jcmd PID Thread.print`
+  avoidBlocking: >-
+    Put a timeout on every outbound call, and move to virtual threads (in Spring Boot,
+    `spring.threads.virtual.enabled=true`) or raise the pool's maximum.
+  overlapCalls: >-
+    Start independent calls together with `CompletableFuture.allOf`.

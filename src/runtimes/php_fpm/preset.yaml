@@ -34,3 +34,27 @@ liveness:
 
 # The status page needs the query, and the exporter ignores it.
 page: {path: /metrics, query: openmetrics}
+
+detection:
+  programs: [php-fpm]
+  imageWords: [fpm]
+  variablePrefixes: [PHP_FPM_]
+  exporterPorts: [9253]
+
+words:
+  thread: process
+  threads: processes
+  aThread: a process
+  noFreeThread: no free process
+
+advice:
+  findBlockingCall: >-
+    Set `request_slowlog_timeout` and `slowlog`, which need `SYS_PTRACE`: the frame that most entries
+    share is the call to fix.
+  dumpThreads: >-
+    read its `slowlog`
+  avoidBlocking: >-
+    Put a timeout on every outbound call, move slow ones to a queue, and raise `pm.max_children` as far
+    as memory allows.
+  overlapCalls: >-
+    Start independent calls together with `curl_multi_exec`.

@@ -39,3 +39,19 @@ families:
       inFlight: sum $by (ruby_puma_max_threads{$scope}) - sum $by (ruby_puma_thread_pool_capacity{$scope})
 
 page: {path: /metrics}
+
+detection:
+  programs: [puma, config/puma.rb]
+  imageWords: [puma]
+  variablePrefixes: [PUMA_, RAILS_MAX_THREADS]
+  exporterPorts: [9394]
+
+advice:
+  findBlockingCall: >-
+    Under load, send `SIGPWR` to a worker of Puma 8, or in single mode run `pumactl thread-backtraces`,
+    which in cluster mode shows only the master: the frame that most threads share is the call to fix.
+  dumpThreads: >-
+    send `SIGPWR` to a worker, or in single mode run `pumactl thread-backtraces`
+  avoidBlocking: >-
+    Put a timeout on every outbound call, move slow ones to a background job, and raise `threads`
+    together with the database pool.

@@ -93,3 +93,31 @@ families:
       inFlight: max $by (microsoftaspnetcorehosting_current_requests{$scope})
 
 page: {path: /metrics}
+dottedNames:
+  - dotnet.thread_pool.queue.length
+  - dotnet.thread_pool.thread.count
+  - dotnet.thread_pool.work_item.count
+  - process.runtime.dotnet.thread_pool.queue.length
+  - process.runtime.dotnet.thread_pool.threads.count
+  - process.runtime.dotnet.thread_pool.completed_items.count
+  - http.server.active_requests
+  - http.client.request.duration
+
+detection:
+  programs: [dotnet]
+  imageWords: [dotnet, aspnet, aspnetcore]
+  variablePrefixes: [ASPNETCORE_, DOTNET_, COMPlus_]
+  exporterPorts: [52323, 52325]
+
+advice:
+  findBlockingCall: >-
+    That is the mark of a blocking call in `Task.Run`, or of `.Result`, `.Wait()` or
+    `.GetAwaiter().GetResult()`. Under load, run `dotnet-stack report -p PID`: the frame that most pool
+    threads share is the call to fix.
+  dumpThreads: >-
+    dump its threads with `dotnet-stack report -p PID`
+  avoidBlocking: >-
+    Await each I/O call's asynchronous form from the endpoint down, and drop the `Task.Run`, `.Result`
+    and `.Wait()` around it. A request that waits then holds no thread.
+  overlapCalls: >-
+    Start independent calls together with `Task.WhenAll`.

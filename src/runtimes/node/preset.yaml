@@ -19,3 +19,28 @@ families:
 page:
   path: /metrics
   notRead: each read would reset prom-client's figures, so Node is read only through a Prometheus
+
+detection:
+  programs: [node, npm, yarn, pnpm, pm2-runtime]
+  imageWords: [nodejs]
+  variablePrefixes: [NODE_ENV, NODE_OPTIONS]
+  # Many other images have "node" in their names, for the nodes of a cluster.
+  imageNames: [node]
+
+words:
+  thread: event loop
+  threads: event loops
+  aThread: the event loop
+  noFreeThread: a blocked event loop
+
+advice:
+  findBlockingCall: >-
+    Run with `--trace-sync-io` to see synchronous calls, and with `--cpu-prof` to see what else holds
+    the event loop.
+  dumpThreads: >-
+    send it `SIGUSR1`, and pause it with `node inspect -p PID`
+  avoidBlocking: >-
+    Replace `*Sync` calls with their promise forms. If file, DNS or crypto work queues, raise
+    `UV_THREADPOOL_SIZE`.
+  overlapCalls: >-
+    Start independent calls together with `Promise.all`.

@@ -28,3 +28,21 @@ families:
 page: {path: /metrics}
 # IIS answers for a missing file by itself, unless the extension is one of ASP.NET's.
 probePath: /unstarve-probe.aspx
+
+detection:
+  programs: [w3svc, servicemonitor.exe]
+  imageWords: [dotnet framework, servercore iis]
+  exporterPorts: [9182]
+
+advice:
+  findBlockingCall: >-
+    That is the mark of a synchronous action, of a blocking call in `Task.Run`, or of `.Result` or
+    `.Wait()`. Under load, take a dump of w3wp with `procdump -ma PID`: the frame that most threads
+    share in Visual Studio's Parallel Stacks is the call to fix.
+  dumpThreads: >-
+    dump w3wp with `procdump -ma PID`
+  avoidBlocking: >-
+    Await each I/O call's asynchronous form from the endpoint down, and drop the `Task.Run`, `.Result`
+    and `.Wait()` around it. A request that waits then holds no thread.
+  overlapCalls: >-
+    Start independent calls together with `Task.WhenAll`.

@@ -1,4 +1,7 @@
-//! Reads the answer of dotnet-monitor's `/stacks`.
+//! Reads the thread dump that dotnet-monitor serves at `/stacks`.
+
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 
@@ -7,10 +10,18 @@ use serde_json::value::RawValue;
 
 use super::{
     json::{MOST_FRAMES, MOST_THREADS, first},
-    tally::Wait,
+    stacks::{BlockedThread, StackFormat},
 };
 
-/// The first words of the assemblies that are not the application's.
+pub const STACK_FORMAT: StackFormat = StackFormat {
+    tool: "dotnet-monitor",
+    path: |_, _| "/stacks".into(),
+    needs: "dotnet-monitor needs plain HTTP, Listen mode, a default process and \
+            InProcessFeatures:CallStacks:Enabled",
+    parse,
+};
+
+/// The first parts of the names of assemblies that are libraries, and not the application.
 const LIBRARIES: &str = "AWSSDK Azure Castle Confluent Dapper Datadog Elastic Elasticsearch Flurl \
     Google Grpc Hangfire MassTransit MediatR Microsoft MongoDB MySql MySqlConnector NHibernate NLog \
     NewRelic Newtonsoft Npgsql OpenTelemetry Oracle Pipelines Polly Pomelo Prometheus RabbitMQ Refit \
@@ -20,7 +31,7 @@ const LIBRARIES: &str = "AWSSDK Azure Castle Confluent Dapper Datadog Elastic El
 const INLINED: &str = "(inlined code)";
 
 #[derive(Deserialize)]
-struct Answer<'a> {
+struct Dump<'a> {
     #[serde(borrow)]
     stacks: &'a RawValue,
 }
@@ -37,36 +48,40 @@ struct Thread<'a> {
 struct Frame<'a> {
     #[serde(borrow)]
     module_name: Cow<'a, str>,
-    /// Version 7 has the other name.
+    /// dotnet-monitor 7 calls this field `className`.
     #[serde(borrow, alias = "className")]
     type_name: Cow<'a, str>,
     #[serde(borrow)]
     method_name: Cow<'a, str>,
 }
 
-pub fn waits(answer: &[u8]) -> serde_json::Result<Vec<Wait>> {
-    let Answer { stacks } = serde_json::from_slice(answer)?;
-    let mut waits = Vec::new();
+fn parse(dump: &[u8]) -> serde_json::Result<Vec<BlockedThread>> {
+    let Dump { stacks } = serde_json::from_slice(dump)?;
+    let mut blocked = Vec::new();
     for Thread { frames } in first(stacks, MOST_THREADS)? {
         let frames: Vec<Frame> = first(frames, MOST_FRAMES)?;
-        // An idle thread of the pool dispatches nothing, and neither does `Main`.
-        let dispatch = |it: &Frame| it.type_name == "System.Threading.ThreadPoolWorkQueue";
+        // Only a pool thread that runs a work item has this frame. Idle threads and `Main` do not.
+        let dispatch = |frame: &Frame| frame.type_name == "System.Threading.ThreadPoolWorkQueue";
         if frames.iter().any(dispatch) {
-            waits.extend(wait_of(&frames));
+            blocked.extend(locate(&frames));
         }
     }
-    Ok(waits)
+    Ok(blocked)
 }
 
-fn wait_of(frames: &[Frame]) -> Option<Wait> {
-    // With no frame of the application's, a wait for a task still shows what holds the thread.
+/// Finds the frame to blame for one busy thread.
+fn locate(frames: &[Frame]) -> Option<BlockedThread> {
+    // If no frame is the application's, the caller of a blocking wait for a task is blamed.
     let caller_of_wait = || {
         let wait = frames.iter().position(Frame::waits_for_task)?;
-        let depth = frames[wait..].iter().position(|it| !it.is_of_tasks())?;
+        let depth = frames[wait..]
+            .iter()
+            .position(|frame| !frame.is_task_machinery())?;
         Some(wait + depth)
     };
-    let own = frames.iter().position(Frame::is_applications);
-    // An application may have a vendor's name, and a library may serve a request by itself.
+    let own = frames.iter().position(Frame::is_application_code);
+    // The last resort is the assembly of the request's handler. It covers an application whose name
+    // starts like a library's, and a library that serves a request by itself.
     let in_handlers_assembly = || {
         let handler = frames
             .iter()
@@ -80,8 +95,11 @@ fn wait_of(frames: &[Frame]) -> Option<Wait> {
         true => frames[at].name(),
         false => INLINED.to_owned(),
     };
-    let under = frames[..at].iter().rfind(|it| it.is_named());
-    Some(Wait::new(&frame, under.map(Frame::call).as_deref()))
+    let under = frames[..at].iter().rfind(|frame| frame.is_named());
+    Some(BlockedThread::new(
+        &frame,
+        under.map(Frame::call).as_deref(),
+    ))
 }
 
 impl Frame<'_> {
@@ -89,12 +107,12 @@ impl Frame<'_> {
         !matches!(&*self.module_name, "" | "UnknownModule" | "[NativeFrame]")
     }
 
-    fn is_applications(&self) -> bool {
+    fn is_application_code(&self) -> bool {
         let vendor = self.module_name.split('.').next();
-        self.is_named() && !LIBRARIES.split(' ').any(|it| Some(it) == vendor)
+        self.is_named() && !LIBRARIES.split(' ').any(|library| Some(library) == vendor)
     }
 
-    /// Whether it only brings a request to its handler.
+    /// Whether the frame is framework code that only passes a request on to its handler.
     fn is_dispatcher(&self) -> bool {
         let assemblies = [
             "System.",
@@ -114,7 +132,7 @@ impl Frame<'_> {
             && self.method_name.ends_with("BlockingWait")
     }
 
-    fn is_of_tasks(&self) -> bool {
+    fn is_task_machinery(&self) -> bool {
         [
             "System.Threading.Tasks.",
             "System.Runtime.CompilerServices.",
@@ -123,11 +141,12 @@ impl Frame<'_> {
         .any(|namespace| self.type_name.starts_with(namespace))
     }
 
-    /// As the caller wrote it. The JIT inlines the public members of `Task` into their callers.
+    /// The call as it is written in the source. The JIT inlines the public members of `Task` into
+    /// their callers, so a stack shows only the internal methods behind them.
     fn call(&self) -> String {
         let name = self.name();
         let written = match name.split_once('.') {
-            _ if !self.is_of_tasks() => return name,
+            _ if !self.is_task_machinery() => return name,
             Some(("Task", "GetResultCore")) => "Task.Result",
             Some(("Task", "InternalWait" | "InternalWaitCore")) => "Task.Wait",
             Some(("Task", "WaitAllCore")) => "Task.WaitAll",
@@ -138,7 +157,7 @@ impl Frame<'_> {
         written.to_owned()
     }
 
-    /// `Class.Method`, for the method in whose source a lambda or a state machine stands.
+    /// `Class.Method`. A lambda or a state machine is named after the method that contains it.
     fn name(&self) -> String {
         let [class, method] = [&self.type_name, &self.method_name]
             .map(|name| name.split('[').next().unwrap_or_default());
@@ -146,18 +165,20 @@ impl Frame<'_> {
         let is_generated = |name: &&str| name.starts_with('<');
         let source = [method].into_iter().chain(classes.clone().rev());
         let mut sources = source.filter(is_generated).map(source_method);
-        let method = sources.find(|it| !it.is_empty()).unwrap_or(method);
-        let class = classes.rfind(|it| !is_generated(it)).unwrap_or_default();
+        let method = sources.find(|name| !name.is_empty()).unwrap_or(method);
+        let class = classes
+            .rfind(|name| !is_generated(name))
+            .unwrap_or_default();
         let class = class.rsplit('.').next().unwrap_or_default();
         let class = class.split('`').next().unwrap_or_default();
-        // An explicit implementation bears its interface's name.
+        // An explicit implementation of an interface has the interface's name as a prefix.
         let method = method.rsplit('.').next().unwrap_or_default();
         format!("{class}.{}", method.trim_start_matches("get_"))
     }
 }
 
-/// The compiler makes `<Fetch>d__1` of an async method, `<Fetch>b__1_0` of a lambda in it, and
-/// `<Fetch>g__Retry|1_0` of a local function.
+/// Gives `Fetch` for each name that the compiler derives from it: `<Fetch>d__1` for an async method,
+/// `<Fetch>b__1_0` for a lambda, and `<Fetch>g__Retry|1_0` for a local function.
 fn source_method(generated: &str) -> &str {
     let name = generated.trim_start_matches('<');
     name.split('>').next().unwrap_or_default()

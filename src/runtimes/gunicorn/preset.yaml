@@ -47,3 +47,24 @@ families:
     signals: {busy: *busy, threads: *workers, completed: *completed, inFlight: *working}
 
 page: {path: /metrics}
+
+detection:
+  programs: [gunicorn]
+  imageWords: [gunicorn]
+  variablePrefixes: [GUNICORN_]
+
+words:
+  thread: worker
+  threads: workers
+  aThread: a worker
+  noFreeThread: no free worker
+
+advice:
+  findBlockingCall: >-
+    Under load, run `py-spy dump --pid PID` on a few workers: the frame that most share is the call to
+    fix.
+  dumpThreads: >-
+    dump a worker with `py-spy dump --pid PID`
+  avoidBlocking: >-
+    Put a timeout on every outbound call, and let a worker wait for several at once, with `--threads` or
+    an asynchronous worker class.

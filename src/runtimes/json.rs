@@ -1,4 +1,4 @@
-//! Reads a tenant's JSON lists in bounded memory.
+//! Reads the JSON lists of a thread dump in bounded memory, however long a pod makes them.
 
 use std::{fmt, marker::PhantomData};
 
@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 pub const MOST_THREADS: usize = 10_000;
 pub const MOST_FRAMES: usize = 2_000;
 
-/// The first `most` items of a list.
+/// The first `most` items of a list. The other items are skipped without being stored.
 pub fn first<'a, T: Deserialize<'a>>(
     list: &'a RawValue,
     most: usize,

@@ -1,17 +1,34 @@
-//! Reads the answer of Spring Boot's `/actuator/threaddump`, a list of the JVM's `ThreadInfo`.
+//! Reads the thread dump that Spring Boot serves at `/actuator/threaddump`, for Tomcat and Jetty.
+
+mod source_names;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use self::source_names::source_name;
 use super::{
     json::{MOST_FRAMES, MOST_THREADS, first},
-    jvm_names::source_name,
-    tally::Wait,
+    stacks::{BlockedThread, StackFormat},
+};
+use crate::policy::PodEndpoint;
+
+pub const STACK_FORMAT: StackFormat = StackFormat {
+    tool: "Spring Boot's actuator",
+    path: |pod, port| {
+        let base = actuator_base(pod, port).unwrap_or("/actuator");
+        format!("{base}/threaddump")
+    },
+    needs: "Spring Boot needs management.server.port, threaddump in \
+            management.endpoints.web.exposure.include, and for a base path of its own \
+            the pod's annotation prometheus.io/path",
+    parse,
 };
 
-/// The packages that are not the application's.
+/// The packages that are libraries, and not the application.
 const LIBRARIES: &str = "ch.qos. clojure. com.amazonaws. com.azure. com.datastax. com.fasterxml. \
     com.github.benmanes. com.google.api. com.google.cloud. com.google.common. com.ibm.db2. \
     com.microsoft.sqlserver. com.mongodb. com.mysql. com.netflix. com.newrelic. com.rabbitmq. com.sun. \
@@ -23,7 +40,7 @@ const LIBRARIES: &str = "ch.qos. clojure. com.amazonaws. com.azure. com.datastax
     org.slf4j. org.springframework. reactor. redis.clients. retrofit2. scala. software.amazon. sun. \
     tools.jackson.";
 
-/// The packages that bring a request to its handler: the JDK, servers, frameworks and agents.
+/// The packages that only pass a request on to its handler: the JDK, servers, frameworks and agents.
 const DISPATCHERS: &str = "clojure. com.newrelic. com.sun. datadog. groovy. io.micrometer. \
     io.opentelemetry. jakarta. java. javax. jdk. kotlin. kotlinx. org.apache.catalina. \
     org.apache.coyote. org.apache.tomcat. org.codehaus.groovy. org.eclipse.jetty. org.glassfish. \
@@ -32,11 +49,11 @@ const DISPATCHERS: &str = "clojure. com.newrelic. com.sun. datadog. groovy. io.m
     org.springframework.web. scala. sun.";
 const JDK: &str = "com.sun. java. jdk. sun.";
 
-/// A thread is in one of these while it serves a request.
+/// A thread has a frame in one of these packages while it serves a request.
 const SERVERS: [&str; 2] = ["org.apache.coyote.", "org.eclipse.jetty.server."];
 
 #[derive(Deserialize)]
-struct Answer<'a> {
+struct Dump<'a> {
     #[serde(borrow)]
     threads: &'a RawValue,
 }
@@ -60,40 +77,64 @@ struct Frame<'a> {
     method_name: Cow<'a, str>,
 }
 
-pub fn waits(answer: &[u8]) -> serde_json::Result<Vec<Wait>> {
-    let Answer { threads } = serde_json::from_slice(answer)?;
-    let mut waits = Vec::new();
-    for thread in first::<Thread>(threads, MOST_THREADS)? {
-        let frames: Vec<Frame> = first(thread.stack_trace, MOST_FRAMES)?;
-        let serves = |it: &Frame| SERVERS.iter().any(|name| it.class_name.starts_with(name));
-        let takes_the_dump = |it: &Frame| it.class_name == "sun.management.ThreadImpl";
-        if frames.iter().any(serves) && !frames.iter().any(takes_the_dump) {
-            waits.extend(wait_of(&frames, thread.thread_state == "BLOCKED"));
-        }
-    }
-    Ok(waits)
+/// The actuator's base path, if the pod's annotations say that its metrics page is on `port`.
+fn actuator_base(pod: &PodEndpoint, port: u16) -> Option<&str> {
+    const LONGEST: usize = 200;
+    let annotations = &pod.annotations;
+    let is_same_port =
+        (annotations.port.as_deref()).is_none_or(|text| text.trim().parse() == Ok(port));
+    let base = annotations
+        .path
+        .as_deref()?
+        .trim_end_matches('/')
+        .strip_suffix("/prometheus")?;
+    let is_plain = base
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "/-_".contains(c));
+    (is_same_port && is_plain && base.len() <= LONGEST).then_some(base)
 }
 
-fn wait_of(frames: &[Frame], awaits_monitor: bool) -> Option<Wait> {
+fn parse(dump: &[u8]) -> serde_json::Result<Vec<BlockedThread>> {
+    let Dump { threads } = serde_json::from_slice(dump)?;
+    let mut blocked = Vec::new();
+    for thread in first::<Thread>(threads, MOST_THREADS)? {
+        let frames: Vec<Frame> = first(thread.stack_trace, MOST_FRAMES)?;
+        let serves = |frame: &Frame| {
+            SERVERS
+                .iter()
+                .any(|name| frame.class_name.starts_with(name))
+        };
+        let takes_the_dump = |frame: &Frame| frame.class_name == "sun.management.ThreadImpl";
+        if frames.iter().any(serves) && !frames.iter().any(takes_the_dump) {
+            blocked.extend(locate(&frames, thread.thread_state == "BLOCKED"));
+        }
+    }
+    Ok(blocked)
+}
+
+/// Finds the frame to blame for one busy thread.
+fn locate(frames: &[Frame], awaits_monitor: bool) -> Option<BlockedThread> {
     let own = frames.iter().position(|frame| frame.is_outside(LIBRARIES));
     let at = own
         .or_else(|| in_handlers_package(frames))
         .or_else(|| in_framework(frames))?;
-    let under = frames[..at].iter().rfind(|it| !it.is_generated());
+    let under = frames[..at].iter().rfind(|frame| !frame.is_generated());
     let monitor = || awaits_monitor.then(|| "synchronized".to_owned());
     let under = under.map(Frame::name).or_else(monitor);
-    Some(Wait::new(&frames[at].name(), under.as_deref()))
+    Some(BlockedThread::new(&frames[at].name(), under.as_deref()))
 }
 
-/// An application may live under a vendor's name, and a library may serve a request by itself. Then
-/// the handler, which is the first thing that the dispatchers call, shows whose code it is.
+/// The innermost frame in the project of the request's handler, which is the first code that the
+/// dispatchers call. It covers an application whose package starts like a library's, and a library
+/// that serves a request by itself.
 fn in_handlers_package(frames: &[Frame]) -> Option<usize> {
     let handler = frames.iter().rfind(|frame| frame.is_outside(DISPATCHERS))?;
     let is_same = |frame: &Frame| !frame.is_generated() && frame.project().eq(handler.project());
     frames.iter().position(is_same)
 }
 
-/// Requests can also pile up before any handler. A server's idle threads handle nothing.
+/// The innermost frame outside the JDK, for a request that is blocked before it reaches a handler.
+/// A server's idle threads have no frame named `handle` or `service`, and give `None`.
 fn in_framework(frames: &[Frame]) -> Option<usize> {
     let handles = |frame: &Frame| matches!(&*frame.method_name, "handle" | "service");
     let at = frames.iter().position(|frame| frame.is_outside(JDK));
@@ -101,8 +142,8 @@ fn in_framework(frames: &[Frame]) -> Option<usize> {
 }
 
 impl Frame<'_> {
-    /// A proxy, or the class that the JVM makes for a lambda. Kotlin and Scala put `$$` in the names
-    /// of classes that hold the application's own code.
+    /// Whether the class is a dynamic proxy, or was made by the JVM for a lambda. Kotlin and Scala
+    /// also put `$$` in the names of classes with the application's own code, which do not count.
     fn is_generated(&self) -> bool {
         let has = |mark: &&str| self.class_name.contains(mark);
         ["$$", "$Proxy", "$HibernateProxy"].iter().any(has)
@@ -114,7 +155,7 @@ impl Frame<'_> {
         !self.is_generated() && !packages.any(|package| self.class_name.starts_with(package))
     }
 
-    /// The start of its package, such as `com`, `netflix` and `shop`.
+    /// The first three parts of the frame's package, such as `com`, `netflix` and `shop`.
     fn project(&self) -> impl Iterator<Item = &str> {
         let (package, _) = self.class_name.rsplit_once('.').unwrap_or_default();
         package.split('.').take(3)

@@ -29,3 +29,27 @@ families:
       inFlight: max $by (tomcat_threadpool_currentthreadsbusy{$scope})
 
 page: {path: /actuator/prometheus}
+dottedNames:
+  - tomcat.threads.busy
+  - tomcat.threads.current
+  - tomcat.threads.config.max
+  - tomcat.global.request
+  - http.client.requests
+
+detection:
+  programs: [catalina.sh]
+  imageWords: [tomcat, tomee]
+  # Spring Boot runs on Tomcat by default.
+  variablePrefixes: [CATALINA_, SERVER_TOMCAT_, SPRING_]
+
+advice:
+  findBlockingCall: >-
+    Under load, run `jcmd PID Thread.print`: the frame that most `http-nio-*-exec-*` threads share is
+    the call to fix.
+  dumpThreads: >-
+    dump its threads with `jcmd PID Thread.print`
+  avoidBlocking: >-
+    Put a timeout on every outbound call, and move to virtual threads (in Spring Boot,
+    `spring.threads.virtual.enabled=true`) or raise the pool's maximum.
+  overlapCalls: >-
+    Start independent calls together with `CompletableFuture.allOf`.

@@ -1,0 +1,51 @@
+# The fields are described in ../cases.rs.
+
+- case: php-fpm, whose listen_queue_length is a capacity
+  family: php-fpm
+  series:
+    phpfpm_up{pool="www"}: [1, 1, 1]
+    phpfpm_listen_queue{pool="www"}: [0, 0, 200]
+    phpfpm_listen_queue_length{pool="www"}: [511, 511, 511]
+    phpfpm_active_processes{pool="www"}: [1, 1, 10]
+    phpfpm_total_processes{pool="www"}: [10, 10, 10]
+    phpfpm_accepted_connections{pool="www"}: [0, 500, 550]
+  reads: {queue: [0, 200], busy: [0.1, 1], completed: [100, 10], up: [1, 1]}
+
+- case: php-fpm on a Unix socket, where the queue always reads 0
+  family: php-fpm
+  series:
+    phpfpm_listen_queue: [0, 0, 0]
+    phpfpm_listen_queue_length: [0, 0, 0]
+    phpfpm_active_processes: [1, 1, 10]
+    phpfpm_total_processes: [10, 10, 10]
+  reads: {queue: [~, ~], busy: [0.1, 1]}
+
+- case: php-fpm on demand, which has no idle process until it meets its limit
+  family: php-fpm
+  series:
+    phpfpm_listen_queue: [0, 0, 0, 0, 0]
+    phpfpm_listen_queue_length: [511, 511, 511, 511, 511]
+    phpfpm_active_processes: [1, 1, 8, 20, 2]
+    phpfpm_total_processes: [1, 1, 8, 20, 2]
+    phpfpm_max_active_processes: [1, 1, 8, 20, 20]
+    phpfpm_max_children_reached: [0, 0, 0, 1, 1]
+  reads: {busy: [~, ~, ~, 1, ~]}
+
+- case: php-fpm on demand on a Unix socket
+  family: php-fpm
+  series:
+    phpfpm_listen_queue: [0, 0, 0, 0]
+    phpfpm_listen_queue_length: [0, 0, 0, 0]
+    phpfpm_active_processes: [1, 1, 8, 20]
+    phpfpm_total_processes: [1, 1, 8, 20]
+    phpfpm_max_active_processes: [1, 1, 8, 20]
+    phpfpm_max_children_reached: [0, 0, 0, 1]
+  reads: {busy: [~, ~, ~, 1]}
+
+- case: php-fpm's exporter answers while the status page does not
+  family: php-fpm
+  series:
+    up: [1, 1, 1]
+    phpfpm_up: [1, 1, 0]
+    phpfpm_active_processes: [1, 1]
+  reads: {up: [1, 0]}
