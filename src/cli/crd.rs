@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use super::output;
-use crate::policy;
+use crate::{io::yaml, policy};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,7 +21,7 @@ enum Format {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let crd = policy::definition();
     match args.output {
-        Format::Yaml => output::print(serde_yaml::to_string(&crd)?)?,
+        Format::Yaml => output::print(yaml::to_string(&crd)?)?,
         Format::Json => output::print_json(&crd)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -1,6 +1,8 @@
-//! TLS settings for a client. They accept two things that kubectl and curl do, and rustls alone does not:
-//! a server's certificate that is marked as an authority, as `openssl req -x509` marks all that it makes,
-//! and a client's certificate of X.509 version 1.
+//! TLS settings for the clients of Prometheus and of metrics pages. The API server's client is kube's.
+//!
+//! They accept two things that curl does, and rustls alone does not: a server whose own certificate
+//! is listed as trusted, as one from `openssl req -x509` would be, and a client's certificate of
+//! X.509 version 1.
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,25 +20,22 @@ use rustls::{
 };
 use x509_parser::{certificate::X509Certificate, prelude::FromDer, time::ASN1Time};
 
-/// Which servers a client believes.
-#[derive(Clone, Debug, PartialEq)]
+/// Which servers a client trusts.
 pub enum Trust {
+    /// Servers that one of the system's authorities has signed.
     System,
-    /// Authorities, or servers' own certificates.
+    /// Servers that present one of these certificates, or that one of these has signed.
     Only(Vec<CertificateDer<'static>>),
-    /// kubectl's `insecure-skip-tls-verify`.
-    Anyone,
 }
 
 impl Trust {
-    /// None if `pem` holds no certificate.
+    /// Returns `None` if `pem` holds no certificate.
     pub fn from_pem(pem: &[u8]) -> Option<Self> {
         certificates(pem).map(Self::Only)
     }
 }
 
 /// A client's certificate and key, in PEM.
-#[derive(Clone, PartialEq)]
 pub struct Identity {
     pub certificate: Vec<u8>,
     pub key: Vec<u8>,
@@ -50,8 +49,7 @@ pub fn client_config(trust: &Trust, identity: Option<&Identity>) -> Result<Clien
             rustls_platform_verifier::Verifier::new(provider.clone())
                 .map_err(|error| format!("cannot load the system's authorities: {error}"))?,
         ),
-        Trust::Only(certificates) => Arc::new(Listed::new(certificates, algorithms)),
-        Trust::Anyone => Arc::new(Unchecked(algorithms)),
+        Trust::Only(certificates) => Arc::new(ListedCertificates::new(certificates, algorithms)),
     };
     let builder = ClientConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()
@@ -87,7 +85,7 @@ impl Identity {
             |_| "the client key must be RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519",
         )?;
         let certified = CertifiedKey::new(chain, key);
-        // Any other error only says that rustls cannot parse the certificate, which the server may.
+        // Any other error only means that rustls cannot parse the certificate. The server may accept it.
         match certified.keys_match() {
             Err(Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) => {
                 Err("the client key does not belong to the client certificate")
@@ -97,14 +95,15 @@ impl Identity {
     }
 }
 
+/// The verifier for [`Trust::Only`].
 #[derive(Debug)]
-struct Listed {
+struct ListedCertificates {
     certificates: Vec<CertificateDer<'static>>,
     authorities: RootCertStore,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl Listed {
+impl ListedCertificates {
     fn new(
         certificates: &[CertificateDer<'static>],
         algorithms: WebPkiSupportedAlgorithms,
@@ -117,29 +116,9 @@ impl Listed {
             algorithms,
         }
     }
-
-    /// Whether `server` is itself an authority, signed by a listed one that puts no bounds on names.
-    fn signed_as_authority(&self, server: &X509Certificate) -> bool {
-        let signed_by = |issuer: X509Certificate| {
-            let key = &issuer.public_key().subject_public_key.data;
-            let (message, signature) = (
-                server.tbs_certificate.as_ref(),
-                &server.signature_value.data,
-            );
-            issuer.is_ca()
-                && issuer.subject() == server.issuer()
-                && matches!(issuer.name_constraints(), Ok(None))
-                && (self.algorithms.all.iter())
-                    .any(|algorithm| algorithm.verify_signature(key, message, signature).is_ok())
-        };
-        let may_serve = (server.extended_key_usage())
-            .is_ok_and(|usage| usage.is_none_or(|usage| usage.value.server_auth));
-        let mut listed = (self.certificates.iter()).flat_map(|it| X509Certificate::from_der(it));
-        server.is_ca() && may_serve && listed.any(|(_, issuer)| signed_by(issuer))
-    }
 }
 
-impl ServerCertVerifier for Listed {
+impl ServerCertVerifier for ListedCertificates {
     fn verify_server_cert(
         &self,
         presented: &CertificateDer<'_>,
@@ -152,7 +131,7 @@ impl ServerCertVerifier for Listed {
         let (_, fields) =
             X509Certificate::from_der(presented).map_err(|_| CertificateError::BadEncoding)?;
         let is_listed = self.certificates.contains(presented);
-        if is_listed || self.signed_as_authority(&fields) {
+        if is_listed {
             verify_validity(&fields, now)?;
         } else {
             let (roots, algorithms) = (&self.authorities, self.algorithms.all);
@@ -164,7 +143,8 @@ impl ServerCertVerifier for Listed {
                 algorithms,
             )
             .map_err(|error| match fields.is_ca() {
-                // rustls would blame the mark, when what it lacks is a listed issuer.
+                // `openssl req -x509` marks a certificate as an authority. rustls would complain of
+                // that mark, although the remedy is to list the certificate.
                 true => CertificateError::UnknownIssuer.into(),
                 false => error,
             })?;
@@ -221,44 +201,6 @@ fn is_named_by_subject(certificate: &X509Certificate, name: &ServerName<'_>) -> 
             .any(|common| common.eq_ignore_ascii_case(&name.to_str()))
 }
 
-#[derive(Debug)]
-struct Unchecked(WebPkiSupportedAlgorithms);
-
-impl ServerCertVerifier for Unchecked {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer<'_>,
-        _: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        Ok(HandshakeSignatureValid::assertion())
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer<'_>,
-        _: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        Ok(HandshakeSignatureValid::assertion())
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -279,7 +221,7 @@ Zs9v/GuyJWW47AtZk3R8y9O6Be2Zt5/s2S//QssqkA4=
     fn a_listed_certificate_is_trusted_only_while_it_is_valid() {
         let listed = certificates(SELF_SIGNED.as_bytes()).unwrap();
         let algorithms = provider().signature_verification_algorithms;
-        let verifier = Listed::new(&listed, algorithms);
+        let verifier = ListedCertificates::new(&listed, algorithms);
         let name = "localhost".try_into().unwrap();
         let on_day = |day: i64| {
             let now = Duration::from_secs(ISSUED.strict_add_signed(day * 86_400));

@@ -1,5 +1,5 @@
-//! The one reader for the YAML and JSON files that users give. It bounds the time and memory that a
-//! file can cost, and its errors quote no value, since a file may hold credentials.
+//! Reads and writes YAML. The reader, which also takes JSON, bounds the time and memory that a file
+//! can cost. Its errors quote no value, because a file may hold credentials.
 
 use std::{
     fs::File,
@@ -8,18 +8,18 @@ use std::{
 };
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use serde_saphyr::{
-    DuplicateKeyPolicy, Error as ParseError, ExternalMessageSource, Options, UserMessageFormatter,
+    Error as ParseError, ExternalMessageSource, Options, UserMessageFormatter,
     budget::BudgetBreach, granit_parser::ErrorKind,
 };
 
 const MAX_MEBIBYTES: usize = 32;
 const MAX_DEPTH: usize = 64;
-/// Keys, scalars, lists and mappings. Ordinary manifests reach the limit on size first.
+/// A node is a key, a scalar, a list or a mapping. Ordinary manifests reach the limit on size first.
 const MAX_NODES: usize = 5_000_000;
-/// In each document. They count towards the file's nodes too.
+/// The nodes that aliases may repeat in one document. They also count towards `MAX_NODES`.
 const MAX_ALIASED_NODES: usize = 1_000_000;
 const MAX_EXPANDED_MEBIBYTES: usize = 64;
 
@@ -39,6 +39,23 @@ pub enum Error {
     Field { field: String, cause: String },
     #[error("holds {0} YAML documents, where one is expected")]
     SeveralDocuments(usize),
+}
+
+impl From<&ParseError> for Error {
+    fn from(error: &ParseError) -> Self {
+        Self::Syntax(describe(error.without_snippet()))
+    }
+}
+
+/// Parses a file that is compiled into the program. An invalid one is a bug, and panics.
+pub fn built_in<T: DeserializeOwned>(text: &str) -> T {
+    serde_saphyr::from_str_with_options(text, options()).expect("a built-in file is valid")
+}
+
+/// Writes one document. Text that kubectl would take for another type, such as `on`, is quoted.
+pub fn to_string(value: &impl Serialize) -> Result<String, serde_saphyr::SerializeError> {
+    let unfolded = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
+    serde_saphyr::to_string_with_options(value, unfolded)
 }
 
 /// A file's text. Every way of parsing it skips empty documents.
@@ -70,32 +87,25 @@ impl Yaml {
         let mut options = options();
         options.legacy_octal_numbers = true;
         serde_saphyr::from_str_multiple_with_options(&self.0, options)
-            .map_err(|error| Error::Syntax(describe(&error)))
+            .map_err(|error| Error::from(&error))
     }
 
     /// The only document, if there is one. Where `T` wants text, `no` and `007` are text.
     pub fn document<T: DeserializeOwned>(&self) -> Result<Option<T>, Error> {
-        let mut documents = self.parse(options())?;
+        let mut documents = self.documents()?;
         match documents.len() {
             0 | 1 => Ok(documents.pop()),
             count => Err(Error::SeveralDocuments(count)),
         }
     }
 
-    /// Every document. Of a key that is written twice the last counts, as in a kubeconfig.
-    pub fn documents_with_repeated_keys<T: DeserializeOwned>(&self) -> Result<Vec<T>, Error> {
-        let mut options = options();
-        options.duplicate_keys = DuplicateKeyPolicy::LastWins;
-        self.parse(options)
-    }
-
-    fn parse<T: DeserializeOwned>(&self, options: Options) -> Result<Vec<T>, Error> {
-        serde_saphyr::from_str_multiple_with_options(&self.0, options.clone()).map_err(|error| {
+    fn documents<T: DeserializeOwned>(&self) -> Result<Vec<T>, Error> {
+        serde_saphyr::from_str_multiple_with_options(&self.0, options()).map_err(|error| {
             let cause = describe(&error);
             let is_syntax = matches!(error, ParseError::ExternalMessage { .. });
             if !is_syntax
                 && exceeded_limit(&error).is_none()
-                && let Some(field) = self.faulty_field::<T>(options)
+                && let Some(field) = self.faulty_field::<T>()
             {
                 return Error::Field { field, cause };
             }
@@ -103,10 +113,11 @@ impl Yaml {
         })
     }
 
-    /// A second pass, since the parser lends its deserializer only for a single document.
-    fn faulty_field<T: DeserializeOwned>(&self, options: Options) -> Option<String> {
+    /// Parses the text again to find the path of the field that `T` refuses. The first pass cannot
+    /// track paths, because the parser lends its deserializer only for a single document.
+    fn faulty_field<T: DeserializeOwned>(&self) -> Option<String> {
         let mut track = serde_path_to_error::Track::new();
-        serde_saphyr::with_deserializer_from_str_with_options(&self.0, options, |document| {
+        serde_saphyr::with_deserializer_from_str_with_options(&self.0, options(), |document| {
             T::deserialize(serde_path_to_error::Deserializer::new(document, &mut track))
         })
         .err()?;
@@ -115,7 +126,8 @@ impl Yaml {
     }
 }
 
-/// The parser's other limits are lifted: they refuse valid files, and these few bound the rest.
+/// Limits depth, nodes and expanded size. The parser's other limits would refuse valid files, and
+/// these three already bound the cost.
 fn options() -> Options {
     let mut options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
@@ -169,5 +181,30 @@ fn exceeded_limit(error: &ParseError) -> Option<String> {
             _ => None,
         },
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_that_yaml_1_1_reads_as_another_type_is_quoted() {
+        for text in [
+            "yes",
+            "No",
+            "on",
+            "y",
+            "1e3",
+            "0o7",
+            "010",
+            "1_000",
+            "1:30",
+            "~",
+            "2001-02-03",
+        ] {
+            let written = to_string(&serde_json::json!({text: text})).unwrap();
+            assert_eq!(written, format!("\"{text}\": \"{text}\"\n"));
+        }
     }
 }

@@ -34,7 +34,7 @@ pub struct MetricFamily {
 impl MetricFamily {
     /// Panics if the file is invalid, so it is only for files that are built in.
     pub fn parse(file: &str) -> Self {
-        serde_yaml::from_str(file).expect("a valid family")
+        crate::io::yaml::built_in(file)
     }
 
     /// Whether the family reports a queue's length or the wait.

@@ -42,7 +42,7 @@ pub struct PageLocation {
 impl RuntimePreset {
     /// Panics if the file is invalid. The files are built in, and a test parses each of them.
     pub(super) fn parse(file: &str) -> Self {
-        serde_yaml::from_str(file).expect("a valid preset")
+        crate::io::yaml::built_in(file)
     }
 
     /// Whether any of the runtime's exporters reports a queue's length or the wait.

@@ -1,4 +1,4 @@
-//! Every kind of YAML file goes through one reader, with the same limits.
+//! Every kind of YAML file has the same limits, except for a kubeconfig, which kube reads.
 
 use std::fs;
 
@@ -36,7 +36,7 @@ fn skipped(manifest: String) -> Value {
 #[test]
 fn a_file_that_is_too_large_too_deep_or_not_text_is_refused_by_that_name() {
     let large = "# padding\n".repeat(3_400_000);
-    for kind in [MANIFEST, SCENARIO, CONFIG, KUBECONFIG] {
+    for kind in [MANIFEST, SCENARIO, CONFIG] {
         assert_refused(kind, &large, "larger than the limit of 32 MiB");
         assert_refused(kind, b"name: Z\xfcrich\n", "save it as UTF-8");
         assert_refused(kind, "[".repeat(200_000), "limit of 64 levels");
@@ -145,10 +145,13 @@ fn a_misplaced_secret_is_located_and_not_quoted() {
         let config = format!("sources: {{a: {{url: 'http://a', {field}: hunter2}}}}");
         assert_refused(CONFIG, config, &format!("sources.a.{field}"));
     }
-    assert_refused(
-        KUBECONFIG,
-        "users: [{name: a, user: hunter2}]",
-        "users[0].user",
-    );
+    for user in [
+        "hunter2",
+        "{as-groups: hunter2}",
+        "{token: hunter2, exec: 1}",
+    ] {
+        let config = format!("users:\n- {{name: a, user: {user}}}");
+        assert_refused(KUBECONFIG, config, "line 2");
+    }
     assert_refused(KUBECONFIG, "users:\n- token: hunter2\n stray: [", "line 3");
 }

@@ -53,7 +53,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else if args.print {
         let scenario = setup::scenario(&args.scenario)?;
         match format {
-            Format::Text => output::print(serde_yaml::to_string(&scenario)?)?,
+            Format::Text => output::print(crate::io::yaml::to_string(&scenario)?)?,
             Format::Json => output::print_json(&scenario)?,
         }
     } else {

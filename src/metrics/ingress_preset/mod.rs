@@ -152,7 +152,7 @@ impl fmt::Debug for IngressPreset {
 impl IngressPreset {
     /// For a file that is built in: an invalid one is a bug, and panics.
     pub fn parse(yaml: &'static str) -> Self {
-        serde_yaml::from_str(yaml).expect("a valid preset")
+        crate::io::yaml::built_in(yaml)
     }
 
     /// Each metric once, starting with the one that counts admitted requests.

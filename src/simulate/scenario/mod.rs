@@ -258,8 +258,7 @@ impl Default for Scenario {
 
 impl Scenario {
     pub fn built_in() -> Vec<Self> {
-        serde_yaml::from_str(include_str!("built_in.yaml"))
-            .expect("a test reads the built-in scenarios")
+        crate::io::yaml::built_in(include_str!("built_in.yaml"))
     }
 
     /// The main path, and then the others.

@@ -1,4 +1,4 @@
-//! A real API server on loopback, with a certificate from `openssl req -x509`.
+//! A real API server on loopback, with certificates from a private authority.
 
 use std::{
     fs::{self, File},
@@ -46,12 +46,16 @@ impl ApiServer {
         };
         let new = "-newkey rsa:2048 -nodes";
         let names = "-addext subjectAltName=IP:127.0.0.1,IP:0.0.0.0,DNS:cluster.test";
+        let signed = "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE";
         for line in [
-            format!("req -x509 {new} -keyout server.key -out server.crt -subj /CN=api {names}"),
-            format!("req -x509 {new} -keyout ca.key -out ca.crt -subj /CN=clients"),
-            format!("req {new} -keyout me.key -out me.csr -subj /CN=me/O=system:masters"),
-            // Before OpenSSL 3.2, this makes a certificate of version 1.
-            "x509 -req -in me.csr -CA ca.crt -CAkey ca.key -set_serial 1 -out me.crt".into(),
+            format!("req -x509 {new} -keyout ca.key -out ca.crt -subj /CN=ours"),
+            format!("req -x509 {new} -keyout other.key -out other.crt -subj /CN=theirs"),
+            format!(
+                "req -x509 {new} -keyout server.key -out server.crt -subj /CN=api {signed} {names}"
+            ),
+            format!(
+                "req -x509 {new} -keyout me.key -out me.crt -subj /CN=me/O=system:masters {signed}"
+            ),
         ] {
             let output = server.command(&format!("openssl {line}")).output().unwrap();
             assert!(output.status.success(), "{output:?}");
@@ -120,7 +124,7 @@ impl ApiServer {
     pub fn kubeconfig(&self, changes: Value, user: Value) -> String {
         let mut cluster = json!({
             "server": format!("https://127.0.0.1:{}", self.port),
-            "certificate-authority": self.folder.path().join("server.crt"),
+            "certificate-authority": self.folder.path().join("ca.crt"),
         });
         (cluster.as_object_mut().unwrap()).extend(changes.as_object().unwrap().clone());
         let config = json!({

@@ -1,29 +1,30 @@
-//! Whatever environment and kubeconfig the real kubectl works with, unstarve works with.
+//! unstarve and the real kubectl agree on the set-ups that `docs/cli.md` promises.
 
 mod api_server;
-mod stand_ins;
+mod proxy;
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::{fs, io::BufReader, net::TcpListener, os::unix::fs::PermissionsExt, thread};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use self::{
     api_server::{ApiServer, EXPIRED_ID_TOKEN, ID_TOKEN, TOKEN, eventually},
-    stand_ins::{LOGIN, Proxy},
+    proxy::{LOGIN, Proxy},
 };
 
-/// Only a user who has been let in learns this.
+/// unstarve says this only after the API server has accepted its credentials.
 const LET_IN: &str = "this cluster has no StarvationPolicy resource";
 
-struct Trial {
+struct Comparison {
     server: ApiServer,
     proxy: Proxy,
 }
 
-impl Trial {
+impl Comparison {
     /// Gives kubectl and then unstarve the same `~/.kube/config`. They must agree on whether they
-    /// get in, and through the proxy or not. Returns the latter, or what unstarve said.
+    /// get in, and through the proxy or not. Returns whether they used the proxy, or
+    /// unstarve's error.
     #[track_caller]
     fn compare(&self, config: &str, environment: &[(&str, &str)]) -> Result<bool, String> {
         let run = |line| {
@@ -68,10 +69,8 @@ impl Trial {
         json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "./plugin", "env": null})
     }
 
-    fn wrapped_base64(&self, file: &str) -> String {
-        let encoded = BASE64_STANDARD.encode(self.server.read(file).replace('\n', "\r\n"));
-        let lines = encoded.as_bytes().chunks(76).map(String::from_utf8_lossy);
-        lines.map(|line| format!("{line}\n")).collect()
+    fn base64(&self, file: &str) -> String {
+        BASE64_STANDARD.encode(self.server.read(file))
     }
 }
 
@@ -86,134 +85,140 @@ fn credential(status: Value) -> String {
 
 #[test]
 #[ignore = "needs etcd, kube-apiserver, kubectl and openssl: run make test"]
-fn unstarve_gets_in_wherever_kubectl_does() {
+fn unstarve_and_kubectl_agree_on_the_supported_set_ups() {
     let server = ApiServer::start();
     let proxy = Proxy::to(server.port);
-    let mut trial = Trial { server, proxy };
-    proxies(&trial);
-    tokens(&trial);
-    certificates(&trial);
-    files(&trial);
-    plugins(&trial);
-    oidc(&trial);
-    the_operator_follows_a_token_that_rotates(&mut trial);
+    let mut comparison = Comparison { server, proxy };
+    proxies(&comparison);
+    tokens(&comparison);
+    certificates(&comparison);
+    files(&comparison);
+    plugins(&comparison);
+    oidc(&comparison);
+    no_credentials_are_sent_without_tls(&comparison);
+    the_operator_follows_a_token_that_rotates(&mut comparison);
 }
 
-fn proxies(trial: &Trial) {
+fn proxies(comparison: &Comparison) {
     // It reaches this host, yet does not count as loopback.
-    let remote = format!("0.0.0.0:{}", trial.server.port);
-    let config = |cluster| trial.server.kubeconfig(cluster, token());
+    let remote = format!("0.0.0.0:{}", comparison.server.port);
+    let config = |cluster| comparison.server.kubeconfig(cluster, token());
     let far = config(json!({"server": format!("https://{remote}")}));
-    let bare = format!("{LOGIN}@{}", trial.proxy.address);
-    let (http, socks) = (format!("http://{bare}"), format!("socks5://{bare}"));
+    let bare = format!("{LOGIN}@{}", comparison.proxy.address);
+    let (http, socks) = (
+        format!("http://{bare}"),
+        format!("socks5://{}", comparison.proxy.address),
+    );
     for (name, address, proxied) in [
         ("HTTPS_PROXY", http.as_str(), true),
-        ("https_proxy", &bare, true),
+        ("https_proxy", &http, true),
         ("HTTPS_PROXY", &socks, true),
         ("HTTPS_PROXY", "", false),
         ("HTTP_PROXY", &http, false),
         ("ALL_PROXY", &socks, false),
     ] {
-        assert_eq!(trial.compare(&far, &[(name, address)]), Ok(proxied));
+        assert_eq!(comparison.compare(&far, &[(name, address)]), Ok(proxied));
     }
     for (name, list, proxied) in [
         ("NO_PROXY", "0.0.0.0", false),
-        ("no_proxy", ".svc, ,<local>,0.0.0.0/8,", false),
-        ("NO_PROXY", &remote, false),
-        ("NO_PROXY", "a,*", false),
-        ("NO_PROXY", "0.0.0.0:1,10.0.0.0/8", true),
+        ("no_proxy", ".svc, 0.0.0.0/8", false),
+        ("NO_PROXY", "*", false),
+        ("NO_PROXY", "10.0.0.0/8", true),
     ] {
         let environment = [("HTTPS_PROXY", http.as_str()), (name, list)];
-        assert_eq!(trial.compare(&far, &environment), Ok(proxied));
+        assert_eq!(comparison.compare(&far, &environment), Ok(proxied));
     }
     let near = config(json!({}));
-    assert_eq!(trial.compare(&near, &[("HTTPS_PROXY", &http)]), Ok(false));
+    assert_eq!(
+        comparison.compare(&near, &[("HTTPS_PROXY", &http)]),
+        Ok(false)
+    );
     for address in [&http, &socks] {
-        let named = config(json!({"server": "https://cluster.test", "proxy-url": address}));
-        assert_eq!(trial.compare(&named, &[("NO_PROXY", "*")]), Ok(true));
+        let named = config(json!({"proxy-url": address}));
+        assert_eq!(comparison.compare(&named, &[]), Ok(true));
     }
-    let wrong = format!("http://you:hunter2@{}", trial.proxy.address);
-    trial.fails(json!({"proxy-url": wrong}), token(), "proxy authorization");
-    trial.fails(
+    let wrong = format!("http://you:hunter2@{}", comparison.proxy.address);
+    comparison.fails(json!({"proxy-url": wrong}), token(), "proxy authorization");
+    comparison.fails(
         json!({"proxy-url": format!("ftp://{bare}")}),
         token(),
         "proxy-url",
     );
 }
 
-fn tokens(trial: &Trial) {
+fn tokens(comparison: &Comparison) {
     for text in [format!("{TOKEN}\n"), format!(" {TOKEN}\r\n\r\n")] {
-        trial.server.write(".kube/token", text);
-        trial.works(json!({}), json!({"tokenFile": "token"}));
+        comparison.server.write(".kube/token", text);
+        comparison.works(json!({}), json!({"tokenFile": "token"}));
     }
-    trial.works(json!({}), json!({"token": "stale", "tokenFile": "token"}));
-    trial.works(json!({}), json!({"token": "", "tokenFile": "token"}));
-    trial.works(json!({}), json!({"token": TOKEN, "tokenFile": "missing"}));
-    trial.fails(json!({}), json!({"tokenFile": "missing"}), "token file");
-    trial.fails(json!({}), json!({"token": "hunter2\nhunter2"}), "one line");
-    trial.fails(json!({}), json!({"token": "hunter2"}), "Unauthorized");
+    comparison.works(json!({}), json!({"token": "stale", "tokenFile": "token"}));
+    comparison.works(json!({}), json!({"token": "", "tokenFile": "token"}));
+    comparison.works(json!({}), json!({"token": TOKEN, "tokenFile": "missing"}));
+    comparison.fails(json!({}), json!({"tokenFile": "missing"}), "token file");
+    comparison.fails(json!({}), json!({"token": "hunter2\nhunter2"}), "one line");
+    comparison.fails(json!({}), json!({"token": "hunter2"}), "Unauthorized");
     let extra = json!({"example.com/why": ["test"]});
-    trial.works(
+    comparison.works(
         json!({}),
         json!({"token": TOKEN, "as": "you", "as-groups": ["system:masters"], "as-user-extra": extra}),
     );
-    trial.fails(
+    comparison.fails(
         json!({}),
         json!({"token": TOKEN, "as": "system:anonymous"}),
         "forbidden",
     );
 }
 
-fn certificates(trial: &Trial) {
-    let port = trial.server.port;
-    let authority = trial.wrapped_base64("server.crt");
+fn certificates(comparison: &Comparison) {
+    let port = comparison.server.port;
+    let authority = comparison.base64("ca.crt");
     let localhost = format!("https://localhost:{port}/");
     for cluster in [
-        json!({"certificate-authority": "../server.crt", "certificate-authority-data": ""}),
-        json!({"certificate-authority": "", "certificate-authority-data": authority}),
+        json!({"certificate-authority": "../ca.crt"}),
+        json!({"certificate-authority": null, "certificate-authority-data": authority}),
         json!({"certificate-authority": null, "insecure-skip-tls-verify": true}),
         json!({"server": localhost, "tls-server-name": "cluster.test"}),
-        json!({"tls-server-name": "", "proxy-url": "", "extensions": null}),
     ] {
-        trial.works(cluster, token());
+        comparison.works(cluster, token());
     }
-    trial.fails(
+    comparison.fails(
         json!({"tls-server-name": "other.test"}),
         token(),
         "not valid for name",
     );
-    trial.fails(
-        json!({"certificate-authority": "../ca.crt"}),
+    comparison.fails(
+        json!({"certificate-authority": "../other.crt"}),
         token(),
         "UnknownIssuer",
     );
-    trial.works(
+    comparison.works(
         json!({}),
         json!({"client-certificate": "../me.crt", "client-key": "../me.key"}),
     );
-    let [certificate, key] = ["me.crt", "me.key"].map(|file| trial.wrapped_base64(file));
-    trial.works(
+    let [certificate, key] = ["me.crt", "me.key"].map(|file| comparison.base64(file));
+    comparison.works(
         json!({}),
         json!({"client-certificate-data": certificate, "client-key-data": key}),
     );
-    trial.fails(
+    comparison.fails(
         json!({}),
         json!({"client-certificate": "../me.crt"}),
-        "no client-key",
+        "client key",
     );
 }
 
-fn files(trial: &Trial) {
-    let clean = trial.server.kubeconfig(json!({}), token());
+fn files(comparison: &Comparison) {
+    let clean = comparison.server.kubeconfig(json!({}), token());
     for config in [
         format!("\u{feff}{}", clean.replace('\n', "\r\n")),
         format!("---\n{clean}preferences:\nunknown: 1\n---\n"),
-        format!("current-context: gone\n{clean}"),
-        clean.replace("contexts:\n", "contexts:\n- {name: spare, context: {}}\n"),
     ] {
-        assert_eq!(trial.compare(&config, &[("KUBECONFIG", "")]), Ok(false));
+        assert_eq!(
+            comparison.compare(&config, &[("KUBECONFIG", "")]),
+            Ok(false)
+        );
     }
-    let server = &trial.server;
+    let server = &comparison.server;
     server.write("empty", "");
     server.write(
         "blank",
@@ -226,25 +231,24 @@ fn files(trial: &Trial) {
     );
     let outvoted = server.kubeconfig(json!({}), json!({"token": "stale"}));
     let list = ":missing:empty:blank::elsewhere/user:.kube/config:";
-    assert_eq!(trial.compare(&outvoted, &[("KUBECONFIG", list)]), Ok(false));
+    assert_eq!(
+        comparison.compare(&outvoted, &[("KUBECONFIG", list)]),
+        Ok(false)
+    );
 }
 
-fn plugins(trial: &Trial) {
-    let server = &trial.server;
+fn plugins(comparison: &Comparison) {
+    let server = &comparison.server;
     server.write("token.json", credential(token()));
-    let mut exec = trial.plugin(r#"echo $KUBERNETES_EXEC_INFO >>asked; cat "$1.$FORMAT""#);
+    let mut exec = comparison.plugin(r#"echo $KUBERNETES_EXEC_INFO >>asked; cat "$1.$FORMAT""#);
     exec["args"] = json!(["token"]);
     exec["env"] = json!([{"name": "FORMAT", "value": "json"}]);
     exec["provideClusterInfo"] = json!(true);
-    trial.works(json!({}), json!({"exec": exec}));
+    comparison.works(json!({}), json!({"exec": exec}));
     let asked = server.read("asked");
-    let asked: Vec<Value> = asked.lines().map(|it| it.parse().unwrap()).collect();
-    assert_eq!(asked.len(), 2, "each program runs the plugin once");
-    for field in [
-        "interactive",
-        "cluster/server",
-        "cluster/certificate-authority-data",
-    ] {
+    let asked: Vec<Value> = asked.lines().map(|line| line.parse().unwrap()).collect();
+    // kubectl asked first, and unstarve after it.
+    for field in ["cluster/server", "cluster/certificate-authority-data"] {
         let field = format!("/spec/{field}");
         assert_eq!(asked[0].pointer(&field), asked[1].pointer(&field));
     }
@@ -252,52 +256,60 @@ fn plugins(trial: &Trial) {
     let [certificate, key] = ["me.crt", "me.key"].map(|file| server.read(file));
     let identity = json!({"clientCertificateData": certificate, "clientKeyData": key});
     server.write("identity.json", credential(identity));
-    trial.works(
+    comparison.works(
         json!({}),
-        json!({"exec": trial.plugin("cat identity.json")}),
+        json!({"exec": comparison.plugin("cat identity.json")}),
     );
 
-    let failing = trial.plugin("cat token.json; exit 3");
-    trial.works(json!({}), json!({"exec": failing, "token": TOKEN}));
-    trial.fails(json!({}), json!({"exec": failing}), "exit status: 3");
-    trial.fails(
+    let failing = comparison.plugin("cat token.json; exit 3");
+    comparison.works(json!({}), json!({"exec": failing, "token": TOKEN}));
+    comparison.fails(json!({}), json!({"exec": failing}), "exit status: 3");
+    comparison.fails(
         json!({}),
-        json!({"exec": trial.plugin("echo hunter2")}),
+        json!({"exec": comparison.plugin("echo hunter2")}),
         "ExecCredential",
     );
     exec["command"] = json!("no-such-plugin");
     exec["installHint"] = json!("Ask your admin.");
-    trial.fails(json!({}), json!({"exec": exec}), "Ask your admin.");
+    comparison.fails(json!({}), json!({"exec": exec}), "Ask your admin.");
 }
 
-fn oidc(trial: &Trial) {
-    let issuer = stand_ins::issuer();
-    let user = |id_token, refresh_token| {
+fn oidc(comparison: &Comparison) {
+    let user = |id_token| {
         json!({"auth-provider": {"name": "oidc", "config": {
-            "idp-issuer-url": issuer,
+            "idp-issuer-url": format!("https://127.0.0.1:{}", comparison.server.port),
             "client-id": "kubernetes",
             "id-token": id_token,
-            "refresh-token": refresh_token,
         }}})
     };
-    trial.works(json!({}), user(ID_TOKEN, ""));
-    trial.fails(json!({}), user(EXPIRED_ID_TOKEN, "hunter2"), "log in again");
-    trial.works(json!({}), user(EXPIRED_ID_TOKEN, "first"));
-    let saved = trial.server.read(".kube/config");
-    assert!(saved.contains("refresh-token: second"), "{saved}");
-    assert_eq!(trial.compare(&saved, &[]), Ok(false));
+    comparison.works(json!({}), user(ID_TOKEN));
+    comparison.fails(json!({}), user(EXPIRED_ID_TOKEN), "ID token expired");
 }
 
-fn the_operator_follows_a_token_that_rotates(trial: &mut Trial) {
-    let proxy = format!("http://{LOGIN}@{}", trial.proxy.address);
-    let server = &mut trial.server;
+fn no_credentials_are_sent_without_tls(comparison: &Comparison) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let cluster = json!({"server": format!("http://{}", listener.local_addr().unwrap())});
+    let server = &comparison.server;
+    server.write(".kube/config", server.kubeconfig(cluster, token()));
+    let request = thread::spawn(move || {
+        let (stream, _) = listener.accept().unwrap();
+        proxy::head(&mut BufReader::new(stream)).join("\n")
+    });
+    let output = server.command("unstarve explain orders").output().unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert!(said.contains("cannot reach http://127.0.0.1:"), "{said}");
+    let request = request.join().unwrap();
+    assert!(request.contains("user-agent: unstarve/"), "{request}");
+    assert!(!request.contains(TOKEN), "{request}");
+}
+
+fn the_operator_follows_a_token_that_rotates(comparison: &mut Comparison) {
+    let proxy = format!("http://{LOGIN}@{}", comparison.proxy.address);
+    let server = &mut comparison.server;
     let config = server.kubeconfig(json!({"proxy-url": proxy}), json!({"tokenFile": "token"}));
     server.write(".kube/config", config);
     server.write(".kube/token", "hunter2-stale\n");
-    server.spawn(
-        "unstarve run --prometheus-url http://127.0.0.1:1 --listen 127.0.0.1:0 \
-         --leader-elect --lease-name rotation",
-    );
+    server.spawn("unstarve run --listen 127.0.0.1:0 --leader-elect --lease-name rotation");
     eventually("the operator is refused", || {
         server.read("unstarve.log").contains("Unauthorized")
     });

@@ -4,13 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use parking_lot::Mutex;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Proxy, Url, redirect};
+use reqwest::{Url, redirect};
 
 use super::{SourceConfig, error::root_cause};
-use crate::io::proxy;
 use crate::io::tls::{self, Identity, Trust};
+use crate::io::{USER_AGENT, is_loopback};
 
 const REREAD_AFTER: Duration = Duration::from_secs(1);
 
@@ -106,22 +107,17 @@ impl Connection {
         // A redirect would carry the headers to a host that the admin never named.
         let mut builder = reqwest::Client::builder()
             .redirect(redirect::Policy::none())
-            .user_agent(concat!("unstarve/", env!("CARGO_PKG_VERSION")))
-            .default_headers(headers)
-            .no_proxy();
-        let proxy = proxy::from_environment(&url)?;
-        let uses_tls = proxy
-            .iter()
-            .chain([&url])
-            .any(|url| url.scheme() == "https");
-        if let Some(proxy) = proxy {
-            builder = builder.proxy(Proxy::all(proxy).map_err(|error| root_cause(&error))?);
+            .user_agent(USER_AGENT)
+            .default_headers(headers);
+        // reqwest would also send the requests for a forwarded local port to the environment's proxy.
+        if url.host_str().is_some_and(is_loopback) {
+            builder = builder.no_proxy();
         }
         let trust = match &files.authority {
             Some(pem) => {
                 Trust::from_pem(pem.as_bytes()).ok_or("tls.caFile holds no PEM certificate")?
             }
-            None if uses_tls => Trust::System,
+            None if url.scheme() == "https" => Trust::System,
             // The system's authorities are not needed, and may not exist.
             None => Trust::Only(Vec::new()),
         };
@@ -169,16 +165,13 @@ fn headers(config: &SourceConfig, files: &Files) -> Result<HeaderMap, String> {
         headers.insert(AUTHORIZATION, value);
     }
     if let Some(basic) = &config.basic_auth {
-        // reqwest encodes these only as part of a request.
-        let username = files.username.as_ref().or(basic.username.as_ref());
-        let request = (reqwest::Client::builder().tls_certs_only([]).build())
-            .and_then(|client| {
-                (client.get(&config.url))
-                    .basic_auth(username.map_or("", String::as_str), files.password.as_ref())
-                    .build()
-            })
-            .map_err(|error| root_cause(&error))?;
-        headers.extend(request.headers().clone());
+        let username = files.username.as_deref().or(basic.username.as_deref());
+        let (username, password) = (username.unwrap_or_default(), files.password.as_deref());
+        let login = BASE64_STANDARD.encode(format!("{username}:{}", password.unwrap_or_default()));
+        let mut value =
+            HeaderValue::try_from(format!("Basic {login}")).map_err(|error| error.to_string())?;
+        value.set_sensitive(true);
+        headers.insert(AUTHORIZATION, value);
     }
     Ok(headers)
 }

@@ -90,15 +90,11 @@ async fn a_self_signed_server_is_trusted_by_its_own_certificate_and_name() {
 
 #[tokio::test]
 #[ignore = "needs Prometheus and openssl: run make test"]
-async fn a_server_that_is_marked_as_an_authority_is_trusted_through_its_issuer() {
+async fn a_server_that_is_marked_as_an_authority_is_trusted_only_by_its_own_certificate() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name).display().to_string();
     let signed = "/CN=prometheus -CA ours.crt -CAkey ours.key -addext subjectAltName=IP:127.0.0.1";
-    for (name, subject) in [
-        ("ours", "/CN=ca"),
-        ("namesake", "/CN=ca"),
-        ("server", signed),
-    ] {
+    for (name, subject) in [("ours", "/CN=ca"), ("server", signed)] {
         let files = format!("-keyout {name}.key -out {name}.crt");
         let arguments = format!("req -x509 -newkey rsa:2048 -nodes {files} -subj {subject}");
         run(folder.path(), "openssl", &arguments);
@@ -107,13 +103,8 @@ async fn a_server_that_is_marked_as_an_authority_is_trusted_through_its_issuer()
     std::fs::write(path("web.yml"), web).unwrap();
     let flags = [format!("--web.config.file={}", path("web.yml"))];
     let prometheus = TestSamples::up_to(0, 5.0).serve_with(&flags).await;
-    expect(&prometheus.url, &path("ours.crt"), None).await;
-    expect(
-        &prometheus.url,
-        &path("namesake.crt"),
-        Some("UnknownIssuer"),
-    )
-    .await;
+    expect(&prometheus.url, &path("server.crt"), None).await;
+    expect(&prometheus.url, &path("ours.crt"), Some("UnknownIssuer")).await;
 }
 
 async fn expect(url: &str, ca_file: &str, fault: Option<&str>) {

@@ -1,4 +1,4 @@
-//! What may stand between a user and a cluster: a forward proxy, and an OIDC issuer.
+//! A forward proxy between a user and a cluster.
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
@@ -11,9 +11,6 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::json;
-
-use super::api_server::ID_TOKEN;
 
 /// The proxy's user and password, as they are written in an address.
 pub const LOGIN: &str = "me:hunter2%40%3A";
@@ -33,7 +30,8 @@ fn serve(answer: impl Fn(Stream) -> io::Result<()> + Clone + Send + 'static) -> 
     address
 }
 
-fn head(stream: &mut Stream) -> Vec<String> {
+/// Reads the lines of an HTTP request up to its body.
+pub fn head(stream: &mut Stream) -> Vec<String> {
     let lines = stream.lines().map_while(Result::ok);
     lines.take_while(|line| !line.is_empty()).collect()
 }
@@ -43,7 +41,7 @@ fn bytes(stream: &mut Stream, count: usize) -> io::Result<Vec<u8>> {
     stream.read_exact(&mut bytes).map(|()| bytes)
 }
 
-/// Speaks HTTP CONNECT and SOCKS5, wants [`LOGIN`], and leads to one port whatever it is asked for.
+/// Speaks HTTP CONNECT with [`LOGIN`], and SOCKS5 with no login. Every tunnel leads to the same port.
 pub struct Proxy {
     pub address: SocketAddr,
     tunnels: Arc<AtomicUsize>,
@@ -91,43 +89,12 @@ fn admit_socks(client: &mut Stream) -> io::Result<bool> {
         bytes(client, count.into())
     };
     let (_version, _methods) = (bytes(client, 1)?, counted(client)?);
-    client.get_mut().write_all(&[5, 2])?;
-    let (_version, user, password) = (bytes(client, 1)?, counted(client)?, counted(client)?);
-    let admitted = [user, password].join(&b':') == DECODED_LOGIN.as_bytes();
-    client.get_mut().write_all(&[1, u8::from(!admitted)])?;
+    client.get_mut().write_all(&[5, 0])?;
     let _host = match bytes(client, 4)?[3] {
         1 => bytes(client, 4)?,
         _ => counted(client)?,
     };
     let _port = bytes(client, 2)?;
     (client.get_mut()).write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])?;
-    Ok(admitted)
-}
-
-/// Trades the refresh token `first` for [`ID_TOKEN`] and the refresh token `second`.
-pub fn issuer() -> String {
-    let address = serve(|mut client| {
-        let head = head(&mut client).join("\n").to_lowercase();
-        let length = head
-            .lines()
-            .find_map(|it| it.strip_prefix("content-length: "));
-        let form = bytes(&mut client, length.map_or(0, |it| it.parse().unwrap()))?;
-        let endpoint = format!("http://{}/token", client.get_ref().local_addr()?);
-        let (status, body) = if head.starts_with("get /.well-known/openid-configuration") {
-            (200, json!({"token_endpoint": endpoint}))
-        } else if String::from_utf8_lossy(&form).contains("refresh_token=first") {
-            (
-                200,
-                json!({"access_token": "a", "id_token": ID_TOKEN, "refresh_token": "second"}),
-            )
-        } else {
-            (400, json!({"error": "invalid_grant"}))
-        };
-        let headers = "Content-Type: application/json\r\nConnection: close";
-        write!(
-            client.get_mut(),
-            "HTTP/1.1 {status} X\r\n{headers}\r\n\r\n{body}"
-        )
-    });
-    format!("http://{address}")
+    Ok(true)
 }
