@@ -153,5 +153,5 @@ fn a_misplaced_secret_is_located_and_not_quoted() {
         let config = format!("users:\n- {{name: a, user: {user}}}");
         assert_refused(KUBECONFIG, config, "line 2");
     }
-    assert_refused(KUBECONFIG, "users:\n- token: hunter2\n stray: [", "line 3");
+    assert_refused(KUBECONFIG, "users:\n- name: hunter2\n stray: [", "line 3");
 }

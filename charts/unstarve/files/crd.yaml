@@ -63,7 +63,7 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration from 1ms to 168h with a unit of ms, s, m or h, such as 500ms or 1m30s
-                      rule: 'self.matches(''^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(ms|s))?$'') ? duration(self) >= duration(''1ms'') && duration(self) <= duration(''168h'') : false'
+                      rule: "self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(ms|s))?$') ? duration(self) >= duration('1ms') && duration(self) <= duration('168h') : false"
                   maxPerHour:
                     default: 3
                     description: The most pods to evict in any hour.
@@ -95,7 +95,7 @@ spec:
                           type: string
                           x-kubernetes-validations:
                           - message: must be a duration from 1ms to 168h with a unit of ms, s, m or h, such as 500ms or 1m30s
-                            rule: 'self.matches(''^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(ms|s))?$'') ? duration(self) >= duration(''1ms'') && duration(self) <= duration(''168h'') : false'
+                            rule: "self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(ms|s))?$') ? duration(self) >= duration('1ms') && duration(self) <= duration('168h') : false"
                         name:
                           description: The name of a rule of an HTTPRoute or a GRPCRoute.
                           maxLength: 253
@@ -110,7 +110,7 @@ spec:
                           type: string
                         priority:
                           default: Normal
-                          description: '`Low` is rejected first, and `High` last.'
+                          description: "`Low` is rejected first, and `High` last."
                           enum:
                           - Low
                           - Normal
@@ -140,7 +140,7 @@ spec:
                           maxLength: 253
                           type: string
                           x-kubernetes-validations:
-                          - message: 'must be an object''s name, with no kind or namespace: lower-case letters, digits, - and .'
+                          - message: "must be an object's name, with no kind or namespace: lower-case letters, digits, - and ."
                             rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                       required:
                       - kind
@@ -168,13 +168,13 @@ spec:
                   message: IngressNginx attaches only to the kind Ingress
                   rule: self.provider != 'IngressNginx' || self.targetRefs.all(r, r.kind in ['Ingress'])
                 - fieldPath: .routes
-                  message: 'a path or a name is listed twice: give each route one entry'
-                  rule: '!has(self.routes) || self.routes.all(a, has(a.path) == has(a.name) || self.routes.exists_one(b, has(a.path) ? has(b.path) && a.path == b.path : has(b.name) && a.name == b.name))'
+                  message: "a path or a name is listed twice: give each route one entry"
+                  rule: "!has(self.routes) || self.routes.all(a, has(a.path) == has(a.name) || self.routes.exists_one(b, has(a.path) ? has(b.path) && a.path == b.path : has(b.name) && a.name == b.name))"
                 - fieldPath: .targetRefs
-                  message: 'Istio limits the pods behind one Service: name exactly one'
+                  message: "Istio limits the pods behind one Service: name exactly one"
                   rule: self.provider != 'Istio' || size(self.targetRefs) == 1
                 - fieldPath: .targetRefs
-                  message: 'name the Service or its Ingresses, not both: each request would be counted twice'
+                  message: "name the Service or its Ingresses, not both: each request would be counted twice"
                   rule: self.provider != 'Traefik' || !self.targetRefs.exists(r, r.kind == 'Service') || !self.targetRefs.exists(r, r.kind == 'Ingress')
               latencyObjective:
                 description: A mean latency above this, as callers see it, is bad. A duration such as `2s`. Needs `ingress` or `metrics.queries.latency`. At least one of the two objectives is required.
@@ -183,7 +183,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration from 1ms to 168h with a unit of ms, s, m or h, such as 500ms or 1m30s
-                  rule: 'self.matches(''^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(ms|s))?$'') ? duration(self) >= duration(''1ms'') && duration(self) <= duration(''168h'') : false'
+                  rule: "self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(ms|s))?$') ? duration(self) >= duration('1ms') && duration(self) <= duration('168h') : false"
               latencyPercentile:
                 description: The share of requests, in percent, that must meet the latency objective, such as 95. Without it the mean is judged.
                 format: double
@@ -200,7 +200,7 @@ spec:
                     nullable: true
                     type: string
                     x-kubernetes-validations:
-                    - message: 'must be a container''s name: lower-case letters, digits and -'
+                    - message: "must be a container's name: lower-case letters, digits and -"
                       rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
                   port:
                     description: The port of the pods' metrics page, by name or number. The pods must declare it. By default, that of their prometheus.io/port annotation, else the one named metrics, else the only one.
@@ -218,8 +218,8 @@ spec:
                     maxProperties: 32
                     type: object
                     x-kubernetes-validations:
-                    - message: 'a key is not a signal: use one of latency, queueWait, offered, admitted, rejected, served, proxies, unrouted, queue, busy, threads, containerThreads, completed, inFlight, cpu, cpuWait, nodeCpu, memory, up, outboundCalls'
-                      messageExpression: 'self.filter(name, !(name in [''latency'', ''queueWait'', ''offered'', ''admitted'', ''rejected'', ''served'', ''proxies'', ''unrouted'', ''queue'', ''busy'', ''threads'', ''containerThreads'', ''completed'', ''inFlight'', ''cpu'', ''cpuWait'', ''nodeCpu'', ''memory'', ''up'', ''outboundCalls'']))[0] + '' is not a signal: use one of latency, queueWait, offered, admitted, rejected, served, proxies, unrouted, queue, busy, threads, containerThreads, completed, inFlight, cpu, cpuWait, nodeCpu, memory, up, outboundCalls'''
+                    - message: "a key is not a signal: use one of latency, queueWait, offered, admitted, rejected, served, proxies, unrouted, queue, busy, threads, containerThreads, completed, inFlight, cpu, cpuWait, nodeCpu, memory, up, outboundCalls"
+                      messageExpression: "self.filter(name, !(name in ['latency', 'queueWait', 'offered', 'admitted', 'rejected', 'served', 'proxies', 'unrouted', 'queue', 'busy', 'threads', 'containerThreads', 'completed', 'inFlight', 'cpu', 'cpuWait', 'nodeCpu', 'memory', 'up', 'outboundCalls']))[0] + ' is not a signal: use one of latency, queueWait, offered, admitted, rejected, served, proxies, unrouted, queue, busy, threads, containerThreads, completed, inFlight, cpu, cpuWait, nodeCpu, memory, up, outboundCalls'"
                       rule: self.all(name, name in ['latency', 'queueWait', 'offered', 'admitted', 'rejected', 'served', 'proxies', 'unrouted', 'queue', 'busy', 'threads', 'containerThreads', 'completed', 'inFlight', 'cpu', 'cpuWait', 'nodeCpu', 'memory', 'up', 'outboundCalls'])
                   source:
                     description: A Prometheus that the cluster's admin has named. By default, the one named `default`.
@@ -232,7 +232,7 @@ spec:
                 type: object
               mode:
                 default: Enforce
-                description: '`Enforce` applies the remedies. `Observe` releases anything held, then only decides and reports.'
+                description: "`Enforce` applies the remedies. `Observe` releases anything held, then only decides and reports."
                 enum:
                 - Enforce
                 - Observe
@@ -244,14 +244,14 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration from 1ms to 168h with a unit of ms, s, m or h, such as 500ms or 1m30s
-                  rule: 'self.matches(''^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(ms|s))?$'') ? duration(self) >= duration(''1ms'') && duration(self) <= duration(''168h'') : false'
+                  rule: "self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(ms|s))?$') ? duration(self) >= duration('1ms') && duration(self) <= duration('168h') : false"
               rateLimit:
                 description: Allows limiting traffic at the ingress; `{}` is enough. Without it, traffic is never limited. Limits are totals for the service, as near as the proxy allows.
                 nullable: true
                 properties:
                   by:
                     default: Auto
-                    description: 'What the limit counts: `Concurrency` is requests in flight, `Rate` is requests a second and suits WebSockets and long uploads. `Auto` prefers concurrency where the proxy offers it. Istio has no `Rate`.'
+                    description: "What the limit counts: `Concurrency` is requests in flight, `Rate` is requests a second and suits WebSockets and long uploads. `Auto` prefers concurrency where the proxy offers it. Istio has no `Rate`."
                     enum:
                     - Auto
                     - Concurrency
@@ -279,7 +279,7 @@ spec:
                     type: boolean
                   when:
                     default: Starving
-                    description: '`Starving` limits during an episode only. `Always` keeps a limit armed between episodes, so that a spike meets it with no delay: `maxRequestsPerSecond`, or the learned limit once an overload has shown the size of the pools.'
+                    description: "`Starving` limits during an episode only. `Always` keeps a limit armed between episodes, so that a spike meets it with no delay: `maxRequestsPerSecond`, or the learned limit once an overload has shown the size of the pools."
                     enum:
                     - Starving
                     - Always
@@ -288,7 +288,7 @@ spec:
                 x-kubernetes-validations:
                 - fieldPath: .minRequestsPerSecond
                   message: minRequestsPerSecond must not be more than maxRequestsPerSecond
-                  rule: '!has(self.maxRequestsPerSecond) || self.minRequestsPerSecond <= self.maxRequestsPerSecond'
+                  rule: "!has(self.maxRequestsPerSecond) || self.minRequestsPerSecond <= self.maxRequestsPerSecond"
               runtime:
                 description: The preset that reads the pool from the application's own metrics. Without it, the queue probe alone shows the wait for a thread.
                 enum:
@@ -325,7 +325,7 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration from 1ms to 168h with a unit of ms, s, m or h, such as 500ms or 1m30s
-                      rule: 'self.matches(''^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(ms|s))?$'') ? duration(self) >= duration(''1ms'') && duration(self) <= duration(''168h'') : false'
+                      rule: "self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(ms|s))?$') ? duration(self) >= duration('1ms') && duration(self) <= duration('168h') : false"
                   targetUtilization:
                     default: 80
                     description: The share of a pod's measured capacity to plan for, in percent.
@@ -338,7 +338,7 @@ spec:
                 x-kubernetes-validations:
                 - fieldPath: .minReplicas
                   message: minReplicas must not be more than maxReplicas
-                  rule: '!has(self.minReplicas) || self.minReplicas <= self.maxReplicas'
+                  rule: "!has(self.minReplicas) || self.minReplicas <= self.maxReplicas"
               stacks:
                 description: Takes thread stacks from one pod as an episode opens, and keeps the commonest frames in the episode's `blockedIn`.
                 nullable: true
@@ -357,7 +357,7 @@ spec:
                 description: Freezes the replicas and the limit as they are.
                 type: boolean
               targetRef:
-                description: 'The workload: any kind with a scale subresource.'
+                description: "The workload: any kind with a scale subresource."
                 properties:
                   apiVersion:
                     default: apps/v1
@@ -379,7 +379,7 @@ spec:
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
-                    - message: 'must be an object''s name, with no kind or namespace: lower-case letters, digits, - and .'
+                    - message: "must be an object's name, with no kind or namespace: lower-case letters, digits, - and ."
                       rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                 required:
                 - kind
@@ -387,7 +387,7 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .kind
-                  message: 'in apps/v1 only Deployment, StatefulSet and ReplicaSet can be scaled: for another kind with a scale subresource, set apiVersion too'
+                  message: "in apps/v1 only Deployment, StatefulSet and ReplicaSet can be scaled: for another kind with a scale subresource, set apiVersion too"
                   rule: self.apiVersion != 'apps/v1' || self.kind in ['Deployment', 'StatefulSet', 'ReplicaSet']
             required:
             - targetRef
@@ -396,26 +396,26 @@ spec:
             - message: set latencyObjective (such as 2s), queueObjective (such as 500ms), or both
               rule: has(self.latencyObjective) || has(self.queueObjective)
             - fieldPath: .latencyObjective
-              message: 'nothing measures latency: set ingress or metrics.queries.latency, or use queueObjective instead'
-              rule: '!has(self.latencyObjective) || has(self.ingress) || has(self.metrics) && has(self.metrics.queries) && ''latency'' in self.metrics.queries'
+              message: "nothing measures latency: set ingress or metrics.queries.latency, or use queueObjective instead"
+              rule: "!has(self.latencyObjective) || has(self.ingress) || has(self.metrics) && has(self.metrics.queries) && 'latency' in self.metrics.queries"
             - fieldPath: .latencyPercentile
-              message: 'a percentile is read from the ingress''s histogram: set latencyObjective and ingress, or remove latencyPercentile'
-              rule: '!has(self.latencyPercentile) || has(self.latencyObjective) && has(self.ingress)'
+              message: "a percentile is read from the ingress's histogram: set latencyObjective and ingress, or remove latencyPercentile"
+              rule: "!has(self.latencyPercentile) || has(self.latencyObjective) && has(self.ingress)"
             - fieldPath: .stacks
-              message: 'stacks are taken from the runtimes DotNet, Tomcat and Jetty: set runtime, or remove stacks'
-              rule: '!has(self.stacks) || has(self.runtime) && self.runtime in [''DotNet'', ''Tomcat'', ''Jetty'']'
+              message: "stacks are taken from the runtimes DotNet, Tomcat and Jetty: set runtime, or remove stacks"
+              rule: "!has(self.stacks) || has(self.runtime) && self.runtime in ['DotNet', 'Tomcat', 'Jetty']"
             - fieldPath: .rateLimit
-              message: 'there is nowhere to limit traffic: set ingress, or remove rateLimit'
-              rule: '!has(self.rateLimit) || has(self.ingress)'
+              message: "there is nowhere to limit traffic: set ingress, or remove rateLimit"
+              rule: "!has(self.rateLimit) || has(self.ingress)"
             - fieldPath: .rateLimit.perClient
-              message: 'IngressNginx can only limit each client address: set perClient to true to accept that, or remove rateLimit'
-              rule: '!has(self.rateLimit) || !has(self.ingress) || self.ingress.provider != ''IngressNginx'' || self.rateLimit.perClient'
+              message: "IngressNginx can only limit each client address: set perClient to true to accept that, or remove rateLimit"
+              rule: "!has(self.rateLimit) || !has(self.ingress) || self.ingress.provider != 'IngressNginx' || self.rateLimit.perClient"
             - fieldPath: .rateLimit.perClient
-              message: 'only IngressNginx limits each client address, the others limit the total: remove perClient'
-              rule: '!has(self.rateLimit) || !has(self.ingress) || self.ingress.provider == ''IngressNginx'' || !self.rateLimit.perClient'
+              message: "only IngressNginx limits each client address, the others limit the total: remove perClient"
+              rule: "!has(self.rateLimit) || !has(self.ingress) || self.ingress.provider == 'IngressNginx' || !self.rateLimit.perClient"
             - fieldPath: .rateLimit.by
-              message: 'Istio can only limit requests in flight: use Auto or Concurrency'
-              rule: '!has(self.rateLimit) || !has(self.ingress) || self.ingress.provider != ''Istio'' || self.rateLimit.by != ''Rate'''
+              message: "Istio can only limit requests in flight: use Auto or Concurrency"
+              rule: "!has(self.rateLimit) || !has(self.ingress) || self.ingress.provider != 'Istio' || self.rateLimit.by != 'Rate'"
           status:
             description: What the operator last saw and did. Only it writes here.
             nullable: true
@@ -524,7 +524,7 @@ spec:
                         type: object
                       type: array
                     cause:
-                      description: 'What set it off: MoreTraffic, SlowerRequests or FewerPods.'
+                      description: "What set it off: MoreTraffic, SlowerRequests or FewerPods."
                       enum:
                       - MoreTraffic
                       - SlowerRequests
@@ -644,11 +644,11 @@ spec:
                 - total
                 type: object
               message:
-                default: ''
+                default: ""
                 description: The evidence and the action, in one sentence.
                 type: string
               mode:
-                description: 'The mode in effect: Observe if the operator runs with `enforce: false`, whatever the spec says.'
+                description: "The mode in effect: Observe if the operator runs with `enforce: false`, whatever the spec says."
                 enum:
                 - Enforce
                 - Observe
@@ -936,7 +936,7 @@ spec:
                 type: string
               verdict:
                 default: Unknown
-                description: 'What the evidence says: Healthy, Starving, CpuBound, MemoryBound, NodeBound, Slow, Shedding, DependencyBound, StuckPod or Unknown.'
+                description: "What the evidence says: Healthy, Starving, CpuBound, MemoryBound, NodeBound, Slow, Shedding, DependencyBound, StuckPod or Unknown."
                 enum:
                 - Healthy
                 - Starving
