@@ -1,7 +1,7 @@
 //! A policy's objective and replica bounds, from what is known of the workload, each with its reason.
 
 use super::workload::Autoscaler;
-use crate::metrics::{TrafficHistory, survey::Stretch};
+use crate::metrics::{TrafficHistory, survey::TrafficSummary};
 use crate::policy::Seconds;
 use crate::publish::units::{count, duration, number, rate, span};
 
@@ -37,7 +37,7 @@ pub enum Basis {
 pub struct Traffic {
     pub history: Option<TrafficHistory>,
     /// From the proxies' start to the look, and during the look.
-    pub live: Option<[Stretch; 2]>,
+    pub live: Option<[TrafficSummary; 2]>,
 }
 
 impl Traffic {
@@ -109,8 +109,8 @@ impl Traffic {
     /// A service that is in trouble during the look must not set its own objective.
     fn live_mean(&self) -> Option<(Seconds, String)> {
         let [before, look] = self.live?;
-        let mean = |it: Stretch| it.latency.filter(|_| it.requests >= ENOUGH_REQUESTS);
-        let seen = |it: Stretch, mean, when| {
+        let mean = |it: TrafficSummary| it.latency.filter(|_| it.requests >= ENOUGH_REQUESTS);
+        let seen = |it: TrafficSummary, mean, when| {
             let (requests, took) = (number(it.requests), duration(mean));
             Some((
                 mean,

@@ -9,7 +9,7 @@ use super::proxies::{self, PROVIDERS, ProxySettings};
 use super::runtime;
 use crate::cli::listing::Fields;
 use crate::ingress;
-use crate::metrics::survey::{PodPage, Stretch, look_at_traffic};
+use crate::metrics::survey::{PodPage, TrafficSummary, look_at_traffic};
 use crate::metrics::{RouteSelector, Server};
 use crate::policy::{ProviderName, Seconds};
 
@@ -107,7 +107,7 @@ async fn look(
     settings: &ProxySettings,
     provider: ProviderName,
     span: Duration,
-) -> (Vec<(usize, Vec<Stretch>)>, Option<String>) {
+) -> (Vec<(usize, Vec<TrafficSummary>)>, Option<String>) {
     let targets = unmeasured(candidates, provider);
     let pages = match proxies::page(provider) {
         _ if targets.is_empty() => return (Vec::new(), None),

@@ -6,7 +6,7 @@ use super::inventory::Inventory;
 use super::numbers::{Basis, Traffic, bounds};
 use super::proxies::ProxySettings;
 use crate::io::yaml::Yaml;
-use crate::metrics::{TrafficHistory, survey::Stretch};
+use crate::metrics::{TrafficHistory, survey::TrafficSummary};
 
 fn object(kind: &str, name: &str, spec: Value) -> Value {
     let metadata = json!({"namespace": "shop", "name": name});
@@ -319,9 +319,9 @@ fn text_from_the_cluster_stays_text() {
     }
 }
 
-fn stretch(requests: f64, latency: f64) -> Stretch {
+fn stretch(requests: f64, latency: f64) -> TrafficSummary {
     let latency = Some(latency);
-    Stretch { requests, latency }
+    TrafficSummary { requests, latency }
 }
 
 fn history(parts: &[(usize, f64, f64)]) -> Traffic {

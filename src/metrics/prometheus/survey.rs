@@ -8,7 +8,7 @@ use super::server::{QueryError, ReplyLimits, Series, When};
 use super::traffic::Spelling;
 use crate::metrics::IngressPreset;
 use crate::metrics::promql;
-use crate::metrics::survey::{Exporter, Stretch, TrafficTable};
+use crate::metrics::survey::{Exporter, TrafficSummary, TrafficTable};
 use crate::metrics::traffic::RouteSelector;
 use crate::policy::{Seconds, UnixTime};
 
@@ -25,7 +25,7 @@ const WINDOWS: (Seconds, Seconds) = (120.0, 300.0);
 pub struct TrafficHistory {
     pub step: Seconds,
     /// Each is a whole step, at the rate of its sample.
-    pub stretches: Vec<Stretch>,
+    pub stretches: Vec<TrafficSummary>,
 }
 
 /// The fewest and the most replicas, by kind, namespace and name.

@@ -6,4 +6,4 @@ mod table;
 
 pub use exporters::Exporter;
 pub use pages::{PodPage, look_at_traffic};
-pub use table::{Stretch, TrafficTable};
+pub use table::{TrafficSummary, TrafficTable};

@@ -6,7 +6,7 @@ use crate::policy::{Seconds, Signal, UnixTime};
 
 /// A workload's traffic in one stretch.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Stretch {
+pub struct TrafficSummary {
     /// Those that were admitted.
     pub requests: f64,
     /// Their mean.
@@ -40,12 +40,12 @@ impl TrafficTable {
     }
 
     /// `None` if the routes have no series.
-    pub fn of(&self, routes: &RouteSelector) -> Option<Vec<Stretch>> {
+    pub fn of(&self, routes: &RouteSelector) -> Option<Vec<TrafficSummary>> {
         let entries = self.scrapes.find(routes);
         let stretch = |end: usize| {
             let traffic = (self.scrapes).traffic(routes, &entries, UnixTime::from_secs(end as f64));
             let value = |signal| Some(traffic.sample(signal)?.value).filter(|it| it.is_finite());
-            Stretch {
+            TrafficSummary {
                 requests: value(Signal::Admitted).unwrap_or_default(),
                 latency: value(Signal::Latency),
             }
