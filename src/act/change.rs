@@ -3,7 +3,7 @@
 use kube::core::DynamicObject;
 use serde_json::Value;
 
-use super::ownership::Tenure;
+use super::ownership::FieldOwnership;
 use crate::cluster::Kind;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,7 +23,7 @@ pub enum Change {
         resource_version: Option<String>,
         patch: Value,
         /// `None` for the operator's own object.
-        tenure: Option<Tenure>,
+        ownership: Option<FieldOwnership>,
     },
     /// Succeeds if the object is already gone.
     Delete { resource_version: Option<String> },
@@ -40,12 +40,17 @@ impl Write {
     }
 
     /// Patches `seen`, provided that nobody has changed it since.
-    pub fn patch(kind: &Kind, seen: &DynamicObject, patch: Value, tenure: Option<Tenure>) -> Self {
+    pub fn patch(
+        kind: &Kind,
+        seen: &DynamicObject,
+        patch: Value,
+        ownership: Option<FieldOwnership>,
+    ) -> Self {
         let resource_version = seen.metadata.resource_version.clone();
         let change = Change::Patch {
             resource_version,
             patch,
-            tenure,
+            ownership,
         };
         Self::to(kind, seen, change)
     }

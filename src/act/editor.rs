@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    ownership::{self, FieldPath, Tenure},
+    ownership::{self, FieldOwnership, FieldPath},
     writer::{Address, WriteError, Writer},
 };
 use crate::{
@@ -28,7 +28,7 @@ pub struct Editor<'a> {
 }
 
 /// An object as the API server has just sent it, with the `managedFields` that caches drop.
-pub struct Live {
+pub struct LiveObject {
     pub raw: RawObject,
     json: Value,
     entries: Vec<Entry>,
@@ -40,7 +40,7 @@ impl Editor<'_> {
         &self,
         version: &str,
         patch: &Value,
-        tenure: Tenure,
+        ownership: FieldOwnership,
     ) -> Result<RawObject, WriteError> {
         let (live, paths) = (self.read(Some(version)).await?, ownership::paths_of(patch));
         let suspended = ownership::suspended(&live.entries, &paths);
@@ -53,7 +53,7 @@ impl Editor<'_> {
             None => (self.patch(&live, patch, &suspended).await?, json!({})),
         };
         let after = changed.entries.clone();
-        self.settle(changed, &rest, tenure, |now| {
+        self.settle(changed, &rest, ownership, |now| {
             ownership::reverted(now, &suspended, &after)
         })
         .await
@@ -65,7 +65,7 @@ impl Editor<'_> {
         version: &str,
         patch: &Value,
         field: FieldPath,
-    ) -> Result<Live, WriteError> {
+    ) -> Result<LiveObject, WriteError> {
         let live = self.read(Some(version)).await?;
         let paths = [ownership::paths_of(patch), vec![field]].concat();
         self.patch(&live, patch, &ownership::suspended(&live.entries, &paths))
@@ -73,22 +73,31 @@ impl Editor<'_> {
     }
 
     /// Gives up whatever the operator owns. `removals` is a merge patch that sets nothing.
-    pub async fn finish(&self, removals: &Value, tenure: Tenure) -> Result<RawObject, WriteError> {
-        self.settle(self.read(None).await?, removals, tenure, <[Entry]>::to_vec)
-            .await
+    pub async fn finish(
+        &self,
+        removals: &Value,
+        ownership: FieldOwnership,
+    ) -> Result<RawObject, WriteError> {
+        self.settle(
+            self.read(None).await?,
+            removals,
+            ownership,
+            <[Entry]>::to_vec,
+        )
+        .await
     }
 
     async fn settle(
         &self,
-        mut live: Live,
+        mut live: LiveObject,
         removals: &Value,
-        tenure: Tenure,
+        ownership: FieldOwnership,
         entries_of: impl Fn(&[Entry]) -> Vec<Entry>,
     ) -> Result<RawObject, WriteError> {
         for _ in 0..SETTLING_TRIES {
             let mut object = live.json.clone();
             json_patch::merge(&mut object, removals);
-            let entries = ownership::settled(&entries_of(&live.entries), &object, tenure);
+            let entries = ownership::settled(&entries_of(&live.entries), &object, ownership);
             let is_same = entries.len() == live.entries.len()
                 && entries.iter().all(|it| live.entries.contains(it));
             if is_same && object == live.json {
@@ -104,7 +113,7 @@ impl Editor<'_> {
 
     /// Only one whose paths mean the same as ours. For `kubectl`, the API server would also rewrite
     /// the annotation that client-side apply keeps.
-    fn applier<'a>(&self, live: &'a Live, paths: &[FieldPath]) -> Option<&'a Entry> {
+    fn applier<'a>(&self, live: &'a LiveObject, paths: &[FieldPath]) -> Option<&'a Entry> {
         let has_annotation = !live.json["metadata"]["annotations"][LAST_APPLIED].is_null();
         ownership::applier(&live.entries, paths).filter(|entry| {
             entry.api_version.as_ref() == Some(&self.address.resource.api_version)
@@ -115,9 +124,9 @@ impl Editor<'_> {
     async fn apply_as(
         &self,
         applier: &Entry,
-        live: &Live,
+        live: &LiveObject,
         sets: &Value,
-    ) -> Result<Live, WriteError> {
+    ) -> Result<LiveObject, WriteError> {
         let fields = applier.fields_v1.as_ref().map_or(&Value::Null, |it| &it.0);
         let mut manifest = ownership::extract(&live.json, fields);
         json_patch::merge(&mut manifest, sets);
@@ -141,10 +150,10 @@ impl Editor<'_> {
 
     async fn patch(
         &self,
-        live: &Live,
+        live: &LiveObject,
         patch: &Value,
         entries: &[Entry],
-    ) -> Result<Live, WriteError> {
+    ) -> Result<LiveObject, WriteError> {
         let mut patch = patch.clone();
         patch["metadata"]["resourceVersion"] = json!(live.version());
         // An empty list would have the API server forget all owners.
@@ -159,19 +168,19 @@ impl Editor<'_> {
     /// overtaken for one that undoes the deploy.
     async fn written(
         &self,
-        before: &Live,
+        before: &LiveObject,
         answer: Result<RawObject, WriteError>,
-    ) -> Result<Live, WriteError> {
+    ) -> Result<LiveObject, WriteError> {
         if matches!(&answer, Err(WriteError::Failed(it)) if it.reason == Reason::Forbidden) {
             self.read(Some(before.version())).await?;
         }
-        Live::new(answer?)
+        LiveObject::new(answer?)
     }
 
     /// A patch that changes nothing checks the version, and needs no right beyond the next write's.
-    async fn read(&self, version: Option<&str>) -> Result<Live, WriteError> {
+    async fn read(&self, version: Option<&str>) -> Result<LiveObject, WriteError> {
         let patch = version.map_or(json!({}), |it| json!({"metadata": {"resourceVersion": it}}));
-        Live::new(
+        LiveObject::new(
             self.writer
                 .patch(&self.address, &Patch::Merge(patch))
                 .await?,
@@ -179,7 +188,7 @@ impl Editor<'_> {
     }
 }
 
-impl Live {
+impl LiveObject {
     fn new(raw: RawObject) -> Result<Self, WriteError> {
         let parts = raw.parse::<Value>().and_then(|json| {
             let entries = Option::<Vec<Entry>>::deserialize(&json["metadata"]["managedFields"])?;

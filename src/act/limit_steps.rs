@@ -8,13 +8,13 @@
 use kube::{Resource, ResourceExt, core::DynamicObject};
 use serde_json::json;
 
-use super::{change::Write, ownership::Tenure};
+use super::{change::Write, ownership::FieldOwnership};
 use crate::{
     cluster::{Kind, Object},
     decide::{Action, DesiredLimit},
     ingress::{
-        Context, Layout, Part, Providers, Wish, complete_record, difference, extra_delay,
-        finalizers, is_leaving, is_protected, overlay,
+        Context, DesiredObject, Layout, Providers, WantedLimits, complete_record, difference,
+        extra_delay, finalizers, is_leaving, is_protected, overlay,
     },
     policy::{
         LimitUndo, Problem, Reason, RouteLimits, Seconds, UnixTime,
@@ -55,14 +55,14 @@ pub fn next_step(
         undo: &undo,
         ..*context
     };
-    let wish = |limit| Wish {
+    let limits = |limit| WantedLimits {
         limit,
         route_limits: Some(route_limits),
         now,
     };
     let layout = match desired {
-        DesiredLimit::InForce(limit) => providers.layout(context, wish(Some(limit))),
-        DesiredLimit::Standby => providers.layout(context, wish(None)),
+        DesiredLimit::InForce(limit) => providers.layout(context, limits(Some(limit))),
+        DesiredLimit::Standby => providers.layout(context, limits(None)),
         DesiredLimit::Released => Ok(Layout::default()),
     };
     let (layout, obstacle) = match layout {
@@ -84,7 +84,7 @@ pub fn next_step(
     if desired == DesiredLimit::Released {
         step.undo.withdrawal = None;
     }
-    step.head_for(&layout)?;
+    step.move_towards(&layout)?;
     match (step.finish(recorded), obstacle, desired) {
         (Step::Done, Some(problem), DesiredLimit::InForce(_)) => Err(problem),
         (step, ..) => Ok(step),
@@ -114,25 +114,28 @@ struct StepBuilder<'a> {
 }
 
 impl StepBuilder<'_> {
-    fn head_for(&mut self, layout: &Layout) -> Result<(), Problem> {
+    fn move_towards(&mut self, layout: &Layout) -> Result<(), Problem> {
         let mut due = Vec::new();
-        for part in &layout.parts {
-            let object = self.context.get(&part.kind, &part.name)?;
-            if part.role == Role::Attached && !self.may_attach(part, object.as_deref())? {
+        for desired in &layout.objects {
+            let object = self.context.get(&desired.kind, &desired.name)?;
+            if desired.role == Role::Attached && !self.may_attach(desired, object.as_deref())? {
                 self.waiting = true;
             } else {
-                due.push((part, object));
+                due.push((desired, object));
             }
         }
-        let kept: Vec<_> = due.iter().map(|(part, _)| part.key()).collect();
-        let has_references = layout.parts.iter().any(|part| part.role == Role::Attached)
+        let kept: Vec<_> = due.iter().map(|(desired, _)| desired.key()).collect();
+        let has_references = layout
+            .objects
+            .iter()
+            .any(|desired| desired.role == Role::Attached)
             || self
                 .undo
                 .objects
                 .iter()
                 .any(|held| held.role == Role::Attached);
-        for (part, object) in due {
-            self.build(part, object, has_references);
+        for (desired, object) in due {
+            self.build(desired, object, has_references);
         }
         // Routes first: the Middleware may go only when none is left.
         let mut surplus = self.undo.objects.clone();
@@ -158,8 +161,8 @@ impl StepBuilder<'_> {
         Ok(())
     }
 
-    fn build(&mut self, part: &Part, object: Option<Object>, has_references: bool) {
-        let (kind, context) = (part.kind, self.context);
+    fn build(&mut self, desired: &DesiredObject, object: Option<Object>, has_references: bool) {
+        let (kind, context) = (desired.kind, self.context);
         // The garbage collector clears up after a policy, but if it took a Middleware to which
         // some route still refers, that route would go down.
         let owner = context.policy.owner_ref(&());
@@ -169,33 +172,33 @@ impl StepBuilder<'_> {
         let may_protect = self.is_attachable(&kind) && context.objects.has_cluster_rights(&kind);
         let needs_protection = has_references && may_protect;
         let Some(object) = object else {
-            let mut body = part.body();
+            let mut body = desired.body();
             if needs_protection {
                 body["metadata"]["finalizers"] = json!([IN_USE_FINALIZER]);
             }
             body["metadata"]["ownerReferences"] = json!(owners);
-            let create = Write::create(&kind, context.namespace(), &part.name, body);
+            let create = Write::create(&kind, context.namespace(), &desired.name, body);
             self.writes.push((Order::Create, create));
-            let held = self.undo.find(part.key());
+            let held = self.undo.find(desired.key());
             if held.is_some_and(|held| held.stage == Stage::InPlace) {
                 self.action = Action::Recreated {
                     kind: kind.kind,
-                    name: part.name.clone(),
+                    name: desired.name.clone(),
                 };
             }
-            return self.undo.mark(part.key(), Stage::Writing, self.now);
+            return self.undo.mark(desired.key(), Stage::Writing, self.now);
         };
         // A deploy has reached the cache since the layout was made, and the patch would undo it.
-        if part.role != Role::Created && part.version != object.resource_version() {
+        if desired.role != Role::Created && desired.version != object.resource_version() {
             self.waiting = true;
             return;
         }
-        let mut patch = part.patch_for(&object);
-        if part.role == Role::Created && object.owner_references() != owners {
+        let mut patch = desired.patch_for(&object);
+        if desired.role == Role::Created && object.owner_references() != owners {
             patch.get_or_insert_default()["metadata"]["ownerReferences"] = json!(owners);
         }
         let may_change_protection = match is_protected(&object) {
-            true => !has_references && self.is_known_to_be_unused(part, &object),
+            true => !has_references && self.is_known_to_be_unused(desired, &object),
             false => needs_protection && !is_leaving(&object),
         };
         if may_change_protection {
@@ -203,26 +206,26 @@ impl StepBuilder<'_> {
                 finalizers(&object, needs_protection);
         }
         let Some(patch) = patch else {
-            return self.undo.mark(part.key(), Stage::InPlace, self.now);
+            return self.undo.mark(desired.key(), Stage::InPlace, self.now);
         };
-        let tenure = (part.role != Role::Created).then_some(Tenure::Held);
-        let order = match part.role {
+        let ownership = (desired.role != Role::Created).then_some(FieldOwnership::Suspended);
+        let order = match desired.role {
             Role::Attached => Order::Attach,
             _ => Order::Adjust,
         };
         self.writes
-            .push((order, Write::patch(&kind, &object, patch, tenure)));
+            .push((order, Write::patch(&kind, &object, patch, ownership)));
         // A new number changes nothing in the record, and so costs no write of the status.
-        let held = self.undo.find(part.key());
+        let held = self.undo.find(desired.key());
         if held.is_none_or(|held| held.stage != Stage::InPlace) {
-            self.undo.mark(part.key(), Stage::Writing, self.now);
+            self.undo.mark(desired.key(), Stage::Writing, self.now);
         }
     }
 
     /// A record that was lost may have listed a route that has only just been detached.
-    fn is_known_to_be_unused(&self, part: &Part, object: &DynamicObject) -> bool {
+    fn is_known_to_be_unused(&self, desired: &DesiredObject, object: &DynamicObject) -> bool {
         let (held, margin) = (
-            self.undo.find(part.key()),
+            self.undo.find(desired.key()),
             AFTER_DETACHING + extra_delay(object),
         );
         self.unsearched.is_none()
@@ -235,10 +238,14 @@ impl StepBuilder<'_> {
             .any(|limit| limit.kind() == *kind)
     }
 
-    fn may_attach(&self, part: &Part, route: Option<&DynamicObject>) -> Result<bool, Problem> {
+    fn may_attach(
+        &self,
+        desired: &DesiredObject,
+        route: Option<&DynamicObject>,
+    ) -> Result<bool, Problem> {
         for limit in self.providers.attachables() {
-            let attached = route.map(|route| limit.referred_to(&part.kind, route));
-            for name in &part.refers_to {
+            let attached = route.map(|route| limit.referred_to(&desired.kind, route));
+            for name in &desired.refers_to {
                 let is_attached = attached.iter().flatten().any(|it| it == name);
                 if !(self.context).may_refer_to(&limit.kind(), name, is_attached, self.now)? {
                     return Ok(false);
@@ -306,7 +313,7 @@ impl StepBuilder<'_> {
                 self.undo.mark(held.key(), Stage::Removing, self.now);
             }
             // A route may refuse to be detached, and must not stay limited meanwhile.
-            if let Some(object) = object.filter(|object| overlay::stamped(object).is_some())
+            if let Some(object) = object.filter(|object| overlay::annotated_limit(object).is_some())
                 && let Some(patch) = limit.unlimited(&held.name).patch_for(&object)
             {
                 self.writes
@@ -362,7 +369,12 @@ impl StepBuilder<'_> {
             Role::Attached => self.providers.detach(kind, object, self.context.own_name),
             Role::Patched => difference(&overlay::view(object), &overlay::original(object)),
         };
-        Some(Write::patch(kind, object, patch?, Some(Tenure::Returned)))
+        Some(Write::patch(
+            kind,
+            object,
+            patch?,
+            Some(FieldOwnership::Restored),
+        ))
     }
 
     fn finish(mut self, recorded: &LimitUndo) -> Step {

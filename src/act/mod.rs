@@ -8,7 +8,7 @@ mod executor;
 mod lease_deadline;
 mod limit_steps;
 #[cfg(test)]
-mod limit_tests;
+pub mod limit_tests;
 mod ownership;
 mod perform;
 mod replicas;

@@ -16,9 +16,11 @@ pub type FieldPath = Vec<String>;
 
 /// What becomes of a changed field.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Tenure {
-    Held,
-    Returned,
+pub enum FieldOwnership {
+    /// The operator's value stays in force, and each earlier owner keeps a note of its claim.
+    Suspended,
+    /// The field goes back to its earlier owners.
+    Restored,
 }
 
 /// The fields that a merge patch sets or removes.
@@ -54,7 +56,7 @@ pub fn suspended(entries: &[Entry], paths: &[FieldPath]) -> Vec<Entry> {
 }
 
 /// `entries` as they are to stay, now that `object` has been changed.
-pub fn settled(entries: &[Entry], object: &Value, tenure: Tenure) -> Vec<Entry> {
+pub fn settled(entries: &[Entry], object: &Value, ownership: FieldOwnership) -> Vec<Entry> {
     let mut entries = without_outdated(entries);
     for path in noted_paths(&entries) {
         let exists = !path.iter().fold(object, |node, name| &node[name]).is_null();
@@ -70,10 +72,11 @@ pub fn settled(entries: &[Entry], object: &Value, tenure: Tenure) -> Vec<Entry> 
                 let Some(fields) = parent.remove(&format!("{key}{HELD}")) else {
                     return;
                 };
-                if exists && (tenure == Tenure::Returned || last_applier == Some(index)) {
+                if exists && (ownership == FieldOwnership::Restored || last_applier == Some(index))
+                {
                     parent.insert(key.to_owned(), fields.clone());
                 }
-                if exists && tenure == Tenure::Held {
+                if exists && ownership == FieldOwnership::Suspended {
                     parent.insert(format!("{key}{HELD}"), fields);
                 }
             });
@@ -211,12 +214,12 @@ mod tests {
     }
 
     /// What the operator makes of `entries` by changing the replicas.
-    fn changed(entries: &[Entry], tenure: Tenure) -> Vec<Entry> {
+    fn changed(entries: &[Entry], ownership: FieldOwnership) -> Vec<Entry> {
         let object = json!({"spec": {"replicas": 8}});
         let mut entries = suspended(entries, &paths_of(&object));
         assert!(owners(&entries).is_empty());
         entries.push(entry("unstarve", "Update", 30, json!({"f:replicas": {}})));
-        settled(&entries, &object, tenure)
+        settled(&entries, &object, ownership)
     }
 
     fn shared() -> Vec<Entry> {
@@ -234,23 +237,23 @@ mod tests {
 
     #[test]
     fn only_the_last_applier_owns_a_held_field_and_all_own_it_again_afterwards() {
-        let held = changed(&shared(), Tenure::Held);
+        let held = changed(&shared(), FieldOwnership::Suspended);
         assert_eq!(owners(&held), ["helm"]);
-        assert_eq!(changed(&held, Tenure::Held), held);
-        assert_eq!(changed(&held, Tenure::Returned), shared());
+        assert_eq!(changed(&held, FieldOwnership::Suspended), held);
+        assert_eq!(changed(&held, FieldOwnership::Restored), shared());
     }
 
     #[test]
     fn a_field_that_was_deployed_meanwhile_is_not_returned_to_its_earlier_owners() {
-        let mut entries = changed(&shared(), Tenure::Held);
+        let mut entries = changed(&shared(), FieldOwnership::Suspended);
         entries[1] = entry("helm", "Apply", 9, json!({"f:replicas": {}}));
-        let returned = changed(&entries, Tenure::Returned);
+        let returned = changed(&entries, FieldOwnership::Restored);
         assert_eq!(returned, [entries[1].clone()]);
     }
 
     #[test]
     fn a_field_that_nobody_owned_is_left_with_no_owner() {
         let entries = [entry("helm", "Apply", 2, json!({"f:paused": {}}))];
-        assert_eq!(changed(&entries, Tenure::Held), entries);
+        assert_eq!(changed(&entries, FieldOwnership::Suspended), entries);
     }
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{
     change::{Change, Write},
     editor::Editor,
-    ownership::Tenure,
+    ownership::FieldOwnership,
     writer::{Address, WriteError, Writer},
 };
 use crate::{cluster::Caches, observe::StaleOwnership, policy::marks::RAISED_LABEL};
@@ -25,19 +25,19 @@ pub async fn perform(write: &Write, writer: &Writer, caches: &Caches) -> Result<
         Change::Patch {
             resource_version,
             patch,
-            tenure: Some(tenure),
+            ownership: Some(ownership),
         } => {
             let version = resource_version.as_deref().unwrap_or_default();
             cache.absorb(
                 &Editor { writer, address }
-                    .edit(version, patch, *tenure)
+                    .edit(version, patch, *ownership)
                     .await?,
             );
         }
         Change::Patch {
             resource_version,
             patch,
-            tenure: None,
+            ownership: None,
         } => {
             let mut patch = patch.clone();
             patch["metadata"]["resourceVersion"] = json!(resource_version);
@@ -69,7 +69,7 @@ pub async fn remove_stale_ownership(
     };
     let patch = json!({"metadata": {"labels": {RAISED_LABEL: null}}});
     Editor { writer, address }
-        .edit(version, &patch, Tenure::Returned)
+        .edit(version, &patch, FieldOwnership::Restored)
         .await
         .map(drop)
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{
     change::Write,
     editor::Editor,
-    ownership::Tenure,
+    ownership::FieldOwnership,
     perform::perform,
     writer::{Address, WriteError, Writer},
 };
@@ -38,10 +38,10 @@ impl ReplicaWriter {
         namespace: &str,
         (writer, caches): (&Writer, &Caches),
     ) -> Result<(), WriteError> {
-        let tenure = if write.label.is_some() {
-            Tenure::Held
+        let ownership = if write.label.is_some() {
+            FieldOwnership::Suspended
         } else {
-            Tenure::Returned
+            FieldOwnership::Restored
         };
         match holder {
             CountObject::Autoscaler(autoscaler) => {
@@ -53,7 +53,7 @@ impl ReplicaWriter {
                 }
                 let (kind, object) = autoscaler.object();
                 perform(
-                    &Write::patch(kind, object, patch, Some(tenure)),
+                    &Write::patch(kind, object, patch, Some(ownership)),
                     writer,
                     caches,
                 )
@@ -66,7 +66,7 @@ impl ReplicaWriter {
                     name: &write.count.target.name,
                     subresource: None,
                 };
-                self.write_workload(write, workload, Editor { writer, address }, tenure)
+                self.write_workload(write, workload, Editor { writer, address }, ownership)
                     .await
             }
         }
@@ -79,7 +79,7 @@ impl ReplicaWriter {
         write: &CountWrite,
         workload: &Workload,
         editor: Editor<'_>,
-        tenure: Tenure,
+        ownership: FieldOwnership,
     ) -> Result<(), WriteError> {
         let mut version = workload.version.to_string();
         self.refused_at.take_if(|at| at.elapsed() > AFTER_REFUSAL);
@@ -118,11 +118,11 @@ impl ReplicaWriter {
             self.last_scale.absorb(&write.count.target, &answer);
         }
         if self.refused_at.is_none() {
-            let removals = match tenure {
-                Tenure::Held => json!({}),
-                Tenure::Returned => json!({"metadata": {"labels": {RAISED_LABEL: null}}}),
+            let removals = match ownership {
+                FieldOwnership::Suspended => json!({}),
+                FieldOwnership::Restored => json!({"metadata": {"labels": {RAISED_LABEL: null}}}),
             };
-            workload.absorb(&editor.finish(&removals, tenure).await?);
+            workload.absorb(&editor.finish(&removals, ownership).await?);
         }
         Ok(())
     }

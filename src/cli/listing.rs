@@ -15,7 +15,7 @@ pub struct Listed {
     pub plural: &'static str,
 }
 
-const fn listed(api_version: &'static str, kind: &'static str, plural: &'static str) -> Listed {
+pub const fn listed(api_version: &'static str, kind: &'static str, plural: &'static str) -> Listed {
     Listed {
         api_version,
         kind,
@@ -25,7 +25,6 @@ const fn listed(api_version: &'static str, kind: &'static str, plural: &'static 
 
 const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
 const NETWORKING: &str = "networking.k8s.io/v1";
-const TRAEFIK: &str = "traefik.io/v1alpha1";
 
 pub const CONFIG_MAPS: Listed = listed("v1", "ConfigMap", "configmaps");
 pub const DEPLOYMENTS: Listed = listed("apps/v1", "Deployment", "deployments");
@@ -40,7 +39,6 @@ pub const HPAS: Listed = listed(
 pub const HTTP_ROUTES: Listed = listed(GATEWAY_API, "HTTPRoute", "httproutes");
 pub const INGRESSES: Listed = listed(NETWORKING, "Ingress", "ingresses");
 pub const INGRESS_CLASSES: Listed = listed(NETWORKING, "IngressClass", "ingressclasses");
-pub const INGRESS_ROUTES: Listed = listed(TRAEFIK, "IngressRoute", "ingressroutes");
 pub const NAMESPACES: Listed = listed("v1", "Namespace", "namespaces");
 pub const PODS: Listed = listed("v1", "Pod", "pods");
 pub const POLICIES: Listed = listed(
@@ -52,7 +50,6 @@ pub const ROLLOUTS: Listed = listed("argoproj.io/v1alpha1", "Rollout", "rollouts
 pub const SCALED_OBJECTS: Listed = listed("keda.sh/v1alpha1", "ScaledObject", "scaledobjects");
 pub const SERVICES: Listed = listed("v1", "Service", "services");
 pub const STATEFUL_SETS: Listed = listed("apps/v1", "StatefulSet", "statefulsets");
-pub const TRAEFIK_SERVICES: Listed = listed(TRAEFIK, "TraefikService", "traefikservices");
 pub const VOLUME_CLAIMS: Listed = listed("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 
 #[derive(Debug, thiserror::Error)]

@@ -6,12 +6,36 @@ use kube::{ResourceExt, core::DynamicObject};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::listing::{Listed, listed};
 use crate::{
     cluster::{Kind, Object, Objects, Schema},
-    ingress::{Context, Providers},
+    ingress::{Context, CustomRoutes, Providers, default_provider, discovery},
     metrics::Backend,
-    policy::{Ingress, LimitUndo, Problem, StarvationPolicy},
+    policy::{Ingress, LimitUndo, Problem, ProviderName, StarvationPolicy},
 };
+
+/// Whether a limit at this provider is written into the user's routes, as a reference.
+pub fn edits_routes(provider: ProviderName) -> bool {
+    default_provider(provider).attachable().is_some()
+}
+
+/// The providers that define a kind of route of their own.
+pub fn custom_routes() -> impl Iterator<Item = (ProviderName, &'static CustomRoutes)> {
+    let providers = ProviderName::ALL.into_iter();
+    providers.filter_map(|provider| Some((provider, discovery(provider).custom_routes.as_ref()?)))
+}
+
+pub fn listed_kind(custom: &CustomRoutes, kind: Kind) -> Listed {
+    listed(custom.api_version, kind.kind, kind.plural)
+}
+
+/// The providers' own kinds of route and of balancer.
+pub fn custom_kinds() -> impl Iterator<Item = Listed> {
+    custom_routes().flat_map(|(_, custom)| {
+        let kinds = [custom.kind].into_iter().chain(custom.balancer);
+        kinds.map(|kind| listed_kind(custom, kind))
+    })
+}
 
 /// The Services behind the policy's routes, as far as `objects` show them.
 pub fn backends(policy: &StarvationPolicy, objects: &[Value]) -> Vec<Backend> {

@@ -9,9 +9,6 @@ use crate::policy::{
     limit_undo::{AttachmentCheck, Role, Symptom, Withdrawal},
 };
 
-/// How long Traefik takes to act on a change: as a rule, and on an overloaded cluster.
-const USUAL_LAG: Seconds = 2.0;
-const LONGEST_LAG: Seconds = 30.0;
 /// How long a route must be silent for that to count when there are no 404s to show for it.
 const LONG_SILENCE: Seconds = 30.0;
 /// 404s count if they are this many times what they were, and more than a trickle.
@@ -28,21 +25,23 @@ pub fn judge(
     service: &ServiceState,
     readings: &Readings,
 ) {
-    if let Some(cause) = service
-        .inspected_ingress()
-        .and_then(|it| it.refusal.clone())
-    {
+    let Some(ingress) = service.inspected_ingress() else {
+        return;
+    };
+    if let Some(cause) = ingress.refusal.clone() {
         withdraw(undo, seen).cause = cause;
         return;
     }
     let attached = undo.in_place_since(|role| role == Role::Attached);
-    let (Some(check), Some(attached)) = (&mut undo.check, attached) else {
+    let (Some(check), Some(attached), Some(lag)) =
+        (&mut undo.check, attached, ingress.attachment_lag)
+    else {
         return;
     };
     let attached = attached.max((&check.since).into());
-    if was_routed(readings, attached + LONGEST_LAG) {
+    if was_routed(readings, attached + lag.longest) {
         undo.check = None;
-    } else if let Some(symptom) = symptom(check, &service.fleet, readings, attached + USUAL_LAG) {
+    } else if let Some(symptom) = symptom(check, &service.fleet, readings, attached, lag.usual) {
         let (attachment, is_last) = (check.attachment, check.is_last);
         let withdrawal = withdraw(undo, seen);
         withdrawal.breakage = Some((symptom, attachment));
@@ -61,7 +60,7 @@ pub fn judge(
         let others = readings.since(Signal::Unrouted, UnixTime::EPOCH);
         let others = others.filter(|sample| !is_silent(readings) && sample.at <= attached);
         check.unrouted_before = check.unrouted_before.or(others.map(|sample| sample.value));
-        check.has_passed |= was_routed(readings, attached + USUAL_LAG);
+        check.has_passed |= was_routed(readings, attached + lag.usual);
     }
 }
 
@@ -82,13 +81,14 @@ fn symptom(
     check: &AttachmentCheck,
     fleet: &Fleet,
     readings: &Readings,
-    applied: UnixTime,
+    attached: UnixTime,
+    lag: Seconds,
 ) -> Option<Symptom> {
     let pods = fleet.pods.iter();
     let ready = pods.filter(|pod| pod.state == PodState::Ready);
     let ready = ready.map(|pod| pod.since).reduce(UnixTime::min)?;
     // The series of a route that has just come back need a scrape to show.
-    let reachable = applied.max(ready + USUAL_LAG + readings.interval);
+    let reachable = attached.max(ready + readings.interval) + lag;
     if readings.partial || !is_silent(readings) {
         return None;
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::{Fleet, LimiterState, RouteState, ceiling::PodSupply, replicas::ReplicaCount};
 use crate::policy::{
     BlockedFrame, LimitUndo, Mode, Overrides, PolicyStatus, Problem, Readings, ReplicaCeiling,
-    ReplicasUndo, RouteLimits, RuntimeStatus, Signal, SourceStatus, UnixTime,
+    ReplicasUndo, RouteLimits, RuntimeStatus, Seconds, Signal, SourceStatus, UnixTime,
 };
 
 #[derive(Clone, Debug)]
@@ -93,6 +93,16 @@ pub struct IngressState {
     pub problem: Option<Problem>,
     /// What to check if a limit has no effect. `None` if the traffic cannot show that.
     pub advice_if_ineffective: Option<&'static str>,
+    /// `None` for a provider whose routes do not refer to the limit.
+    pub attachment_lag: Option<AttachmentLag>,
+}
+
+/// How long a proxy takes to act on a route's new reference to a limit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct AttachmentLag {
+    pub usual: Seconds,
+    /// The lag on an overloaded cluster.
+    pub longest: Seconds,
 }
 
 /// Somebody has undone a change of the operator's at the ingress, and it is still undone.

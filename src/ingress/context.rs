@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kube::core::DynamicObject;
 use serde_json::Value;
 
-use super::{delay::extra_delay, layout::Part, overlay, protection::is_leaving};
+use super::{delay::extra_delay, layout::DesiredObject, overlay, protection::is_leaving};
 use crate::{
     cluster::{Kind, Object, Objects, PodSummary, StoredPolicy},
     policy::{
@@ -62,7 +62,7 @@ impl<'a> Context<'a> {
         settings.map(|settings| settings.by).unwrap_or_default()
     }
 
-    pub fn has_ceiling(&self) -> bool {
+    pub fn has_max_rate(&self) -> bool {
         let settings = self.policy.spec.rate_limit.as_ref();
         settings.is_some_and(|settings| settings.max_requests_per_second.is_some())
     }
@@ -91,13 +91,18 @@ impl<'a> Context<'a> {
     }
 
     /// The policy's own object.
-    pub fn created(&self, kind: Kind, spec: &impl serde::Serialize, limit: Option<Limit>) -> Part {
-        Part::created(kind, self.own_name.to_owned(), spec, limit)
+    pub fn created(
+        &self,
+        kind: Kind,
+        spec: &impl serde::Serialize,
+        limit: Option<Limit>,
+    ) -> DesiredObject {
+        DesiredObject::created(kind, self.own_name.to_owned(), spec, limit)
     }
 
     /// A user's object, as [`overlay`] has changed it.
-    pub fn patched(&self, kind: Kind, object: &DynamicObject, mut wanted: Value) -> Part {
+    pub fn patched(&self, kind: Kind, object: &DynamicObject, mut wanted: Value) -> DesiredObject {
         overlay::name_holder(&mut wanted, self.own_name);
-        Part::existing(kind, object, Role::Patched, wanted)
+        DesiredObject::existing(kind, object, Role::Patched, wanted)
     }
 }

@@ -1,14 +1,15 @@
 //! What is really in force at the ingress.
 
 use super::{
+    PROXIES_WITH_ROUTES,
     context::Context,
-    layout::{Layout, Part},
+    layout::{DesiredObject, Layout},
     named_routes::MOST_ROUTES,
     overlay,
     providers::Providers,
     pruning::last_editor,
     route_settings,
-    wish::Wish,
+    wanted_limits::WantedLimits,
 };
 use crate::{
     cluster::Object,
@@ -36,32 +37,28 @@ pub fn inspect(
         return Err(Problem::new(Reason::LimitTakenBack, message));
     }
     let claimed = claimed_limit(providers, context);
-    let wish = Wish {
+    let limits = WantedLimits {
         limit: claimed,
         route_limits: None,
         now,
     };
-    let layout = providers.layout(context, wish)?;
+    let layout = providers.layout(context, limits)?;
     let is_in_force = layout.refusal.is_none() && is_in_place(context, &layout);
     let mut completed = context
         .undo
         .objects
         .iter()
         .filter(|o| o.stage == Stage::InPlace);
-    let provider = context
-        .policy
-        .spec
-        .ingress
-        .as_ref()
-        .map(|ingress| ingress.provider);
+    let ingress = context.policy.spec.ingress.as_ref();
+    let provider = ingress.map(|ingress| providers.get(ingress.provider));
     let mut state = IngressState {
         limiter: LimiterState {
             in_force: claimed.filter(|_| is_in_force),
             ..layout.limiter
         },
         revert: completed.find_map(|held| revert(providers, context, &layout, held)),
-        advice_if_ineffective: provider
-            .and_then(|name| providers.get(name).advice_if_ineffective()),
+        advice_if_ineffective: provider.and_then(|provider| provider.advice_if_ineffective()),
+        attachment_lag: provider.and_then(|provider| Some(provider.attachable()?.lag())),
         refusal: layout.refusal.clone(),
         problem: layout.problem.clone(),
         ..IngressState::default()
@@ -87,7 +84,7 @@ fn add_routes(
         state.notes.extend((!ingress.routes.is_empty()).then(|| {
             format!(
                 "{:?} neither measures nor limits single routes, so ingress.routes has no effect: \
-             remove it, or name a Traefik or an Envoy Gateway that is in front of the workload",
+             remove it, or name {PROXIES_WITH_ROUTES} that is in front of the workload",
                 ingress.provider
             )
         }));
@@ -102,7 +99,7 @@ fn add_routes(
         let states = routes.iter().map(|it| route_settings::state(it, layout));
         state.routes = states.collect();
         state.notes.extend_from_slice(&layout.notes);
-        if context.has_ceiling()
+        if context.has_max_rate()
             && state
                 .routes
                 .iter()
@@ -128,37 +125,44 @@ fn claimed_limit(providers: &Providers, context: &Context) -> Option<Limit> {
     let holders = holders.filter(|held| held.role != Role::Attached && !is_group_name(&held.name));
     let objects =
         holders.filter_map(|held| context.get(&providers.kind(&held.kind)?, &held.name).ok()?);
-    let limits = objects.filter_map(|object| overlay::stamped(&object));
+    let limits = objects.filter_map(|object| overlay::annotated_limit(&object));
     limits.max_by_key(|limit| limit.per_counter)
 }
 
 /// Whether some object holds the number and, where routes must refer to it, some route does.
 fn is_in_place(context: &Context, layout: &Layout) -> bool {
-    let parts = layout.parts.iter().filter(|part| part.group.is_none());
-    let (routes, holders): (Vec<_>, Vec<_>) = parts.partition(|part| part.role == Role::Attached);
-    let any_in_place = |parts: &[&Part]| parts.iter().any(|it| as_wanted(context, it).is_some());
+    let objects = layout
+        .objects
+        .iter()
+        .filter(|desired| desired.group.is_none());
+    let (routes, holders): (Vec<_>, Vec<_>) =
+        objects.partition(|desired| desired.role == Role::Attached);
+    let any_in_place =
+        |objects: &[&DesiredObject]| objects.iter().any(|it| as_wanted(context, it).is_some());
     any_in_place(&holders) && (routes.is_empty() || any_in_place(&routes))
 }
 
 /// The numbers of the groups of which the same is true.
 fn route_limits(context: &Context, layout: &Layout) -> RouteLimits {
-    let routes = layout.parts.iter().filter(|it| it.role == Role::Attached);
+    let routes = layout.objects.iter().filter(|it| it.role == Role::Attached);
     let in_place = routes.clone().filter(|it| as_wanted(context, it).is_some());
     let referred: Vec<_> = in_place.flat_map(|route| &route.refers_to).collect();
-    let number = |part: &Part| {
-        let (group, object) = (part.group.clone()?, as_wanted(context, part)?);
-        let is_used = routes.clone().next().is_none() || referred.contains(&&part.name);
+    let number = |desired: &DesiredObject| {
+        let (group, object) = (desired.group.clone()?, as_wanted(context, desired)?);
+        let is_used = routes.clone().next().is_none() || referred.contains(&&desired.name);
         Some((
             group,
-            overlay::stamped(&object).filter(|_| is_used)?.per_counter,
+            overlay::annotated_limit(&object)
+                .filter(|_| is_used)?
+                .per_counter,
         ))
     };
-    layout.parts.iter().filter_map(number).collect()
+    layout.objects.iter().filter_map(number).collect()
 }
 
-fn as_wanted(context: &Context, part: &Part) -> Option<Object> {
-    let object = context.get(&part.kind, &part.name).ok()??;
-    part.patch_for(&object).is_none().then_some(object)
+fn as_wanted(context: &Context, desired: &DesiredObject) -> Option<Object> {
+    let object = context.get(&desired.kind, &desired.name).ok()??;
+    desired.patch_for(&object).is_none().then_some(object)
 }
 
 fn revert(
@@ -173,8 +177,8 @@ fn revert(
         Role::Attached => providers.detach(&kind, &object, context.own_name).is_none(),
         Role::Patched => !overlay::is_intact(&object),
         Role::Created => {
-            let part = layout.parts.iter().find(|p| p.key() == held.key())?;
-            last_editor(&object).is_some() && part.patch_for(&object).is_some()
+            let desired = layout.objects.iter().find(|p| p.key() == held.key())?;
+            last_editor(&object).is_some() && desired.patch_for(&object).is_some()
         }
     };
     is_reverted.then(|| Revert {

@@ -27,7 +27,7 @@ pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub struct Layout {
     /// Without `in_force`, which is found by comparing the parts with the cluster.
     pub limiter: LimiterState,
-    pub parts: Vec<Part>,
+    pub objects: Vec<DesiredObject>,
     /// Why some of the traffic cannot be limited.
     pub problem: Option<Problem>,
     /// Why the proxy's controller has refused one of the parts.
@@ -35,7 +35,7 @@ pub struct Layout {
     /// How the routes refer to the limit, followed by what to try if that breaks them.
     pub attachments: Vec<Attachment>,
     /// By name, the routes that can be given a number.
-    pub groups: BTreeMap<String, Counted>,
+    pub groups: BTreeMap<String, RouteCounters>,
     /// A group has yet to be moved to its own object, which is too new.
     pub is_provisional: bool,
     /// What cannot be done for single routes, and what would change that.
@@ -43,13 +43,13 @@ pub struct Layout {
 }
 
 /// How the proxy counts one route.
-pub struct Counted {
+pub struct RouteCounters {
     pub group: String,
     pub counters: u32,
 }
 
 /// One object, as it should be.
-pub struct Part {
+pub struct DesiredObject {
     pub kind: Kind,
     pub name: String,
     pub role: Role,
@@ -69,7 +69,7 @@ impl Layout {
     }
 }
 
-impl Part {
+impl DesiredObject {
     /// The operator's own object. A field of `spec` that is `None` must be absent.
     pub fn created(kind: Kind, name: String, spec: &impl Serialize, limit: Option<Limit>) -> Self {
         let mut spec = json!(spec);
@@ -81,7 +81,7 @@ impl Part {
             *field = stored(field);
         }
         let mut wanted = json!({"spec": spec});
-        overlay::stamp(&mut wanted, limit);
+        overlay::annotate_limit(&mut wanted, limit);
         Self {
             kind,
             name,

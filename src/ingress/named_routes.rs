@@ -19,7 +19,7 @@ pub const MOST_ROUTES: usize = 64;
 
 /// A path of an Ingress, under all of its hosts, or one rule of another kind.
 pub struct NamedRoute {
-    /// Unique among the policy's. Empty until [`settle`] has given it.
+    /// Unique among the policy's. Empty until [`assign_names`] has given it.
     pub name: String,
     pub kind: RouteKind,
     pub object: String,
@@ -104,7 +104,7 @@ impl NamedRoute {
 
 /// Gives each its name and its settings. An entry that names a rule comes before one that names its
 /// path.
-pub fn settle(mut routes: Vec<NamedRoute>, entries: &[RouteSettings]) -> Vec<NamedRoute> {
+pub fn assign_names(mut routes: Vec<NamedRoute>, entries: &[RouteSettings]) -> Vec<NamedRoute> {
     let possible: Vec<_> = routes.iter().map(NamedRoute::possible_names).collect();
     let mut claims = HashMap::<&str, usize>::new();
     for name in possible.iter().flatten() {

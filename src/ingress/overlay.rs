@@ -34,7 +34,7 @@ pub fn view(object: &DynamicObject) -> Value {
 }
 
 /// Notes on `view` which limit it holds.
-pub fn stamp(view: &mut Value, limit: Option<Limit>) {
+pub fn annotate_limit(view: &mut Value, limit: Option<Limit>) {
     view["metadata"]["annotations"][LIMIT] = json!(limit.map(|limit| limit.to_string()));
 }
 
@@ -51,7 +51,7 @@ pub fn holder(object: &DynamicObject) -> Option<Option<String>> {
     is_changed.then(|| annotations.get(HOLDER).cloned())
 }
 
-pub fn stamped(object: &DynamicObject) -> Option<Limit> {
+pub fn annotated_limit(object: &DynamicObject) -> Option<Limit> {
     let (number, unit) = object.annotations().get(LIMIT)?.split_once(' ')?;
     let kind = match unit {
         "in flight" => LimitKind::Concurrency,
@@ -99,7 +99,7 @@ fn with_undo(original: &Value, mut wanted: Value, limit: Limit) -> Value {
         after: difference(original, &wanted).unwrap_or(json!({})),
     };
     wanted["metadata"]["annotations"][UNDO] = json!(json!(overlay).to_string());
-    stamp(&mut wanted, Some(limit));
+    annotate_limit(&mut wanted, Some(limit));
     wanted
 }
 

@@ -1,39 +1,56 @@
 //! What has to be written to support a proxy.
 
 use kube::core::DynamicObject;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
     context::Context,
-    layout::{Layout, Part},
+    discovery::Discovery,
+    layout::{DesiredObject, Layout},
     named_routes::NamedRoute,
     routes::Route,
-    wish::Wish,
+    wanted_limits::WantedLimits,
 };
 use crate::{
     cluster::Kind,
-    metrics::{Backend, IngressPreset},
+    decide::AttachmentLag,
+    metrics::{Backend, IngressPreset, ProxyPods},
     policy::{
         LimitKind, Problem, Signal,
         limit_undo::{Attachment, Symptom},
     },
 };
 
+/// Reads a provider from its section of the configuration.
+pub fn configure<P: Provider + DeserializeOwned + 'static>(
+    settings: Value,
+) -> Result<Box<dyn Provider>, String> {
+    let provider: P = serde_path_to_error::deserialize(settings).map_err(|e| e.to_string())?;
+    Ok(Box::new(provider))
+}
+
 /// A proxy. The type that implements it is read from its section of the configuration.
 pub trait Provider: Send + Sync {
     /// The series that show a route's traffic.
     fn series(&self) -> &'static IngressPreset;
 
+    /// How `suggest` recognises this provider in a cluster.
+    fn discovery(&self) -> &'static Discovery;
+
+    /// Receives the configured `pods`, for a provider that reads its proxies' settings from them.
+    fn set_pods(&mut self, _: Option<ProxyPods>) {}
+
     /// The kinds that `ingress.targetRefs` may name, and those that a limit is written to.
     fn kinds(&self) -> &'static [Kind];
 
-    /// The layout that grants `wish` on `routes`. `named` are their paths and rules, if several.
+    /// The layout that grants `limits` on `routes`. `named` are their paths and rules, if several.
     fn layout(
         &self,
         context: &Context,
         routes: &[Route],
         named: &[NamedRoute],
-        wish: Wish,
+        limits: WantedLimits,
     ) -> Result<Layout, Problem>;
 
     /// The paths and rules of `routes`. `None` for a proxy that has no notion of them.
@@ -85,8 +102,10 @@ pub trait Provider: Send + Sync {
 pub trait Attachable {
     fn kind(&self) -> Kind;
 
+    fn lag(&self) -> AttachmentLag;
+
     /// The object of that name, letting everything through.
-    fn unlimited(&self, name: &str) -> Part;
+    fn unlimited(&self, name: &str) -> DesiredObject;
 
     /// The names of the operator's objects that `route` refers to.
     fn referred_to(&self, kind: &Kind, route: &DynamicObject) -> Vec<String>;

@@ -1,28 +1,23 @@
 //! The list of providers, as the `providers` section of the configuration sets them up.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use kube::core::DynamicObject;
-use serde::{
-    Deserialize, Deserializer,
-    de::{DeserializeOwned, Error},
-};
+use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
 use super::{
+    build_provider,
     context::Context,
-    envoy_gateway::EnvoyGateway,
-    ingress_nginx::IngressNginx,
-    istio::Istio,
+    discovery::Discovery,
     json::OtherFields,
     layout::Layout,
     named_routes::{self, MOST_ROUTES, NamedRoute},
     other_workloads,
     provider::{Attachable, Provider},
-    proxies::ProxyPlaces,
+    proxies::ProxyLocation,
     routes::{INGRESS, Route},
-    traefik::Traefik,
-    wish::Wish,
+    wanted_limits::WantedLimits,
 };
 use crate::{
     cluster::{Kind, Workloads},
@@ -30,41 +25,32 @@ use crate::{
     policy::{Ingress, Limit, Problem, ProviderName, Reason, RouteRef, limit_undo::Withdrawal},
 };
 
-/// Each with its name in policies, and its key in the configuration.
-const ALL: &[(ProviderName, &str, Configure)] = &[
-    (ProviderName::Traefik, "traefik", configure::<Traefik>),
-    (
-        ProviderName::EnvoyGateway,
-        "envoyGateway",
-        configure::<EnvoyGateway>,
-    ),
-    (ProviderName::Istio, "istio", configure::<Istio>),
-    (
-        ProviderName::IngressNginx,
-        "ingressNginx",
-        configure::<IngressNginx>,
-    ),
-];
-
-type Configure = fn(Value) -> Result<Box<dyn Provider>, String>;
-
-fn configure<P: Provider + DeserializeOwned + 'static>(
-    settings: Value,
-) -> Result<Box<dyn Provider>, String> {
-    let provider: P = serde_path_to_error::deserialize(settings).map_err(|e| e.to_string())?;
-    Ok(Box::new(provider))
+/// A provider with default settings, for what does not depend on the configuration.
+pub fn default_provider(name: ProviderName) -> &'static dyn Provider {
+    static DEFAULTS: LazyLock<Providers> = LazyLock::new(Providers::default);
+    DEFAULTS.get(name)
 }
 
 pub fn series(name: ProviderName) -> &'static IngressPreset {
-    Providers::default().get(name).series()
+    default_provider(name).series()
+}
+
+pub fn discovery(name: ProviderName) -> &'static Discovery {
+    default_provider(name).discovery()
+}
+
+/// The provider's key under `providers`, in the configuration and in the chart's values.
+pub fn config_key(name: ProviderName) -> String {
+    let name = format!("{name:?}");
+    name[..1].to_lowercase() + &name[1..]
 }
 
 pub struct Providers(BTreeMap<ProviderName, Entry>);
 
 struct Entry {
-    key: &'static str,
+    key: String,
     is_enabled: bool,
-    places: ProxyPlaces,
+    location: ProxyLocation,
     provider: Box<dyn Provider>,
 }
 
@@ -78,32 +64,29 @@ struct Section {
 impl Providers {
     fn configured(mut sections: BTreeMap<String, Section>) -> Result<Self, String> {
         let mut entries = BTreeMap::new();
-        for &(name, key, configure) in ALL {
-            let mut section = sections.remove(key).unwrap_or_default();
+        for name in ProviderName::ALL {
+            let key = config_key(name);
+            let mut section = sections.remove(&key).unwrap_or_default();
             let in_section = |cause| format!("{key}: {cause}");
-            let places = serde_path_to_error::deserialize(Value::from(section.own.clone()));
-            let places = places.map_err(|error| in_section(error.to_string()))?;
+            let location = serde_path_to_error::deserialize(Value::from(section.own.clone()));
+            let location: ProxyLocation =
+                location.map_err(|error| in_section(error.to_string()))?;
             section.own.remove("metricsUrls");
-            // Traefik's pods also show its version and settings.
-            if name != ProviderName::Traefik {
-                section.own.remove("pods");
-            }
-            let provider = configure(section.own.into()).map_err(in_section)?;
-            let is_enabled = section.enabled.unwrap_or(true);
-            entries.insert(
-                name,
-                Entry {
-                    key,
-                    is_enabled,
-                    places,
-                    provider,
-                },
-            );
+            section.own.remove("pods");
+            let mut provider = build_provider(name, section.own.into()).map_err(in_section)?;
+            provider.set_pods(location.pods.clone());
+            let entry = Entry {
+                key,
+                is_enabled: section.enabled.unwrap_or(true),
+                location,
+                provider,
+            };
+            entries.insert(name, entry);
         }
         match sections.keys().next() {
             None => Ok(Self(entries)),
             Some(unknown) => {
-                let keys: Vec<_> = ALL.iter().map(|(_, key, _)| *key).collect();
+                let keys = ProviderName::ALL.map(config_key);
                 Err(format!(
                     "unknown field `{unknown}`, expected one of {}",
                     keys.join(", ")
@@ -119,7 +102,7 @@ impl Providers {
     pub fn proxies(&self, name: ProviderName, workloads: &Workloads) -> Proxies {
         let entry = &self.0[&name];
         match (entry.is_enabled, &entry.provider.series().page) {
-            (true, Some(page)) => entry.places.find(entry.key, page, workloads),
+            (true, Some(page)) => entry.location.find(&entry.key, page, workloads),
             _ => Proxies::Missing(self.describe_proxies(name).into()),
         }
     }
@@ -128,9 +111,9 @@ impl Providers {
     pub fn describe_proxies(&self, name: ProviderName) -> String {
         let entry = &self.0[&name];
         match (entry.is_enabled, &entry.provider.series().page) {
-            (true, Some(page)) => entry.places.describe(entry.key, page),
+            (true, Some(page)) => entry.location.describe(&entry.key, page),
             (true, None) => "this proxy is read only through a Prometheus".into(),
-            (false, _) => switched_off(entry.key),
+            (false, _) => switched_off(&entry.key),
         }
     }
 
@@ -211,7 +194,7 @@ impl Providers {
                 rule.is_in(route) && rules.contains_key(&rule.index)
             }));
         }
-        Some((named_routes::settle(own, &ingress.routes), others))
+        Some((named_routes::assign_names(own, &ingress.routes), others))
     }
 
     /// The workload's routes, if they are several and not too many.
@@ -243,7 +226,7 @@ impl Providers {
     }
 
     /// The layout that enforces a limit, or that stands ready for one.
-    pub fn layout(&self, context: &Context, wish: Wish) -> Result<Layout, Problem> {
+    pub fn layout(&self, context: &Context, limits: WantedLimits) -> Result<Layout, Problem> {
         let Some(ingress) = &context.policy.spec.ingress else {
             return Ok(Layout::default());
         };
@@ -253,15 +236,18 @@ impl Providers {
             return Err(missing.unwrap_or_else(unnamed));
         }
         // To most proxies 0 means "reject everything".
-        let limit = wish.limit.map(|limit| Limit {
+        let limit = limits.limit.map(|limit| Limit {
             per_counter: limit.per_counter.max(1),
             ..limit
         });
         let mut layout = match context.policy.spec.rate_limit {
             Some(_) => {
-                let (named, wish) = (self.separate_routes(context), Wish { limit, ..wish });
+                let (named, limits) = (
+                    self.separate_routes(context),
+                    WantedLimits { limit, ..limits },
+                );
                 self.get(ingress.provider)
-                    .layout(context, &routes, &named, wish)?
+                    .layout(context, &routes, &named, limits)?
             }
             None => Layout::default(),
         };
@@ -280,7 +266,7 @@ impl Providers {
         if !entry.is_enabled {
             return Err(Problem::new(
                 Reason::ProviderDisabled,
-                switched_off(entry.key),
+                switched_off(&entry.key),
             ));
         }
         let (mut routes, mut missing) = (Vec::new(), None);

@@ -11,12 +11,12 @@ use crate::{
 /// The keys that every provider's section has.
 #[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ProxyPlaces {
-    pods: Option<ProxyPods>,
+pub struct ProxyLocation {
+    pub pods: Option<ProxyPods>,
     metrics_urls: Option<Vec<MetricsUrl>>,
 }
 
-impl ProxyPlaces {
+impl ProxyLocation {
     fn urls(&self) -> Option<&Vec<MetricsUrl>> {
         self.metrics_urls.as_ref().filter(|urls| !urls.is_empty())
     }

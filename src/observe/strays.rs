@@ -8,7 +8,7 @@ use crate::{
     cluster::{
         AutoscalerObject, Cluster, Kind, MarkedWorkload, Object, Objects, StoredPolicy, index,
     },
-    ingress::{Holding, Providers},
+    ingress::{LimitMark, Providers},
     policy::{
         AutoscalerRef, LimitUndo, PolicyKey, Problem, ReplicasUndo, TargetRef, Undo, UnixTime,
         limit_undo::Stage, marks::Raised,
@@ -82,12 +82,12 @@ impl Strays {
         let mut departed = BTreeMap::<(String, String), LimitUndo>::new();
         for kind in providers.enabled_kinds() {
             for object in self.listed(cluster.caches.peek(&kind, scope, Some(keys))) {
-                let holdings = providers.holdings(&kind, &object);
-                if holdings.is_empty() {
+                let limit_marks = providers.limit_marks(&kind, &object);
+                if limit_marks.is_empty() {
                     self.traces.extend(StaleOwnership::of(&kind, &object));
                 }
                 let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
-                for Holding { holder, role } in holdings {
+                for LimitMark { holder, role } in limit_marks {
                     let key = (kind.kind, name.as_str(), role);
                     let lists_it =
                         |policy: &Arc<StoredPolicy>| policy.status.undo.limit().find(key).is_some();

@@ -50,32 +50,6 @@ pub fn spec(schema: &mut Schema) {
         "!has(self.rateLimit) || has(self.ingress)",
         "there is nowhere to limit traffic: set ingress, or remove rateLimit",
     );
-    let not_limiting = "!has(self.rateLimit) || !has(self.ingress)";
-    require_at(
-        schema,
-        ".rateLimit.perClient",
-        &format!(
-            "{not_limiting} || self.ingress.provider != 'IngressNginx' || self.rateLimit.perClient"
-        ),
-        "IngressNginx can only limit each client address: set perClient to true to accept that, \
-         or remove rateLimit",
-    );
-    require_at(
-        schema,
-        ".rateLimit.perClient",
-        &format!(
-            "{not_limiting} || self.ingress.provider == 'IngressNginx' || !self.rateLimit.perClient"
-        ),
-        "only IngressNginx limits each client address, the others limit the total: remove perClient",
-    );
-    require_at(
-        schema,
-        ".rateLimit.by",
-        &format!(
-            "{not_limiting} || self.ingress.provider != 'Istio' || self.rateLimit.by != 'Rate'"
-        ),
-        "Istio can only limit requests in flight: use Auto or Concurrency",
-    );
 }
 
 pub fn target_ref(schema: &mut Schema) {
@@ -89,24 +63,6 @@ pub fn target_ref(schema: &mut Schema) {
 }
 
 pub fn ingress(schema: &mut Schema) {
-    for (provider, kinds) in [
-        ("EnvoyGateway", &["HTTPRoute", "GRPCRoute"][..]),
-        ("Istio", &["Service"]),
-        ("IngressNginx", &["Ingress"]),
-    ] {
-        let listed = kinds.join("', '");
-        require_at(
-            schema,
-            ".targetRefs",
-            &format!(
-                "self.provider != '{provider}' || self.targetRefs.all(r, r.kind in ['{listed}'])"
-            ),
-            &format!(
-                "{provider} attaches only to the kind {}",
-                kinds.join(" or ")
-            ),
-        );
-    }
     require_at(
         schema,
         ".routes",
@@ -114,19 +70,6 @@ pub fn ingress(schema: &mut Schema) {
          || self.routes.exists_one(b, has(a.path) ? has(b.path) && a.path == b.path \
          : has(b.name) && a.name == b.name))",
         "a path or a name is listed twice: give each route one entry",
-    );
-    require_at(
-        schema,
-        ".targetRefs",
-        "self.provider != 'Istio' || size(self.targetRefs) == 1",
-        "Istio limits the pods behind one Service: name exactly one",
-    );
-    require_at(
-        schema,
-        ".targetRefs",
-        "self.provider != 'Traefik' || !self.targetRefs.exists(r, r.kind == 'Service') \
-         || !self.targetRefs.exists(r, r.kind == 'Ingress')",
-        "name the Service or its Ingresses, not both: each request would be counted twice",
     );
 }
 
@@ -258,7 +201,7 @@ fn require(schema: &mut Schema, rule: &str, message: &str) {
     add(schema, json!({"rule": rule, "message": message}));
 }
 
-fn require_at(schema: &mut Schema, field: &str, rule: &str, message: &str) {
+pub fn require_at(schema: &mut Schema, field: &str, rule: &str, message: &str) {
     add(
         schema,
         json!({"rule": rule, "message": message, "fieldPath": field}),

@@ -5,13 +5,16 @@
 
 #![expect(clippy::duplicated_attributes, reason = "columns share a type")]
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use kube::{CustomResource, core::Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{LimitBy, LimitWhen, Mode, PolicyStatus, Signal, TargetRef, rules};
+use super::{
+    LimitBy, LimitWhen, Mode, PolicyStatus, ProviderName, RouteRef, Signal, TargetRef, providers,
+    rules,
+};
 
 /// The workload to watch, what counts as too slow, and which remedies may be applied. Everything
 /// that it names is in the policy's own namespace.
@@ -51,7 +54,7 @@ use super::{LimitBy, LimitWhen, Mode, PolicyStatus, Signal, TargetRef, rules};
     )
 )]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = rules::spec)]
+#[schemars(transform = rules::spec, transform = providers::limit_rules)]
 pub struct PolicySpec {
     /// The workload: any kind with a scale subresource.
     pub target_ref: TargetRef,
@@ -121,7 +124,7 @@ pub enum Runtime {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = rules::ingress)]
+#[schemars(transform = providers::target_rules, transform = rules::ingress)]
 pub struct Ingress {
     /// The proxy in front of the workload. The chart must have it enabled under `providers`.
     pub provider: ProviderName,
@@ -167,47 +170,6 @@ pub enum Priority {
     #[default]
     Normal,
     High,
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
-pub enum ProviderName {
-    Traefik,
-    EnvoyGateway,
-    Istio,
-    IngressNginx,
-}
-
-#[derive(
-    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
-pub struct RouteRef {
-    /// Traefik takes any of these, but not `Service` and `Ingress` together. EnvoyGateway takes
-    /// `HTTPRoute` and `GRPCRoute`, Istio one `Service`, and IngressNginx `Ingress`.
-    pub kind: RouteKind,
-    /// The object's name.
-    #[schemars(transform = rules::object_name)]
-    pub name: String,
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
-pub enum RouteKind {
-    Service,
-    Ingress,
-    IngressRoute,
-    #[serde(rename = "HTTPRoute")]
-    HttpRoute,
-    #[serde(rename = "GRPCRoute")]
-    GrpcRoute,
-}
-
-impl fmt::Display for RouteKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

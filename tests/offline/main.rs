@@ -6,6 +6,7 @@ mod examples;
 mod generated;
 mod imports;
 mod manual;
+mod provider_names;
 mod replay_command;
 mod runtimes;
 mod simulate_command;

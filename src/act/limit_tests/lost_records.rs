@@ -26,31 +26,3 @@ fn every_providers_limit_is_undone_with_no_record_and_another_spec() {
         }
     }
 }
-
-#[test]
-fn a_saved_route_loses_its_reference_and_keeps_those_of_others() {
-    let mut world = traefik::world("IngressRoute");
-    let others = "shop-auth@kubernetescrd,shop-unstarve-cart-0123abcd@kubernetescrd";
-    let annotations = json!({traefik::ON_SERVICE: format!("{others},shop-{OWN}@kubernetescrd")});
-    let metadata = json!({"name": "orders", "annotations": annotations});
-    world.apply(&json!({"kind": "Service", "metadata": metadata}).to_string());
-    world.reach(DesiredLimit::Standby);
-    assert_eq!(
-        world.annotation("Service", "orders", traefik::ON_SERVICE),
-        others
-    );
-}
-
-#[test]
-fn the_middleware_stays_until_every_kind_of_route_has_been_looked_through() {
-    let mut world = traefik::world("IngressRoute");
-    world.limit(in_flight(12));
-    world.undo = LimitUndo::default();
-    world.store.unlistable = Some(("IngressRoute", Reason::CacheNotSynced));
-    while let Ok(Step::Do { undo, writes, .. }) = world.step(&world.store, DesiredLimit::Released) {
-        world.undo = undo;
-        assert!(writes.iter().all(|write| world.store.perform(write)));
-    }
-    let amount = &world.object("Middleware", OWN)["spec"]["inFlightReq"]["amount"];
-    assert!(amount.as_u64() > Some(100_000), "{amount}");
-}

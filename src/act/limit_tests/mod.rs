@@ -1,89 +1,70 @@
-//! The plans, carried out on objects in memory. `tests/cluster/ingress` has the real proxies.
+//! Limits carried out on objects in memory. The tests here are about several providers, and each
+//! provider's folder has its own. `tests/cluster/ingress` has the real proxies.
 
-mod backends;
-mod envoy_gateway;
-mod groups;
+pub mod groups;
 mod interruptions;
-mod istio;
 mod lost_records;
-mod nginx;
-mod other_workloads;
-mod review;
-mod route_names;
-mod safe_references;
-mod tenants;
-mod traefik;
-mod versions;
+pub mod other_workloads;
+pub mod route_names;
+pub mod traffic;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
+use json_patch::merge;
 use kube::core::DynamicObject;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::{Value, json};
+pub use serde_json::{Value, json};
 
+pub use super::limit_steps::Step;
 use super::{
     change::{Change, Write},
-    limit_steps::{Step, next_step},
+    limit_steps::next_step,
 };
 use crate::{
     cluster::{Kind, Object, Objects, Schema},
-    decide::{DesiredLimit, IngressState},
-    ingress::{Context, Providers, inspect, overlay},
-    policy::{
-        Limit, LimitKind, LimitUndo, Problem, Reason, RouteLimits, Seconds, StarvationPolicy,
-        UnixTime,
-    },
+    decide::IngressState,
+    ingress::{Context, Providers, inspect, overlay, traefik_tests as traefik},
+    policy::{Problem, RouteLimits, StarvationPolicy, UnixTime},
+};
+pub use crate::{
+    decide::DesiredLimit,
+    policy::{Limit, LimitKind, LimitUndo, Reason, Seconds},
 };
 
 /// The name of the object that is created for the policy `shop/orders`.
-const OWN: &str = "unstarve-orders-6fa9003b";
+pub const OWN: &str = "unstarve-orders-6fa9003b";
 
-fn in_flight(per_counter: u32) -> Limit {
+pub fn in_flight(per_counter: u32) -> Limit {
     let kind = LimitKind::Concurrency;
     Limit { kind, per_counter }
 }
 
-fn per_second(per_counter: u32) -> Limit {
+pub fn per_second(per_counter: u32) -> Limit {
     let kind = LimitKind::Rate;
     Limit { kind, per_counter }
 }
 
-fn yaml(text: &str) -> Value {
+pub fn yaml(text: &str) -> Value {
     serde_yaml::from_str(text).unwrap()
-}
-
-fn merge(target: &mut Value, patch: &Value) {
-    let Value::Object(patch) = patch else {
-        return *target = patch.clone();
-    };
-    if !target.is_object() {
-        *target = json!({});
-    }
-    for (key, value) in patch {
-        match value {
-            Value::Null => drop(target.as_object_mut().unwrap().remove(key)),
-            _ => merge(&mut target[key], value),
-        }
-    }
 }
 
 /// Objects by kind, namespace and name.
 #[derive(Clone, Debug, Default)]
-struct MemoryObjects {
-    objects: BTreeMap<[String; 3], Value>,
-    version: u64,
+pub struct MemoryObjects {
+    pub objects: BTreeMap<[String; 3], Value>,
+    pub version: u64,
     /// A kind that cannot be listed, and the reason.
-    unlistable: Option<(&'static str, Reason)>,
+    pub unlistable: Option<(&'static str, Reason)>,
     /// Nothing can be listed across namespaces.
-    is_confined: bool,
+    pub is_confined: bool,
     /// Of every kind, if not that of a current BackendTrafficPolicy.
-    spec_schema: Option<&'static str>,
+    pub spec_schema: Option<&'static str>,
     /// What a cache still shows, and for how many more reads.
-    earlier: Option<(Box<Self>, Arc<Mutex<usize>>)>,
+    pub earlier: Option<(Box<Self>, Arc<Mutex<usize>>)>,
 }
 
 impl Objects for MemoryObjects {
@@ -170,7 +151,7 @@ impl Objects for MemoryObjects {
 
 impl MemoryObjects {
     /// Creates the object, or merges `patch` into it.
-    fn put(&mut self, key: [&str; 3], patch: &Value) {
+    pub fn put(&mut self, key: [&str; 3], patch: &Value) {
         self.version += 1;
         let object = self.objects.entry(key.map(String::from)).or_default();
         let spec = object["spec"].clone();
@@ -189,7 +170,7 @@ impl MemoryObjects {
     }
 
     /// False where the API server would answer 404 or 409.
-    fn perform(&mut self, write: &Write) -> bool {
+    pub fn perform(&mut self, write: &Write) -> bool {
         let key = [write.kind.kind, &write.namespace, &write.name];
         let found = self.objects.get(&key.map(String::from));
         let is_at = |version| found.is_some_and(|o| o["metadata"]["resourceVersion"] == version);
@@ -209,26 +190,26 @@ impl MemoryObjects {
     }
 
     /// A finalizer holds the deletion up.
-    fn request_deletion(&mut self, key: [&str; 3]) {
+    pub fn request_deletion(&mut self, key: [&str; 3]) {
         let deleted = json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}});
         self.put(key, &deleted);
     }
 }
 
 /// The policy `shop/orders` in a cluster, on a virtual clock.
-struct World {
-    store: MemoryObjects,
-    policy: StarvationPolicy,
-    providers: Providers,
-    undo: LimitUndo,
-    route_limits: RouteLimits,
-    are_routes_apart: Option<bool>,
-    now: UnixTime,
-    writes: usize,
+pub struct World {
+    pub store: MemoryObjects,
+    pub policy: StarvationPolicy,
+    pub providers: Providers,
+    pub undo: LimitUndo,
+    pub route_limits: RouteLimits,
+    pub are_routes_apart: Option<bool>,
+    pub now: UnixTime,
+    pub writes: usize,
 }
 
 impl World {
-    fn new(spec: &str, objects: &str) -> Self {
+    pub fn new(spec: &str, objects: &str) -> Self {
         let policy = json!({
             "metadata": {"namespace": "shop", "name": "orders", "uid": "1", "generation": 1},
             "spec": {"targetRef": {"kind": "Deployment", "name": "orders"}},
@@ -248,7 +229,7 @@ impl World {
         world
     }
 
-    fn edit_policy(&mut self, patch: &str) {
+    pub fn edit_policy(&mut self, patch: &str) {
         let mut spec = json!(self.policy.spec);
         merge(&mut spec, &yaml(patch));
         self.policy.spec = serde_json::from_value(spec).unwrap();
@@ -256,7 +237,7 @@ impl World {
     }
 
     /// Merges each document into its object, as the field manager `person`.
-    fn apply(&mut self, documents: &str) {
+    pub fn apply(&mut self, documents: &str) {
         for document in serde_yaml::Deserializer::from_str(documents) {
             let mut object = Value::deserialize(document).unwrap();
             object["metadata"]["managedFields"] = json!([{"manager": "person"}]);
@@ -267,7 +248,7 @@ impl World {
         }
     }
 
-    fn object(&self, kind: &str, name: &str) -> &Value {
+    pub fn object(&self, kind: &str, name: &str) -> &Value {
         let found = self
             .store
             .objects
@@ -275,27 +256,27 @@ impl World {
         found.unwrap_or(&Value::Null)
     }
 
-    fn annotation(&self, kind: &str, name: &str, key: &str) -> &Value {
+    pub fn annotation(&self, kind: &str, name: &str, key: &str) -> &Value {
         &self.object(kind, name)["metadata"]["annotations"][key]
     }
 
-    fn delete(&mut self, kind: &str, name: &str) {
+    pub fn delete(&mut self, kind: &str, name: &str) {
         let key = [kind, "shop", name].map(String::from);
         self.store.objects.remove(&key);
     }
 
     /// The annotations and the spec of every object.
-    fn snapshot(&self) -> BTreeMap<[String; 3], Value> {
+    pub fn snapshot(&self) -> BTreeMap<[String; 3], Value> {
         let view = |object| overlay::view(&DynamicObject::deserialize(object).unwrap());
         let objects = self.store.objects.iter();
         objects.map(|(key, o)| (key.clone(), view(o))).collect()
     }
 
-    fn configure(&mut self, providers: &str) {
+    pub fn configure(&mut self, providers: &str) {
         self.providers = serde_yaml::from_str(providers).unwrap();
     }
 
-    fn context<'a>(&'a self, objects: &'a MemoryObjects) -> Context<'a> {
+    pub fn context<'a>(&'a self, objects: &'a MemoryObjects) -> Context<'a> {
         Context {
             objects,
             policy: &self.policy,
@@ -305,7 +286,7 @@ impl World {
         }
     }
 
-    fn inspect(&self) -> Result<IngressState, Problem> {
+    pub fn inspect(&self) -> Result<IngressState, Problem> {
         inspect(
             &self.providers,
             &self.context(&self.store),
@@ -314,11 +295,11 @@ impl World {
         )
     }
 
-    fn in_force(&self) -> Option<Limit> {
+    pub fn in_force(&self) -> Option<Limit> {
         self.inspect().unwrap().limiter.in_force
     }
 
-    fn step(&self, seen: &MemoryObjects, desired: DesiredLimit) -> Result<Step, Problem> {
+    pub fn step(&self, seen: &MemoryObjects, desired: DesiredLimit) -> Result<Step, Problem> {
         let context = self.context(seen);
         next_step(
             &self.providers,
@@ -330,7 +311,7 @@ impl World {
     }
 
     /// Takes steps until done, and returns the time spent waiting.
-    fn try_reach(&mut self, desired: DesiredLimit) -> Result<Seconds, Problem> {
+    pub fn try_reach(&mut self, desired: DesiredLimit) -> Result<Seconds, Problem> {
         let started = self.now;
         for _ in 0..100 {
             match self.step(&self.store, desired)? {
@@ -349,22 +330,22 @@ impl World {
         );
     }
 
-    fn reach(&mut self, desired: DesiredLimit) -> Seconds {
+    pub fn reach(&mut self, desired: DesiredLimit) -> Seconds {
         self.try_reach(desired).unwrap()
     }
 
     /// As when the metrics tell the routes apart, or do not.
-    fn measure_routes(&mut self, are_apart: bool, is_in_episode: bool) {
+    pub fn measure_routes(&mut self, are_apart: bool, is_in_episode: bool) {
         self.are_routes_apart = Some(are_apart);
         self.undo.follow_metrics(are_apart, is_in_episode);
     }
 
-    fn plan_routes(&mut self, numbers: &[(&str, u32)]) {
+    pub fn plan_routes(&mut self, numbers: &[(&str, u32)]) {
         let numbers = numbers.iter().map(|(group, it)| (group.to_string(), *it));
         self.route_limits = numbers.collect();
     }
 
-    fn limit(&mut self, limit: Limit) -> Seconds {
+    pub fn limit(&mut self, limit: Limit) -> Seconds {
         let is_withdrawn = (self.undo)
             .withdrawal_in_force(self.context(&self.store).generation(), self.now)
             .is_some();

@@ -1,8 +1,8 @@
 //! A limit spares the other workloads behind the same object.
 
-use super::{route_names::world, tenants::reads, *};
+use super::{route_names::world, *};
 
-const OBJECTS: &str = "
+pub const OBJECTS: &str = "
 {kind: Service, metadata: {name: orders}, spec: {selector: {app: orders}}}
 ---
 {kind: Service, metadata: {name: public}, spec: {selector: {app: orders, tier: web}}}
@@ -28,34 +28,6 @@ spec:
   rules:
     - http: {paths: [{path: /, backend: {service: {name: orders}}}, {path: /cart, backend: {service: {name: cart}}}]}
 ";
-
-#[test]
-fn traefik_neither_limits_nor_measures_the_rules_of_another_workload() {
-    for (kind, list, series) in [
-        ("IngressRoute", "routes", "shop_web_INDEX_lb@kubernetescrd"),
-        (
-            "HTTPRoute",
-            "rules",
-            "httproute-shop-web-gw-shop-edge-ep-web-INDEX-wrr@kubernetesgateway",
-        ),
-    ] {
-        let mut world = world("Traefik", &format!("{{kind: {kind}, name: web}}"), OBJECTS);
-        world.limit(in_flight(12));
-        for (index, is_own) in [true, false, true].into_iter().enumerate() {
-            let rule = world.object(kind, "web")["spec"][list][index].to_string();
-            assert_eq!(rule.contains(OWN), is_own, "{rule}");
-            assert_eq!(
-                reads(&world, &series.replace("INDEX", &index.to_string())),
-                is_own
-            );
-        }
-        let state = world.inspect().unwrap();
-        assert_eq!(
-            (state.routes.len(), state.limiter.counters_per_proxy),
-            (2, 2)
-        );
-    }
-}
 
 #[test]
 fn an_object_that_can_only_be_limited_whole_gets_no_limit() {

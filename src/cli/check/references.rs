@@ -8,15 +8,15 @@ use serde_json::Value;
 
 use crate::cli::hazards;
 use crate::cli::listing::{self, Fields, ListError, Listed};
-use crate::policy::{Fault, ProviderName, StarvationPolicy, suggestion};
+use crate::cli::manifest_routes::{custom_kinds, edits_routes};
+use crate::policy::{Fault, StarvationPolicy, suggestion};
 
-const KINDS: [Listed; 8] = [
+const KINDS: [Listed; 7] = [
     listing::DEPLOYMENTS,
     listing::STATEFUL_SETS,
     listing::ROLLOUTS,
     listing::SERVICES,
     listing::INGRESSES,
-    listing::INGRESS_ROUTES,
     listing::HTTP_ROUTES,
     listing::GRPC_ROUTES,
 ];
@@ -85,7 +85,11 @@ impl Known {
     ) -> anyhow::Result<()> {
         let places: BTreeSet<_> = policies.flat_map(references).map(|it| it.place).collect();
         for place in places {
-            let Some(kind) = KINDS.iter().find(|it| it.kind == place.0) else {
+            let Some(kind) = KINDS
+                .into_iter()
+                .chain(custom_kinds())
+                .find(|it| it.kind == place.0)
+            else {
                 continue;
             };
             let keep = |object: Value| entry(&object);
@@ -120,7 +124,7 @@ impl Known {
     pub fn hazards(&self, policy: &StarvationPolicy) -> Vec<Fault> {
         let spec = &policy.spec;
         let provider = spec.ingress.as_ref().map(|ingress| ingress.provider);
-        let limits_routes = spec.rate_limit.is_some() && provider == Some(ProviderName::Traefik);
+        let limits_routes = spec.rate_limit.is_some() && provider.is_some_and(edits_routes);
         let mut warnings = Vec::new();
         for (index, Reference { field, place, name }) in references(policy).into_iter().enumerate()
         {

@@ -7,8 +7,9 @@ use anyhow::{Context, bail};
 use crate::{
     cli::reporting::full_name,
     decide::Settings,
+    ingress::SIMULATED_PROVIDER,
     io::yaml::Yaml,
-    policy::{Mode, ProviderName, Runtime, Signal, StarvationPolicy},
+    policy::{Mode, Runtime, Signal, StarvationPolicy},
     simulate::{Scenario, WorkSource},
 };
 
@@ -83,10 +84,12 @@ impl Setup {
             scenario.work_from = WorkSource::Service;
         }
         let provider = spec.ingress.as_ref().map(|ingress| ingress.provider);
-        if scenario.has_ingress() && provider != Some(ProviderName::Traefik) {
-            let note = "Traffic is simulated as Traefik measures and limits it, whatever the \
-                        policy's ingress.";
-            self.notes.push(note.into());
+        if scenario.has_ingress() && provider != Some(SIMULATED_PROVIDER) {
+            let note = format!(
+                "Traffic is simulated as {SIMULATED_PROVIDER:?} measures and limits it, whatever \
+                 the policy's ingress."
+            );
+            self.notes.push(note);
         }
         if !scenario.has_ingress() && spec.queue_objective.is_none() {
             bail!(

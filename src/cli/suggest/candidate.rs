@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::document::{Document, string};
 use super::inventory::Inventory;
 use super::numbers::{self, Basis, Bounds, Traffic};
-use super::proxies::ProxySettings;
+use super::proxies::{self, ProxySettings};
 use super::routes::{FoundIngress, Routes};
 use super::workload::{Workload, controller};
 use super::{runtime, singleton};
@@ -17,15 +17,12 @@ use crate::policy::{self, ProviderName, Runtime, Seconds};
 use crate::runtimes;
 
 /// With or without a suffix after a dash.
-const SYSTEM_NAMESPACES: [&str; 12] = [
+const SYSTEM_NAMESPACES: [&str; 9] = [
     "calico-system",
     "cattle",
     "cert-manager",
-    "envoy-gateway-system",
     "gke-managed",
     "gmp-system",
-    "ingress-nginx",
-    "istio-system",
     "kube",
     "local-path-storage",
     "openshift",
@@ -81,10 +78,13 @@ pub fn find<'a>(
 }
 
 fn why_skipped(workload: &Workload, proxies: &ProxySettings, skips_system: bool) -> Option<String> {
-    let is_system = SYSTEM_NAMESPACES.iter().any(|system| {
-        let rest = workload.namespace().strip_prefix(system);
-        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
-    });
+    let is_system = SYSTEM_NAMESPACES
+        .into_iter()
+        .chain(proxies::system_namespaces())
+        .any(|system| {
+            let rest = workload.namespace().strip_prefix(system);
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+        });
     let is_ours = |container: &Value| {
         let last = container["image"].text().rsplit('/').next();
         last.and_then(|it| it.split([':', '@']).next()) == Some("unstarve")
@@ -287,22 +287,9 @@ impl Candidate<'_> {
                 ),
             );
         }
-        match (&found.shared_with, provider) {
-            (Some(other), _) => {
-                yaml.comment(
-                    1,
-                    &format!("No rateLimit: a limit there would also hit {other}."),
-                );
-            }
-            (None, ProviderName::IngressNginx) => yaml.comment(
-                1,
-                "No rateLimit: ingress-nginx limits each client address, not the total. To accept \
-                 that, add `rateLimit: {perClient: true}`.",
-            ),
-            (None, _) => match &found.reverted_limit {
-                Some(why) => yaml.comment(1, &format!("No rateLimit: {why}")),
-                None => yaml.line(1, "rateLimit: {}"),
-            },
+        match &found.why_no_rate_limit {
+            Some(why) => yaml.comment(1, &format!("No rateLimit: {why}")),
+            None => yaml.line(1, "rateLimit: {}"),
         }
     }
 }

@@ -7,17 +7,16 @@ use kube::core::params::ListParams;
 use serde_json::{Value, json};
 
 use crate::cli::listing::{self, Fields, ListError, Listed};
+use crate::cli::manifest_routes::custom_kinds;
 
 /// Without these, a suggestion would be wrong rather than incomplete.
 const REQUIRED: [Listed; 3] = [listing::DEPLOYMENTS, listing::SERVICES, listing::POLICIES];
-const OPTIONAL: [Listed; 10] = [
+const OPTIONAL: [Listed; 8] = [
     listing::STATEFUL_SETS,
     listing::ROLLOUTS,
     listing::HPAS,
     listing::SCALED_OBJECTS,
     listing::INGRESSES,
-    listing::INGRESS_ROUTES,
-    listing::TRAEFIK_SERVICES,
     listing::HTTP_ROUTES,
     listing::GRPC_ROUTES,
     listing::VOLUME_CLAIMS,
@@ -40,9 +39,13 @@ pub struct Inventory {
 
 impl Inventory {
     pub async fn read(client: &kube::Client, namespace: Option<&str>) -> anyhow::Result<Self> {
-        let local = REQUIRED.iter().chain(&OPTIONAL).map(|it| (it, namespace));
+        let local = REQUIRED
+            .into_iter()
+            .chain(OPTIONAL)
+            .chain(custom_kinds())
+            .map(|it| (it, namespace));
         let kinds: Vec<_> = local
-            .chain(EVERYWHERE.iter().map(|it| (it, None)))
+            .chain(EVERYWHERE.into_iter().map(|it| (it, None)))
             .collect();
         let lists = kinds
             .iter()

@@ -144,7 +144,10 @@ fn chart_notes(all: &[Suggestion], inventory: &Inventory, settings: &ProxySettin
         notes.extend(users.map(|users| format!("for {users} {what}, the chart needs {value}")));
     };
     for provider in PROVIDERS.into_iter().filter(|it| !settings.is_enabled(*it)) {
-        let value = format!("providers.{}.enabled=true", proxies::key(provider));
+        let value = format!(
+            "providers.{}.enabled=true",
+            crate::ingress::config_key(provider)
+        );
         need(
             &|it| it.provider == Some(provider),
             &format!("behind {provider:?}"),

@@ -10,18 +10,17 @@ use serde_json::Value;
 use super::inventory::summarise_pod;
 use crate::cli::listing::{self, Fields};
 use crate::cluster::selector;
-use crate::ingress;
+use crate::ingress::{self, config_key, discovery};
 use crate::io::yaml::Yaml;
 use crate::metrics::{ProxyPage, ProxyPods, survey::PodPage};
 use crate::policy::{Port, ProviderName};
 
-/// Of the providers that reach a workload, the first is chosen. ingress-nginx cannot limit a total.
-pub const PROVIDERS: [ProviderName; 4] = [
-    ProviderName::Traefik,
-    ProviderName::EnvoyGateway,
-    ProviderName::Istio,
-    ProviderName::IngressNginx,
-];
+/// In the order in which `suggest` prefers them.
+pub const PROVIDERS: [ProviderName; ProviderName::ALL.len()] = ProviderName::ALL;
+
+pub fn system_namespaces() -> impl Iterator<Item = &'static str> {
+    (PROVIDERS.into_iter()).filter_map(|provider| discovery(provider).system_namespace)
+}
 
 /// The `providers` section of the operator's configuration.
 #[derive(Default, Deserialize)]
@@ -69,7 +68,7 @@ impl ProxySettings {
     }
 
     fn section(&self, provider: ProviderName) -> Option<&Section> {
-        self.providers.get(&key(provider))
+        self.providers.get(&config_key(provider))
     }
 
     fn pods(&self, provider: ProviderName) -> Option<&ProxyPods> {
@@ -78,7 +77,7 @@ impl ProxySettings {
 
     pub fn is_enabled(&self, provider: ProviderName) -> bool {
         let stated = self.section(provider).and_then(|it| it.enabled);
-        stated.unwrap_or(self.is_known || provider == ProviderName::Traefik)
+        stated.unwrap_or(self.is_known || discovery(provider).is_enabled_by_default)
     }
 
     fn selector(&self, provider: ProviderName) -> Option<&str> {
@@ -100,7 +99,7 @@ impl ProxySettings {
         client: &kube::Client,
         provider: ProviderName,
     ) -> Result<Vec<PodPage>, String> {
-        let (key, pods) = (key(provider), self.pods(provider));
+        let (key, pods) = (config_key(provider), self.pods(provider));
         let urls = self
             .section(provider)
             .and_then(|it| it.metrics_urls.as_ref());
@@ -147,12 +146,6 @@ impl ProxySettings {
             false => Ok(pages),
         }
     }
-}
-
-/// The provider's name in the chart's values.
-pub fn key(provider: ProviderName) -> String {
-    let name = format!("{provider:?}");
-    name[..1].to_lowercase() + &name[1..]
 }
 
 pub fn page(provider: ProviderName) -> Option<&'static ProxyPage> {

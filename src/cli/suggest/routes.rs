@@ -5,30 +5,64 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::{inventory::Inventory, proxies::PROVIDERS, workload::Workload};
+use crate::cli::hazards;
 use crate::cli::listing::{self, Fields};
-use crate::cli::{hazards, manifest_routes};
+use crate::cli::manifest_routes::{self, custom_routes, edits_routes, listed_kind};
+use crate::ingress::{Discovery, Sidecar, discovery};
 use crate::metrics::{Backend, BackendRole};
 use crate::policy::{Ingress, ProviderName, RouteKind, RouteRef};
 
-/// The most that `ingress.targetRefs` takes.
+/// The most entries that `ingress.targetRefs` takes.
 const MOST_REFERENCES: usize = 16;
-/// Protocols that Istio does not see requests in, as ports are named and numbered.
-const OPAQUE: [&str; 7] = ["tcp", "tls", "https", "udp", "mongo", "mysql", "redis"];
-const OPAQUE_PORTS: [u64; 7] = [3306, 5432, 5672, 6379, 9092, 11211, 27017];
 
-/// An Ingress, an IngressRoute, an HTTPRoute or a GRPCRoute.
+/// The provider that serves a route, with the words that say how that is known. The error says why
+/// no provider serves the route.
+type ServedBy = Result<(ProviderName, String), String>;
+
+/// An Ingress, an HTTPRoute, a GRPCRoute, or a route of a provider's own kind.
 struct Route<'a> {
     kind: RouteKind,
     object: &'a Value,
-    /// With how that is known. The error says why no provider serves it.
-    provider: Result<(ProviderName, String), String>,
-    /// The namespaces and names of the Services behind it.
+    provider: ServedBy,
+    /// The namespaces and names of the Services behind the route.
     services: BTreeSet<(String, String)>,
-    /// With the ports that it uses.
+    /// Those Services, with the ports that the route uses.
     backends: Vec<Backend>,
 }
 
-impl Route<'_> {
+impl<'a> Route<'a> {
+    fn new(
+        inventory: &'a Inventory,
+        kind: RouteKind,
+        object: &'a Value,
+        provider: ServedBy,
+    ) -> Self {
+        // A route that no provider serves has backends too, so any provider of its kind reads them.
+        let reader = PROVIDERS
+            .into_iter()
+            .find(|provider| provider.route_kinds().contains(&kind));
+        let ingress = ingress(
+            reader.expect("every kind has a provider"),
+            [(kind, object.name())],
+        );
+        // Services that are named after the workload are preferred, and none starts with a space.
+        let mut backends = backends(inventory, object.namespace(), " ", &ingress, [object]);
+        backends.retain(|backend| {
+            !backend.is_on_the_way() && backend.role != BackendRole::OtherProvider
+        });
+        let services = backends.iter().map(|backend| {
+            let namespace = backend.namespace.as_deref().unwrap_or(object.namespace());
+            (namespace.to_owned(), backend.service.clone())
+        });
+        Self {
+            kind,
+            object,
+            provider,
+            services: services.collect(),
+            backends,
+        }
+    }
+
     fn reaches(&self, workload: &Workload, service: &Value) -> bool {
         self.backends.iter().any(|backend| {
             let namespace = backend.namespace.as_deref();
@@ -48,49 +82,36 @@ pub struct FoundIngress {
     pub ingress: Ingress,
     pub reason: String,
     pub backends: Vec<Backend>,
-    /// What else a limit there would hit.
-    pub shared_with: Option<String>,
-    /// Why a limit there would not last.
-    pub reverted_limit: Option<String>,
+    /// Why the policy should have no `rateLimit`, as a sentence.
+    pub why_no_rate_limit: Option<String>,
 }
 
 impl<'a> Routes<'a> {
     pub fn new(inventory: &'a Inventory) -> Self {
-        let ingresses = inventory.all(listing::INGRESSES);
-        let ingresses = ingresses.map(|it| (RouteKind::Ingress, it, of_ingress(inventory, it)));
-        // A child's requests are counted and limited at its parent.
-        let own = inventory.all(listing::INGRESS_ROUTES);
-        let own = own.filter(|it| it["spec"]["parentRefs"][0].is_null());
-        let traefik = || Ok((ProviderName::Traefik, String::new()));
-        let own = own.map(|it| (RouteKind::IngressRoute, it, traefik()));
-        let kinds = [
+        let mut all = Vec::new();
+        let mut add =
+            |kind, object, provider| all.push(Route::new(inventory, kind, object, provider));
+        for ingress in inventory.all(listing::INGRESSES) {
+            add(
+                RouteKind::Ingress,
+                ingress,
+                provider_of_ingress(inventory, ingress),
+            );
+        }
+        for (provider, custom) in custom_routes() {
+            let routes = inventory.all(listed_kind(custom, custom.kind));
+            for route in routes.filter(|route| !(custom.is_child)(route)) {
+                add(custom.route_kind, route, Ok((provider, String::new())));
+            }
+        }
+        for (kind, listed) in [
             (RouteKind::HttpRoute, listing::HTTP_ROUTES),
             (RouteKind::GrpcRoute, listing::GRPC_ROUTES),
-        ];
-        let gateways = kinds.into_iter().flat_map(|(kind, listed)| {
-            (inventory.all(listed)).map(move |it| (kind, it, of_gateway_route(inventory, it)))
-        });
-
-        let route = |(kind, object, provider): (RouteKind, &'a Value, _)| {
-            // Traefik reads every kind. No Service's name starts with a space, so none is preferred.
-            let ingress = ingress(ProviderName::Traefik, [(kind, object.name())]);
-            let mut backends = backends(inventory, object.namespace(), " ", &ingress, [object]);
-            backends.retain(|backend| {
-                !backend.is_on_the_way() && backend.role != BackendRole::OtherProvider
-            });
-            let services = backends.iter().map(|backend| {
-                let namespace = backend.namespace.as_deref().unwrap_or(object.namespace());
-                (namespace.to_owned(), backend.service.clone())
-            });
-            Route {
-                kind,
-                object,
-                provider,
-                services: services.collect(),
-                backends,
+        ] {
+            for route in inventory.all(listed) {
+                add(kind, route, provider_of_gateway_route(inventory, route));
             }
-        };
-        let all = ingresses.chain(own).chain(gateways).map(route).collect();
+        }
         Self { inventory, all }
     }
 
@@ -121,8 +142,15 @@ impl<'a> Routes<'a> {
                 Err(why) => obstacle = format!("its {kind} {name} {why}"),
             }
         }
-        let meshed = self.meshed_service(workload, &services);
-        by_provider.extend(meshed.map(|_| (ProviderName::Istio, Vec::new())));
+        let meshed_service = |provider| {
+            self.meshed_service(discovery(provider).sidecar.as_ref()?, workload, &services)
+        };
+        for provider in PROVIDERS
+            .into_iter()
+            .filter(|provider| meshed_service(*provider).is_some())
+        {
+            by_provider.entry(provider).or_default();
+        }
         let mut providers = PROVIDERS
             .into_iter()
             .filter(|it| by_provider.contains_key(it));
@@ -132,7 +160,8 @@ impl<'a> Routes<'a> {
         let (mut references, mut reached) = (BTreeSet::new(), BTreeSet::new());
         for (route, _) in routes {
             // A limit on the Service spares the Ingress's other backends.
-            if (provider, route.kind) == (ProviderName::Traefik, RouteKind::Ingress) {
+            if route.kind == RouteKind::Ingress && discovery(provider).limits_service_behind_ingress
+            {
                 let names = route.services.iter().filter(|it| own.contains(it));
                 references.extend(names.clone().map(|it| (RouteKind::Service, it.1.as_str())));
                 reached.extend(names.map(|it| it.1.as_str()));
@@ -141,7 +170,7 @@ impl<'a> Routes<'a> {
                 reached.extend(route.services.iter().map(|it| it.1.as_str()));
             }
         }
-        let mut reason = match (routes.first(), meshed) {
+        let mut reason = match (routes.first(), meshed_service(provider)) {
             (Some((route, how)), _) => {
                 let service = route.services.intersection(&own).next();
                 let service = service.map_or("", |it| &it.1);
@@ -151,7 +180,7 @@ impl<'a> Routes<'a> {
             (None, service) => {
                 references.extend(service.map(|it| (RouteKind::Service, it)));
                 reached.extend(service);
-                "Its pods have Istio's sidecar.".into()
+                format!("Its pods have {provider:?}'s sidecar.")
             }
         };
         if references.len() > MOST_REFERENCES {
@@ -164,15 +193,16 @@ impl<'a> Routes<'a> {
         let ingress = ingress(provider, references.into_iter().take(MOST_REFERENCES));
         let objects = routes.iter().map(|(route, _)| route.object);
         let objects = objects.chain(services.iter().copied());
-        let gets_traffic = |other: &Workload, service: &Value| match provider {
-            ProviderName::Istio => other.receives(service, None),
-            _ => self.all.iter().any(|route| route.reaches(other, service)),
+        let gets_traffic = |other: &Workload, service: &Value| match routes.is_empty() {
+            true => other.receives(service, None),
+            false => self.all.iter().any(|route| route.reaches(other, service)),
         };
-        let reverted_limit = routes
-            .iter()
-            .find_map(|(route, _)| hazards::reverted_limit(route.object));
+        let mut edited_routes = routes.iter().filter(|_| edits_routes(provider));
+        let why_no_rate_limit = shared_with(workload, &services, &reached, others, gets_traffic)
+            .map(|other| format!("a limit there would also hit {other}."))
+            .or(discovery(provider).why_no_rate_limit.map(String::from))
+            .or_else(|| edited_routes.find_map(|(route, _)| hazards::reverted_limit(route.object)));
         Ok(FoundIngress {
-            reverted_limit: reverted_limit.filter(|_| provider == ProviderName::Traefik),
             backends: backends(
                 self.inventory,
                 namespace,
@@ -180,50 +210,40 @@ impl<'a> Routes<'a> {
                 &ingress,
                 objects,
             ),
-            shared_with: shared_with(workload, &services, &reached, others, gets_traffic),
             ingress,
             reason,
+            why_no_rate_limit,
         })
     }
 
-    /// The Service whose requests the pods' sidecars see.
-    fn meshed_service<'s>(&self, workload: &Workload, services: &[&'s Value]) -> Option<&'s str> {
+    /// The Service whose requests the sidecars of the workload's pods see.
+    fn meshed_service<'s>(
+        &self,
+        sidecar: &Sidecar,
+        workload: &Workload,
+        services: &[&'s Value],
+    ) -> Option<&'s str> {
+        let is_sidecar = |container: &Value| container["name"] == sidecar.container;
         let has_sidecar = match workload.pods().first() {
-            Some(pod) => (pod["spec"]["containers"].items()).any(|it| it["name"] == "istio-proxy"),
-            None => self.would_get_sidecar(workload),
+            Some(pod) => pod["spec"]["containers"].items().any(is_sidecar),
+            None => {
+                let namespace = (self.inventory).get(listing::NAMESPACES, "", workload.namespace());
+                let labels = &namespace.unwrap_or(&Value::Null)["metadata"]["labels"];
+                (sidecar.is_injected)(labels, workload.template)
+                    || workload.containers().any(is_sidecar)
+            }
         };
-        let may_be_http = |port: &Value| {
-            let named = port["appProtocol"].as_str().unwrap_or(port["name"].text());
-            let protocol = named.split('-').next().unwrap_or_default().to_lowercase();
-            let number = port["port"].as_u64().unwrap_or_default();
-            !OPAQUE.contains(&protocol.as_str()) && !OPAQUE_PORTS.contains(&number)
-        };
-        let http = services.iter().filter(|_| has_sidecar);
-        let http = http.filter(|it| it["spec"]["ports"].items().any(may_be_http));
-        let rank = |it: &&&Value| {
-            (
-                it.name() != workload.name(),
-                it["spec"]["clusterIP"] == "None",
-            )
-        };
-        http.min_by_key(rank).map(|it| it.name())
-    }
-
-    fn would_get_sidecar(&self, workload: &Workload) -> bool {
-        let namespace = (self.inventory).get(listing::NAMESPACES, "", workload.namespace());
-        let around = &namespace.unwrap_or(&Value::Null)["metadata"]["labels"];
-        let metadata = &workload.template["metadata"];
-        let [label, annotation] =
-            ["labels", "annotations"].map(|it| metadata[it]["sidecar.istio.io/inject"].as_str());
-        let is_asked = around["istio-injection"] == "enabled"
-            || label == Some("true")
-            || [around, workload.labels()]
-                .iter()
-                .any(|it| it["istio.io/rev"].is_string());
-        let is_refused = around["istio-injection"] == "disabled"
-            || label.or(annotation) == Some("false")
-            || workload.template["spec"]["hostNetwork"] == true;
-        is_asked && !is_refused || workload.containers().any(|it| it["name"] == "istio-proxy")
+        let seen = services.iter().filter(|service| {
+            has_sidecar
+                && service["spec"]["ports"]
+                    .items()
+                    .any(sidecar.may_see_requests)
+        });
+        let best = seen.min_by_key(|service| {
+            let is_headless = service["spec"]["clusterIP"] == "None";
+            (service.name() != workload.name(), is_headless)
+        });
+        best.map(|service| service.name())
     }
 }
 
@@ -250,11 +270,14 @@ fn backends<'a>(
     ingress: &Ingress,
     objects: impl IntoIterator<Item = &'a Value>,
 ) -> Vec<Backend> {
-    let children = inventory.within(listing::INGRESS_ROUTES, namespace).iter();
-    let children = children.filter(|it| !it["spec"]["parentRefs"][0].is_null());
-    let objects = objects.into_iter().chain(children);
-    let objects = objects.chain(inventory.all(listing::TRAEFIK_SERVICES));
-    manifest_routes::behind(namespace, workload, ingress, objects.collect())
+    let mut objects = Vec::from_iter(objects);
+    for (_, custom) in custom_routes() {
+        let routes = inventory.within(listed_kind(custom, custom.kind), namespace);
+        objects.extend(routes.iter().filter(|route| (custom.is_child)(route)));
+        let balancer = custom.balancer.map(|kind| listed_kind(custom, kind));
+        objects.extend(balancer.into_iter().flat_map(|kind| inventory.all(kind)));
+    }
+    manifest_routes::behind(namespace, workload, ingress, objects)
 }
 
 fn shared_with(
@@ -277,11 +300,15 @@ fn shared_with(
     })
 }
 
-fn of_ingress(inventory: &Inventory, ingress: &Value) -> Result<(ProviderName, String), String> {
-    let of_class = |class: &Value| match class["spec"]["controller"].text() {
-        "traefik.io/ingress-controller" => Some(ProviderName::Traefik),
-        "k8s.io/ingress-nginx" => Some(ProviderName::IngressNginx),
-        _ => None,
+fn find_provider(is_wanted: impl Fn(&Discovery) -> bool) -> Option<ProviderName> {
+    PROVIDERS
+        .into_iter()
+        .find(|provider| is_wanted(discovery(*provider)))
+}
+
+fn provider_of_ingress(inventory: &Inventory, ingress: &Value) -> ServedBy {
+    let of_class = |class: &Value| {
+        find_provider(|facts| facts.ingress_controller == Some(class["spec"]["controller"].text()))
     };
     let classes = inventory.within(listing::INGRESS_CLASSES, "");
     let is_default = |class: &&Value| {
@@ -291,31 +318,30 @@ fn of_ingress(inventory: &Inventory, ingress: &Value) -> Result<(ProviderName, S
         .or(ingress["metadata"]["annotations"]["kubernetes.io/ingress.class"].as_str())
         .or(classes.iter().find(is_default).map(Fields::name));
     let Some(class) = class else {
-        // Traefik serves an Ingress with no class. The others do so only if told to.
-        let known: BTreeSet<_> = classes.iter().filter_map(of_class).collect();
-        let may_be_traefik = classes.is_empty() || inventory.serves(listing::INGRESS_ROUTES);
-        let provider = may_be_traefik.then_some(ProviderName::Traefik);
-        let provider = provider.or(known.first().copied());
+        let has_crds = |facts: &Discovery| {
+            let custom = facts.custom_routes.as_ref();
+            custom.is_some_and(|custom| inventory.serves(listed_kind(custom, custom.kind)))
+        };
+        let provider = find_provider(|facts| {
+            facts.serves_ingress_without_class && (classes.is_empty() || has_crds(facts))
+        });
+        // Any other proxy serves such an Ingress only if it is told to.
+        let provider = provider.or(classes.iter().filter_map(of_class).min());
         let provider = provider.ok_or("names no class, and the cluster has no default")?;
         return Ok((
             provider,
             format!(", which names no class and is taken to be {provider:?}'s,"),
         ));
     };
-    let provider = match (classes.iter().find(|it| it.name() == class), class) {
-        (Some(class), _) => of_class(class),
-        (None, "traefik") => Some(ProviderName::Traefik),
-        (None, "nginx") => Some(ProviderName::IngressNginx),
-        (None, _) => None,
+    let provider = match classes.iter().find(|known| known.name() == class) {
+        Some(class) => of_class(class),
+        None => find_provider(|facts| facts.usual_ingress_class == Some(class)),
     };
     let unknown = || format!("is of the class {class}, whose proxy unstarve cannot read");
     Ok((provider.ok_or_else(unknown)?, format!(" (class {class})")))
 }
 
-fn of_gateway_route(
-    inventory: &Inventory,
-    route: &Value,
-) -> Result<(ProviderName, String), String> {
+fn provider_of_gateway_route(inventory: &Inventory, route: &Value) -> ServedBy {
     let mut outcome = Err("is attached to no Gateway that was found".to_owned());
     for parent in route["spec"]["parentRefs"].items() {
         let namespace = parent["namespace"].as_str().unwrap_or(route.namespace());
@@ -327,17 +353,14 @@ fn of_gateway_route(
         let name = gateway["spec"]["gatewayClassName"].text();
         let class = inventory.get(listing::GATEWAY_CLASSES, "", name);
         let how = format!(" (Gateway {}, class {name})", gateway.name());
-        match class.map(|it| it["spec"]["controllerName"].text()) {
-            Some("traefik.io/gateway-controller") => return Ok((ProviderName::Traefik, how)),
-            Some("gateway.envoyproxy.io/gatewayclass-controller") => {
-                return Ok((ProviderName::EnvoyGateway, how));
-            }
-            _ => {
-                outcome = Err(format!(
-                    "is attached to a Gateway of the class {name}, whose proxy unstarve cannot read"
-                ));
-            }
+        let controller = class.map_or("", |class| class["spec"]["controllerName"].text());
+        if let Some(provider) = find_provider(|facts| facts.gateway_controller == Some(controller))
+        {
+            return Ok((provider, how));
         }
+        outcome = Err(format!(
+            "is attached to a Gateway of the class {name}, whose proxy unstarve cannot read"
+        ));
     }
     outcome
 }

@@ -8,10 +8,10 @@ use super::{objects::Target, policies::TrafficPolicy, tightening::Version};
 use crate::{
     ingress::{
         json,
-        layout::{Counted, Layout},
+        layout::{Layout, RouteCounters},
         named_routes::NamedRoute,
         routes::{HttpRouteSpec, HttpRule, Route},
-        wish::GroupObject,
+        wanted_limits::GroupObject,
     },
     policy::{LimitBy, Problem},
 };
@@ -51,7 +51,7 @@ impl<'a> Groups<'a> {
                 let counters = rules.get(it.index).map_or(1, |rule| counters(rule, by));
                 layout
                     .groups
-                    .insert(it.name.clone(), Counted { group, counters });
+                    .insert(it.name.clone(), RouteCounters { group, counters });
             }
             if let [first, _, ..] = together.as_slice() {
                 let remedy = match version.can_target_rules {

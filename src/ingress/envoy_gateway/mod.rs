@@ -8,6 +8,8 @@ mod groups;
 mod inheritance;
 mod objects;
 mod policies;
+#[cfg(test)]
+mod tests;
 mod tightening;
 
 use std::sync::LazyLock;
@@ -24,13 +26,14 @@ use self::{
 };
 use super::{
     context::Context,
+    discovery::Discovery,
     json,
-    layout::{Layout, Part},
+    layout::{DesiredObject, Layout},
     named_routes::{self, NamedRoute},
     other_workloads, overlay,
     provider::Provider,
     routes::{GRPC_ROUTE, HTTP_ROUTE, HttpRouteSpec, HttpRule, Route},
-    wish::Wish,
+    wanted_limits::WantedLimits,
 };
 use crate::{
     cluster::Kind,
@@ -54,6 +57,14 @@ impl Provider for EnvoyGateway {
         &SERIES
     }
 
+    fn discovery(&self) -> &'static Discovery {
+        &Discovery {
+            gateway_controller: Some("gateway.envoyproxy.io/gatewayclass-controller"),
+            system_namespace: Some("envoy-gateway-system"),
+            ..Discovery::NONE
+        }
+    }
+
     fn kinds(&self) -> &'static [Kind] {
         &[HTTP_ROUTE, GRPC_ROUTE, TRAFFIC_POLICY]
     }
@@ -63,7 +74,7 @@ impl Provider for EnvoyGateway {
         context: &Context,
         routes: &[Route],
         named: &[NamedRoute],
-        wish: Wish,
+        limits: WantedLimits,
     ) -> Result<Layout, Problem> {
         for route in routes {
             other_workloads::check(context, route, "give each workload a route of its own")?;
@@ -132,10 +143,10 @@ impl Provider for EnvoyGateway {
         layout.limiter.only = only_kind(context, &writable)?;
 
         let groups = Groups::divide(&free, &theirs, named, (version, context.by()), &mut layout)?;
-        let mut objects = wish.group_objects(context, &TRAFFIC_POLICY, named, &mut layout)?;
+        let mut objects = limits.group_objects(context, &TRAFFIC_POLICY, named, &mut layout)?;
         objects.retain(|it| it.limit.is_some());
 
-        let Some(limit) = wish.limit.filter(|limit| layout.allows(limit)) else {
+        let Some(limit) = limits.limit.filter(|limit| layout.allows(limit)) else {
             return Ok(layout);
         };
         for (policy, inherited) in writable {
@@ -143,18 +154,18 @@ impl Provider for EnvoyGateway {
                 let wanted =
                     overlay::with_spec(object, |spec| tighten(spec, &inherited, version, limit))?;
                 layout
-                    .parts
+                    .objects
                     .push(context.patched(TRAFFIC_POLICY, object, wanted));
                 continue;
             }
             let created = |name: &str, targets, limit| {
                 let mut spec = own_spec(targets, version);
                 let limit = tighten(&mut spec, &inherited, version, limit);
-                Part::created(TRAFFIC_POLICY, name.into(), &spec, Some(limit))
+                DesiredObject::created(TRAFFIC_POLICY, name.into(), &spec, Some(limit))
             };
-            (layout.parts).push(created(own_name, groups.common_targets(&objects)?, limit));
-            layout.parts.extend(objects.iter().filter_map(|it| {
-                Some(Part {
+            (layout.objects).push(created(own_name, groups.common_targets(&objects)?, limit));
+            layout.objects.extend(objects.iter().filter_map(|it| {
+                Some(DesiredObject {
                     group: Some(it.group.clone()),
                     ..created(&it.name, vec![groups.target_of(&it.group)?], it.limit?)
                 })
@@ -163,9 +174,10 @@ impl Provider for EnvoyGateway {
         let mut written = own.iter().chain(&theirs).filter(|policy| {
             let name = policy.object.name_any();
             // One that is about to be rewritten may only name a rule that has just been renamed.
-            let stays =
-                |it: &Part| it.role != Role::Created || it.patch_for(&policy.object).is_none();
-            layout.parts.iter().any(|it| it.name == name && stays(it))
+            let stays = |it: &DesiredObject| {
+                it.role != Role::Created || it.patch_for(&policy.object).is_none()
+            };
+            layout.objects.iter().any(|it| it.name == name && stays(it))
         });
         layout.refusal = written.find_map(TrafficPolicy::refusal);
         Ok(layout)

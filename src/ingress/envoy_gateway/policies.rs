@@ -79,7 +79,7 @@ impl TrafficPolicy {
     /// Why Envoy Gateway does not accept the limit in it. Its routes may be answering 500.
     pub fn refusal(&self) -> Option<String> {
         let object = &self.object;
-        overlay::stamped(object)?;
+        overlay::annotated_limit(object)?;
         let status: TrafficPolicyStatus = json::parse(object, &object.data["status"]).ok()?;
         let mut conditions = status
             .ancestors

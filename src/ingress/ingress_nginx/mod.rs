@@ -1,5 +1,8 @@
 //! ingress-nginx: annotations on the Ingress, which limit each client address and not the total.
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::LazyLock;
 
 use kube::ResourceExt;
@@ -7,13 +10,14 @@ use serde::Deserialize;
 
 use super::{
     context::Context,
+    discovery::Discovery,
     layout::Layout,
     named_routes::{self, NamedRoute},
     other_workloads,
     overlay::{self, Annotations},
     provider::Provider,
     routes::{self, INGRESS, Route},
-    wish::Wish,
+    wanted_limits::WantedLimits,
 };
 use crate::{
     cluster::Kind,
@@ -40,6 +44,19 @@ impl Provider for IngressNginx {
         &SERIES
     }
 
+    fn discovery(&self) -> &'static Discovery {
+        &Discovery {
+            ingress_controller: Some("k8s.io/ingress-nginx"),
+            usual_ingress_class: Some("nginx"),
+            why_no_rate_limit: Some(
+                "ingress-nginx limits each client address, not the total. To accept that, add \
+                 `rateLimit: {perClient: true}`.",
+            ),
+            system_namespace: Some("ingress-nginx"),
+            ..Discovery::NONE
+        }
+    }
+
     fn kinds(&self) -> &'static [Kind] {
         &[INGRESS]
     }
@@ -49,7 +66,7 @@ impl Provider for IngressNginx {
         context: &Context,
         routes: &[Route],
         named: &[NamedRoute],
-        Wish { limit, .. }: Wish,
+        WantedLimits { limit, .. }: WantedLimits,
     ) -> Result<Layout, Problem> {
         for route in routes {
             other_workloads::check(context, route, "give each workload an Ingress of its own")?;
@@ -66,7 +83,7 @@ impl Provider for IngressNginx {
         if let Some(limit) = limit.filter(|limit| layout.allows(limit)) {
             for Route { kind, object } in routes {
                 let wanted = overlay::with_annotations(object, |all| tighten(all, limit));
-                layout.parts.push(context.patched(*kind, object, wanted));
+                layout.objects.push(context.patched(*kind, object, wanted));
             }
         }
         Ok(layout)

@@ -3,7 +3,10 @@
 //! A Sidecar for a workload replaces the namespace's or the mesh's default, and its pool replaces
 //! a DestinationRule's. Neither is merged, so what they say is copied first.
 
+mod discovery;
 mod objects;
+#[cfg(test)]
+mod tests;
 
 use std::sync::LazyLock;
 
@@ -16,13 +19,14 @@ use self::objects::{
 };
 use super::{
     context::Context,
+    discovery::Discovery,
     json,
     layout::Layout,
     named_routes::NamedRoute,
     overlay,
     provider::Provider,
     routes::{self, Route, SERVICE},
-    wish::Wish,
+    wanted_limits::WantedLimits,
 };
 use crate::{
     cluster::{Kind, Object, PodSummary},
@@ -47,6 +51,10 @@ impl Provider for Istio {
         &SERIES
     }
 
+    fn discovery(&self) -> &'static Discovery {
+        &discovery::DISCOVERY
+    }
+
     fn kinds(&self) -> &'static [Kind] {
         &[SERVICE, SIDECAR]
     }
@@ -56,7 +64,7 @@ impl Provider for Istio {
         context: &Context,
         routes: &[Route],
         _: &[NamedRoute],
-        Wish { limit, .. }: Wish,
+        WantedLimits { limit, .. }: WantedLimits,
     ) -> Result<Layout, Problem> {
         let service = &routes[0].object;
         let (name, pods) = (service.name_any(), routes::selector(service)?);
@@ -96,12 +104,14 @@ impl Provider for Istio {
             spec.workload_selector = Some(WorkloadSelector { labels: Some(pods) });
             let limit = tighten(&mut spec, &inherited, limit);
             layout
-                .parts
+                .objects
                 .push(context.created(SIDECAR, &spec, Some(limit)));
         }
         for (sidecar, _) in theirs {
             let wanted = overlay::with_spec(sidecar, |spec| tighten(spec, &inherited, limit))?;
-            layout.parts.push(context.patched(SIDECAR, sidecar, wanted));
+            layout
+                .objects
+                .push(context.patched(SIDECAR, sidecar, wanted));
         }
         Ok(layout)
     }
@@ -180,18 +190,22 @@ fn has_sidecar(pod: &PodSummary) -> bool {
     pod.labels
         .get("security.istio.io/tlsMode")
         .is_some_and(|mode| mode == "istio")
-        || pod.containers.iter().any(|it| it.name == "istio-proxy")
+        || pod
+            .containers
+            .iter()
+            .any(|it| it.name == discovery::PROXY_CONTAINER)
 }
 
-fn includes(whole: &Labels, part: &Labels) -> bool {
-    part.iter()
+fn includes(whole: &Labels, desired: &Labels) -> bool {
+    desired
+        .iter()
         .all(|(key, value)| whole.get(key) == Some(value))
 }
 
 /// Whether one pod could match both selectors. Another policy's Sidecar is for another workload, so
 /// it is in the way only if one selector includes the other.
 fn may_cover(sidecar: &DynamicObject, labels: &Labels, pods: &Labels) -> bool {
-    if sidecar.name_any().starts_with(NAME_PREFIX) && overlay::stamped(sidecar).is_some() {
+    if sidecar.name_any().starts_with(NAME_PREFIX) && overlay::annotated_limit(sidecar).is_some() {
         return includes(labels, pods) || includes(pods, labels);
     }
     (labels.iter()).all(|(key, value)| pods.get(key).is_none_or(|ours| ours == value))

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use kube::{ResourceExt, core::DynamicObject};
 use serde_json::Value;
 
+use super::discovery::GATEWAY_CONTROLLER;
 use crate::{
     cluster::{Kind, Objects},
     ingress::pruning::kind,
@@ -12,7 +13,6 @@ use crate::{
 };
 
 const GATEWAY: Kind = kind("gateway.networking.k8s.io", "v1", "Gateway", "gateways");
-const CONTROLLER: &str = "traefik.io/gateway-controller";
 
 /// Why a filter that names the operator's Middleware would break the route.
 pub fn obstacle(route: &DynamicObject, has_safe_naming: bool) -> Option<String> {
@@ -29,7 +29,7 @@ pub fn obstacle(route: &DynamicObject, has_safe_naming: bool) -> Option<String> 
             identity(&report["parentRef"], &namespace) == parent && holds(report, "Accepted")
         });
         let controllers: Vec<_> = accepting.map(|report| &report["controllerName"]).collect();
-        !controllers.is_empty() && controllers.iter().all(|name| *name == CONTROLLER)
+        !controllers.is_empty() && controllers.iter().all(|name| *name == GATEWAY_CONTROLLER)
     };
     let other = items(&route.data["spec"]["parentRefs"]).find(|parent| !is_traefiks(parent))?;
     let [kind, namespace, name] = identity(other, &namespace);
@@ -72,7 +72,7 @@ pub fn obstacle_among_several(
 pub fn has_resolved_backends(route: &DynamicObject) -> bool {
     reports(route).any(|report| {
         let mut conditions = items(&report["conditions"]);
-        report["controllerName"] == CONTROLLER
+        report["controllerName"] == GATEWAY_CONTROLLER
             && holds(report, "Accepted")
             && holds(report, "ResolvedRefs")
             && conditions.all(|condition| {

@@ -9,19 +9,19 @@ use super::{
 use crate::{
     ingress::{
         context::Context,
-        layout::{Counted, Layout, Part},
+        layout::{DesiredObject, Layout, RouteCounters},
         named_routes::NamedRoute,
         other_workloads,
         routes::{self, INGRESS, Route},
-        wish::Wish,
+        wanted_limits::WantedLimits,
     },
     policy::{Problem, RouteKind, limit_undo::Role},
 };
 
-/// Notes which routes can be given a number, with the references in `places`.
-pub fn divide(places: &[Route], named: &[NamedRoute], layout: &mut Layout) {
-    for place in places {
-        let own: Vec<_> = named.iter().filter(|it| it.is_in(place)).collect();
+/// Notes which routes can be given a number, with the references in `points`.
+pub fn divide(points: &[Route], named: &[NamedRoute], layout: &mut Layout) {
+    for point in points {
+        let own: Vec<_> = named.iter().filter(|it| it.is_in(point)).collect();
         for route in &own {
             let group = match route.kind {
                 RouteKind::Ingress => route.owner(),
@@ -29,13 +29,13 @@ pub fn divide(places: &[Route], named: &[NamedRoute], layout: &mut Layout) {
                 _ => route.name.clone(),
             };
             let counters = route.matches;
-            (layout.groups).insert(route.name.clone(), Counted { group, counters });
+            (layout.groups).insert(route.name.clone(), RouteCounters { group, counters });
         }
-        layout.notes.extend(shortcoming(place, &own));
+        layout.notes.extend(shortcoming(point, &own));
     }
 }
 
-fn shortcoming(place: &Route, own: &[&NamedRoute]) -> Option<String> {
+fn shortcoming(point: &Route, own: &[&NamedRoute]) -> Option<String> {
     let (first, owner) = (own.first()?, own.first()?.owner());
     if first.kind == RouteKind::GrpcRoute {
         return Some(format!(
@@ -43,7 +43,7 @@ fn shortcoming(place: &Route, own: &[&NamedRoute]) -> Option<String> {
              all get the same number: Envoy Gateway limits them apart"
         ));
     }
-    if place.kind != INGRESS {
+    if point.kind != INGRESS {
         return None;
     }
     let priority = |route: &NamedRoute| {
@@ -61,7 +61,7 @@ fn shortcoming(place: &Route, own: &[&NamedRoute]) -> Option<String> {
         ));
     }
     let measured: u32 = own.iter().map(|route| route.matches).sum();
-    (routes::paths(&place.object).count() > measured as usize).then(|| {
+    (routes::paths(&point.object).count() > measured as usize).then(|| {
         format!(
             "{owner} also leads to other Services, whose paths get the same number: move those to \
              an Ingress of their own"
@@ -70,30 +70,30 @@ fn shortcoming(place: &Route, own: &[&NamedRoute]) -> Option<String> {
 }
 
 /// Adds the groups' Middlewares, and the references to them or to the common one.
-pub fn add_parts(
+pub fn add_objects(
     context: &Context,
-    places: &[Route],
+    points: &[Route],
     named: &[NamedRoute],
-    wish: Wish,
+    limits: WantedLimits,
     layout: &mut Layout,
 ) -> Result<(), Problem> {
-    let objects = wish.group_objects(context, &MIDDLEWARE, named, layout)?;
+    let objects = limits.group_objects(context, &MIDDLEWARE, named, layout)?;
     for it in &objects {
         let spec = MiddlewareSpec::new(it.limit);
-        layout.parts.push(Part {
+        layout.objects.push(DesiredObject {
             group: Some(it.group.clone()),
-            ..Part::created(MIDDLEWARE, it.name.clone(), &spec, it.limit)
+            ..DesiredObject::created(MIDDLEWARE, it.name.clone(), &spec, it.limit)
         });
     }
-    for place @ Route { kind, object } in places.iter().filter(|_| wish.limit.is_some()) {
+    for point @ Route { kind, object } in points.iter().filter(|_| limits.limit.is_some()) {
         let (attached, mut moved) = (references::ours(kind, object), Vec::new());
-        for route in named.iter().filter(|it| it.is_in(place)) {
+        for route in named.iter().filter(|it| it.is_in(point)) {
             let group = layout.groups.get(&route.name).map(|it| &it.group);
             let mut limiting = objects.iter().filter(|it| it.limit.is_some());
             let Some(own) = limiting.find(|it| Some(&it.group) == group) else {
                 continue;
             };
-            match wish.may_refer_to(
+            match limits.may_refer_to(
                 context,
                 &MIDDLEWARE,
                 &own.name,
@@ -104,7 +104,7 @@ pub fn add_parts(
             }
         }
         let mut refers_to = BTreeSet::new();
-        let spared = other_workloads::rules(context, place);
+        let spared = other_workloads::rules(context, point);
         let mut middleware_of = |rule: Option<usize>| {
             if rule.is_some_and(|index| spared.contains_key(&index)) {
                 return None;
@@ -124,9 +124,9 @@ pub fn add_parts(
             &mut middleware_of,
             safe_naming,
         )?;
-        layout.parts.push(Part {
+        layout.objects.push(DesiredObject {
             refers_to,
-            ..Part::existing(*kind, object, Role::Attached, wanted)
+            ..DesiredObject::existing(*kind, object, Role::Attached, wanted)
         });
     }
     Ok(())

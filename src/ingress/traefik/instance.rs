@@ -10,11 +10,11 @@ use kube::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::objects::INGRESS_ROUTE;
+use super::{discovery::DEFAULT_CLASS, objects::INGRESS_ROUTE};
 use crate::{
     cluster::{Kind, selector},
     ingress::{
-        delay::{LONGEST_DELAY, USUAL_DELAY},
+        delay::LONGEST_DELAY,
         layout::MANAGED_BY,
         pruning::kind,
         routes::{self, GRPC_ROUTE, HTTP_ROUTE, INGRESS, Route, SERVICE, is_gateway_route},
@@ -25,8 +25,8 @@ use crate::{
 const THROTTLE_OPTION: &str = "providers.providersthrottleduration";
 /// Starts a value that the kubelet fills in from elsewhere.
 const UNRESOLVED: &str = "$(";
-/// The class that a Traefik without the option `ingressClass` answers to.
-const DEFAULT_CLASS: &str = "traefik";
+/// The value of `THROTTLE_OPTION` unless it is set.
+const DEFAULT_THROTTLE: Seconds = 2.0;
 
 /// The cache keeps only the [`Instance`], in place of the pod's spec.
 pub const POD: Kind = Kind {
@@ -165,7 +165,7 @@ impl Instance {
             .map(|(_, text)| seconds(text))
             .fold(0.0, f64::max);
         let shared = self.options.get(THROTTLE_OPTION);
-        longest + shared.map_or(USUAL_DELAY, |text| seconds(text))
+        longest + shared.map_or(DEFAULT_THROTTLE, |text| seconds(text))
     }
 
     /// Why this Traefik would drop a route of that kind which refers to the operator's Middleware.

@@ -1,17 +1,20 @@
 //! Traefik: a Middleware that each route refers to while the limit is in force.
 
+mod attachment_points;
 mod backends;
 mod balancers;
+mod discovery;
 mod gateways;
 mod groups;
 mod installation;
 mod instance;
 mod namesakes;
 mod objects;
-mod places;
 mod references;
 mod routers;
 mod settings;
+#[cfg(test)]
+pub mod tests;
 
 use std::sync::LazyLock;
 
@@ -26,16 +29,18 @@ use self::{
 use super::{
     context::Context,
     delay,
-    layout::{Layout, Part},
+    discovery::Discovery,
+    layout::{DesiredObject, Layout},
     named_routes::NamedRoute,
     other_workloads,
     provider::{Attachable, Provider},
     routes::{GRPC_ROUTE, HTTP_ROUTE, INGRESS, Route, SERVICE},
-    wish::Wish,
+    wanted_limits::WantedLimits,
 };
 use crate::{
     cluster::Kind,
-    metrics::{Backend, IngressPreset},
+    decide::AttachmentLag,
+    metrics::{Backend, IngressPreset, ProxyPods},
     policy::{
         Problem, Reason,
         limit_undo::{Attachment, HeldObject, Role, Stage, Symptom},
@@ -47,6 +52,14 @@ impl Provider for Traefik {
         static SERIES: LazyLock<IngressPreset> =
             LazyLock::new(|| IngressPreset::parse(include_str!("series.yaml")));
         &SERIES
+    }
+
+    fn discovery(&self) -> &'static Discovery {
+        &discovery::DISCOVERY
+    }
+
+    fn set_pods(&mut self, pods: Option<ProxyPods>) {
+        self.pods = pods;
     }
 
     fn kinds(&self) -> &'static [Kind] {
@@ -65,7 +78,7 @@ impl Provider for Traefik {
         context: &Context,
         routes: &[Route],
         named: &[NamedRoute],
-        wish: Wish,
+        limits: WantedLimits,
     ) -> Result<Layout, Problem> {
         let services = routers::services(routes);
         let mut ingresses = match services.is_empty() {
@@ -74,16 +87,16 @@ impl Provider for Traefik {
         };
         let installation = Installation::find(self, context)?;
         ingresses.retain(|ingress| !installation.reads_as_nginx(ingress));
-        let entrances = places::entrances(routes, &ingresses);
+        let served_routes = attachment_points::served_routes(routes, &ingresses);
         let check = |route: &Route| {
             if route.kind == INGRESS && routes.iter().any(|named| named.is(route)) {
                 let remedy = "name the workload's Service in ingress.targetRefs instead";
                 other_workloads::check(context, route, remedy)?;
             }
-            installation.check(route, &entrances)
+            installation.check(route, &served_routes)
         };
         let (mut safe, mut refused) = (Vec::new(), Vec::new());
-        for route in &entrances {
+        for route in &served_routes {
             match check(route) {
                 Ok(()) => safe.push(route),
                 Err(problem) if problem.reason.is_transient() => return Err(problem),
@@ -97,9 +110,9 @@ impl Provider for Traefik {
         let is_service_safe = !refused.iter().any(|(route, _)| is_annotated(route));
         // On its Ingresses, each of a Service's paths has a counter of its own. A ceiling on the
         // rate is a total, though, which only the Service's one counter keeps whatever the mix.
-        let shared = places::shared(&ingresses, &services);
+        let shared = attachment_points::shared(&ingresses, &services);
         let by_path = context.undo.by_route
-            && !context.has_ceiling()
+            && !context.has_max_rate()
             && shared.is_none()
             && !ingresses.is_empty();
         let may_use_service = !services.is_empty() && is_service_safe && !by_path;
@@ -108,17 +121,18 @@ impl Provider for Traefik {
             ..Layout::default()
         };
         let attachment = layout.attachments[0];
-        let mut places = places::places(routes, &ingresses, attachment, &mut layout.problem);
-        places.retain(|place| place.kind == SERVICE || safe.iter().any(|route| route.is(place)));
+        let mut points =
+            attachment_points::choose(routes, &ingresses, attachment, &mut layout.problem);
+        points.retain(|point| point.kind == SERVICE || safe.iter().any(|route| route.is(point)));
         if let Some((_, problem)) = refused.first() {
             layout.problem = Some(problem.clone());
         }
-        if let (Some(problem), []) = (&layout.problem, places.as_slice()) {
+        if let (Some(problem), []) = (&layout.problem, points.as_slice()) {
             return Err(problem.clone());
         }
-        let counters = places
+        let counters = points
             .iter()
-            .map(|at| places::counters(context, at, &ingresses));
+            .map(|at| attachment_points::counters(context, at, &ingresses));
         layout.limiter.counters_per_proxy = counters.sum::<Result<usize, _>>()? as u32;
         // Each change also resets every limiter that Traefik has.
         let proxy_delay = installation.delay(&safe);
@@ -129,22 +143,22 @@ impl Provider for Traefik {
         if installation.safe_naming(&safe) != Some(true) {
             namesakes::check_middlewares(context)?;
         }
-        let spec = MiddlewareSpec::new(wish.limit);
-        (layout.parts).push(context.created(MIDDLEWARE, &spec, wish.limit));
+        let spec = MiddlewareSpec::new(limits.limit);
+        (layout.objects).push(context.created(MIDDLEWARE, &spec, limits.limit));
         if let Some((ingress, other)) = shared.filter(|_| attachment.on_service) {
             layout.notes.push(format!(
                 "Ingress {ingress} also leads to Service {other}, so the limit goes on the Service, \
                  and all paths share one counter: move the paths to {other} to an Ingress of their own"
             ));
         }
-        groups::divide(&places, named, &mut layout);
-        groups::add_parts(context, &places, named, wish, &mut layout)?;
-        for part in layout
-            .parts
+        groups::divide(&points, named, &mut layout);
+        groups::add_objects(context, &points, named, limits, &mut layout)?;
+        for desired in layout
+            .objects
             .iter_mut()
-            .filter(|part| part.role == Role::Created)
+            .filter(|desired| desired.role == Role::Created)
         {
-            delay::note(&mut part.wanted, proxy_delay);
+            delay::note(&mut desired.wanted, proxy_delay);
         }
         Ok(layout)
     }
@@ -187,8 +201,15 @@ impl Attachable for Traefik {
         MIDDLEWARE
     }
 
-    fn unlimited(&self, name: &str) -> Part {
-        Part::created(MIDDLEWARE, name.into(), &MiddlewareSpec::new(None), None)
+    fn lag(&self) -> AttachmentLag {
+        AttachmentLag {
+            usual: 2.0,
+            longest: 30.0,
+        }
+    }
+
+    fn unlimited(&self, name: &str) -> DesiredObject {
+        DesiredObject::created(MIDDLEWARE, name.into(), &MiddlewareSpec::new(None), None)
     }
 
     fn referred_to(&self, kind: &Kind, route: &DynamicObject) -> Vec<String> {
@@ -207,12 +228,12 @@ impl Attachable for Traefik {
             Symptom::Dropped => "Traefik no longer reports on the route".to_owned(),
             Symptom::Silence => "another route may have taken it".to_owned(),
         };
-        let (place, suspect) = match attachment.on_service {
+        let (point, suspect) = match attachment.on_service {
             true => ("Service", "serviceMiddlewares (false before 3.7) and "),
             false => ("route", ""),
         };
         format!(
-            "once the Middleware was attached to the {place}, traffic to ready pods stopped and \
+            "once the Middleware was attached to the {point}, traffic to ready pods stopped and \
              {symptom}: see Traefik's log, and check {suspect}safeNaming under providers.traefik"
         )
     }

@@ -15,6 +15,7 @@ pub struct Traefik {
     pub(super) service_middlewares: Option<bool>,
     /// Traefik's own `providers.kubernetesCRD.allowCrossNamespace`. Unset, it is read from the pods.
     pub(super) allow_cross_namespace: Option<bool>,
+    #[serde(skip)]
     pub(super) pods: Option<ProxyPods>,
     /// Where further Traefiks run. Unset, the whole cluster is searched for them.
     pub(super) other_namespaces: Option<Vec<String>>,

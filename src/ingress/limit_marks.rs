@@ -14,14 +14,14 @@ use crate::{
     },
 };
 
-pub struct Holding {
+pub struct LimitMark {
     /// The name of the objects that are created for the policy concerned, if it shows.
     pub holder: Option<String>,
     pub role: Role,
 }
 
 impl Providers {
-    pub fn holdings(&self, kind: &Kind, object: &DynamicObject) -> Vec<Holding> {
+    pub fn limit_marks(&self, kind: &Kind, object: &DynamicObject) -> Vec<LimitMark> {
         let name = object.name_any();
         if is_own_name(&name)
             && object
@@ -29,20 +29,20 @@ impl Providers {
                 .get(MANAGED_BY)
                 .is_some_and(|it| it == FIELD_MANAGER)
         {
-            let holding = Holding {
+            let mark = LimitMark {
                 holder: Some(holder_of(&name).into()),
                 role: Role::Created,
             };
-            return Vec::from_iter((!is_leaving(object)).then_some(holding));
+            return Vec::from_iter((!is_leaving(object)).then_some(mark));
         }
         let referred = self
             .attachables()
             .flat_map(|limit| limit.referred_to(kind, object));
-        let attached = referred.map(|name| Holding {
+        let attached = referred.map(|name| LimitMark {
             holder: Some(holder_of(&name).into()),
             role: Role::Attached,
         });
-        let patched = overlay::holder(object).map(|holder| Holding {
+        let patched = overlay::holder(object).map(|holder| LimitMark {
             holder,
             role: Role::Patched,
         });
@@ -72,7 +72,7 @@ pub fn complete_record(
             Vec::new()
         });
         for object in objects {
-            for Holding { holder, role } in providers.holdings(&kind, &object) {
+            for LimitMark { holder, role } in providers.limit_marks(&kind, &object) {
                 let key = (kind.kind, &*object.name_any(), role);
                 if holder.as_deref() == Some(context.own_name) && undo.find(key).is_none() {
                     undo.mark(key, Stage::InPlace, now);

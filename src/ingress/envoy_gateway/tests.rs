@@ -1,8 +1,15 @@
-use super::*;
+use crate::{
+    act::limit_tests::{
+        groups::{count, groups},
+        route_names::HTTP_ROUTE,
+        *,
+    },
+    policy::marks::group_name,
+};
 
 const KIND: &str = "BackendTrafficPolicy";
 
-pub fn world() -> World {
+fn world() -> World {
     World::new(
         "{ingress: {provider: EnvoyGateway, targetRefs: [{kind: HTTPRoute, name: orders}]}, rateLimit: {}}",
         "{kind: HTTPRoute, metadata: {name: orders, labels: {team: a}},
@@ -10,7 +17,7 @@ pub fn world() -> World {
     )
 }
 
-pub fn on_gateway(world: &mut World, settings: &str) {
+fn on_gateway(world: &mut World, settings: &str) {
     world.apply(&format!(
         "{{kind: {KIND}, metadata: {{name: edge, namespace: infra}},
           spec: {{targetRefs: [{{kind: Gateway, name: edge}}], {settings}}}}}"
@@ -34,8 +41,8 @@ fn what_the_gateway_sets_is_kept_and_never_loosened() {
                                      {limit: {requests: 6000, unit: Minute}}]}}",
     );
     let spec = |world: &World| world.object(KIND, OWN)["spec"].clone();
-    for (wished, written) in [(20, 20), (80, 50)] {
-        world.limit(in_flight(wished));
+    for (wanted, written) in [(20, 20), (80, 50)] {
+        world.limit(in_flight(wanted));
         assert_eq!(spec(&world)["mergeType"], "StrategicMerge");
         assert_eq!(spec(&world)["circuitBreaker"]["maxConnections"], 7);
         assert_eq!(
@@ -167,7 +174,7 @@ fn a_limit_that_is_not_accepted_is_taken_back() {
         "an earlier version was refused"
     );
     refuse(&mut world, 1);
-    review::watch(&mut world, 0.0, None, &[]);
+    traffic::watch(&mut world, 0.0, None, &[]);
     world.limit(in_flight(20));
     assert!(world.object(KIND, OWN).is_null());
     let problem = world.inspect().unwrap_err();
@@ -248,4 +255,105 @@ fn missing_series_are_put_down_to_the_pods_while_none_is_ready() {
         let names_pods = cause.is_some_and(|cause| cause.message.contains("no pod is ready"));
         assert_eq!(names_pods, has_no_ready_pod);
     }
+}
+
+/// The rules that a policy names, with `*` for the whole route, and its number.
+fn covered(world: &World, name: &str) -> (Vec<String>, u64) {
+    let spec = &world.object(KIND, name)["spec"];
+    let targets = spec["targetRefs"].as_array().unwrap().iter();
+    let rules = targets.map(|it| it["sectionName"].as_str().unwrap_or("*").into());
+    (
+        rules.collect(),
+        spec["circuitBreaker"]["maxParallelRequests"]
+            .as_u64()
+            .unwrap(),
+    )
+}
+
+#[test]
+fn envoy_gateways_rules_get_policies_that_never_share_a_target_and_keep_the_gateways_limits() {
+    let mut world = route_names::world("EnvoyGateway", "{kind: HTTPRoute, name: web}", HTTP_ROUTE);
+    on_gateway(
+        &mut world,
+        "circuitBreaker: {maxConnections: 7, maxParallelRequests: 50}",
+    );
+    let [quote, rest] = ["/quote", "HTTPRoute web"].map(|it| group_name(OWN, it));
+    world.plan_routes(&[("/quote", 80)]);
+    assert_eq!(world.limit(in_flight(12)), 0.0);
+    assert_eq!(covered(&world, OWN), (vec!["*".into()], 12));
+    assert_eq!(covered(&world, &quote), (vec!["quote".into()], 50));
+    assert_eq!(
+        world.object(KIND, &quote)["spec"]["circuitBreaker"]["maxConnections"],
+        7
+    );
+
+    world.plan_routes(&[("/quote", 3), ("HTTPRoute web", 20)]);
+    world.limit(in_flight(12));
+    assert_eq!(covered(&world, OWN), (vec!["write".into()], 12));
+    assert_eq!(covered(&world, &rest), (vec!["*".into()], 20));
+    let state = world.inspect().unwrap();
+    assert_eq!(
+        (state.limiter.in_force, &state.route_limits),
+        (Some(in_flight(12)), &world.route_limits)
+    );
+
+    let renamed = HTTP_ROUTE.replace("name: quote", "name: price");
+    for (name, reason, route, is_refusal) in [
+        (&rest, "Invalid", HTTP_ROUTE, true),
+        (&rest, "Conflicted", HTTP_ROUTE, false),
+        (&quote, "TargetNotFound", &renamed, false),
+    ] {
+        world.apply(route);
+        let generation = &world.object(KIND, name)["metadata"]["generation"];
+        let condition = json!({"type": "Accepted", "status": "False", "reason": reason, "observedGeneration": generation});
+        let status = json!({"status": {"ancestors": [{"conditions": [condition]}]}});
+        world.store.put([KIND, "shop", name], &status);
+        assert_eq!(world.inspect().unwrap().refusal.is_some(), is_refusal);
+    }
+    world.reach(DesiredLimit::Standby);
+    assert_eq!(count(&world, KIND), 0);
+}
+
+#[test]
+fn a_rule_gets_no_policy_before_envoy_gateway_1_6_nor_under_one_of_the_users() {
+    let mut world = route_names::world("EnvoyGateway", "{kind: HTTPRoute, name: web}", HTTP_ROUTE);
+    world.store.spec_schema = Some("properties: {mergeType: {}, rateLimit: {required: [type]}}");
+    assert_eq!(groups(&world), vec![(Some("HTTPRoute web".into()), 1); 4]);
+    assert!(world.inspect().unwrap().notes[0].contains("1.6"));
+    world.plan_routes(&[("HTTPRoute web", 3)]);
+    world.limit(in_flight(12));
+    assert_eq!(covered(&world, OWN), (Vec::new(), 12));
+    assert_eq!(world.inspect().unwrap().route_limits, world.route_limits);
+
+    world.store.spec_schema = None;
+    world.edit_policy("rateLimit: {patchExisting: true}");
+    for (section, without) in [("quote", 1), ("null", 4)] {
+        world.apply(&format!(
+            "{{kind: {KIND}, metadata: {{name: theirs}},
+              spec: {{targetRefs: [{{kind: HTTPRoute, name: web, sectionName: {section}}}]}}}}"
+        ));
+        assert_eq!(
+            groups(&world).iter().filter(|it| it.0.is_none()).count(),
+            without
+        );
+    }
+}
+
+#[test]
+fn an_old_envoy_gateway_gets_only_its_own_fields_and_never_loses_the_gateways_settings() {
+    let mut world = world();
+    world.store.spec_schema = Some("properties: {rateLimit: {required: [type]}}");
+    world.limit(per_second(20));
+    let spec = &world.object("BackendTrafficPolicy", OWN)["spec"];
+    assert_eq!(
+        (&spec["mergeType"], &spec["rateLimit"]["type"]),
+        (&Value::Null, &json!("Local"))
+    );
+
+    on_gateway(&mut world, "timeout: {http: {requestTimeout: 9s}}");
+    let problem = world
+        .try_reach(DesiredLimit::InForce(in_flight(20)))
+        .unwrap_err();
+    assert!(problem.message.contains("infra/edge"), "{problem}");
+    assert!(world.object("BackendTrafficPolicy", OWN).is_null());
 }

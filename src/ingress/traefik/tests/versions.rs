@@ -1,9 +1,6 @@
 //! What is written suits the proxy that is installed.
 
-use super::{
-    traefik::{ON_INGRESS, ON_SERVICE, run, run_pod},
-    *,
-};
+use super::*;
 
 /// Where the reference goes, and the character after its namespace.
 fn attached(mut world: World) -> (&'static str, char) {
@@ -48,7 +45,7 @@ fn traefiks_pods_say_where_the_reference_goes_and_how_it_is_spelt() {
         ("traefik@sha256:37", SAFE, ("Ingress", '_')),
         ("traefik/traefik-hub:v3.19.0", "", ("Ingress", '-')),
     ] {
-        let mut world = traefik::world("Service");
+        let mut world = super::world("Service");
         run(&mut world, image, arguments);
         assert_eq!(attached(world), expected, "{image} {arguments}");
     }
@@ -67,13 +64,13 @@ fn the_oldest_pod_that_serves_the_route_counts_and_with_none_the_ingress_is_used
         json!({"name": "traefik", "image": "traefik:v3.6.1", "env": env})
     };
     for (namespaces, place) in [("web,shop", "Ingress"), ("web", "Service")] {
-        let mut world = traefik::world("Service");
+        let mut world = super::world("Service");
         world.configure("traefik: {serviceMiddlewares: true}");
         run_pod(&mut world, "old", old(namespaces));
         assert_eq!(attached(world).0, place);
     }
     for (setting, place) in [("null", "Ingress"), ("true", "Service")] {
-        let mut world = traefik::world("Service");
+        let mut world = super::world("Service");
         world.configure(&format!(
             "traefik: {{pods: {{namespace: edge}}, otherNamespaces: [], safeNaming: false, serviceMiddlewares: {setting}}}"
         ));
@@ -110,7 +107,7 @@ fn settings_that_would_break_the_route_are_named_before_any_incident() {
         ),
         ("HTTPRoute", "traefik:v2.11.0", "", "older than 3.0"),
     ] {
-        let mut world = traefik::world(kind);
+        let mut world = super::world(kind);
         run(&mut world, image, argument);
         let (before, problem) = (world.snapshot(), world.inspect().unwrap_err());
         assert!(problem.message.contains(words), "{problem}");
@@ -120,7 +117,7 @@ fn settings_that_would_break_the_route_are_named_before_any_incident() {
         );
         assert_eq!(world.snapshot(), before);
     }
-    let mut world = traefik::world("Ingress");
+    let mut world = super::world("Ingress");
     run(
         &mut world,
         "traefik:v3.7.1",
@@ -140,42 +137,9 @@ fn settings_that_would_break_the_route_are_named_before_any_incident() {
 }
 
 #[test]
-fn an_old_envoy_gateway_gets_only_its_own_fields_and_never_loses_the_gateways_settings() {
-    let mut world = envoy_gateway::world();
-    world.store.spec_schema = Some("properties: {rateLimit: {required: [type]}}");
-    world.limit(per_second(20));
-    let spec = &world.object("BackendTrafficPolicy", OWN)["spec"];
-    assert_eq!(
-        (&spec["mergeType"], &spec["rateLimit"]["type"]),
-        (&Value::Null, &json!("Local"))
-    );
-
-    envoy_gateway::on_gateway(&mut world, "timeout: {http: {requestTimeout: 9s}}");
-    let problem = world
-        .try_reach(DesiredLimit::InForce(in_flight(20)))
-        .unwrap_err();
-    assert!(problem.message.contains("infra/edge"), "{problem}");
-    assert!(world.object("BackendTrafficPolicy", OWN).is_null());
-}
-
-#[test]
-fn of_two_destination_rules_for_a_host_the_one_with_a_traffic_policy_is_kept() {
-    let mut world = istio::world();
-    world.apply(
-        "
-{kind: DestinationRule, metadata: {name: a}, spec: {host: orders, subsets: []}}
----
-{kind: DestinationRule, metadata: {name: b}, spec: {host: orders, trafficPolicy: {connectionPool: {tcp: {maxConnections: 9}}}}}",
-    );
-    world.limit(in_flight(8));
-    let pool = &world.object("Sidecar", OWN)["spec"]["inboundConnectionPool"];
-    assert_eq!(pool["tcp"]["maxConnections"], 9);
-}
-
-#[test]
 fn an_ingress_that_traefik_reads_as_nginxs_takes_no_limit() {
     for kind in ["Ingress", "Service"] {
-        let mut world = traefik::world(kind);
+        let mut world = super::world(kind);
         run(
             &mut world,
             "traefik:v3.7.1",

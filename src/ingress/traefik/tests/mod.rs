@@ -1,4 +1,18 @@
-use super::*;
+//! Limits at Traefik, carried out on objects in memory.
+
+mod backends;
+mod groups;
+mod routers;
+mod safe_references;
+mod tenants;
+mod trial;
+mod versions;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::act::limit_tests::*;
 
 pub const ON_SERVICE: &str = "traefik.ingress.kubernetes.io/service.middlewares";
 pub const ON_INGRESS: &str = "traefik.ingress.kubernetes.io/router.middlewares";
@@ -337,4 +351,29 @@ fn a_deploy_that_reaches_the_cache_in_mid_step_is_not_undone() {
         let routes = &world.object("IngressRoute", "orders")["spec"]["routes"];
         assert_eq!(routes[0]["match"], "c", "after {reads} reads");
     }
+}
+
+#[test]
+fn a_saved_route_loses_its_reference_and_keeps_those_of_others() {
+    let mut world = world("IngressRoute");
+    let others = "shop-auth@kubernetescrd,shop-unstarve-cart-0123abcd@kubernetescrd";
+    let annotations = json!({ON_SERVICE: format!("{others},shop-{OWN}@kubernetescrd")});
+    let metadata = json!({"name": "orders", "annotations": annotations});
+    world.apply(&json!({"kind": "Service", "metadata": metadata}).to_string());
+    world.reach(DesiredLimit::Standby);
+    assert_eq!(world.annotation("Service", "orders", ON_SERVICE), others);
+}
+
+#[test]
+fn the_middleware_stays_until_every_kind_of_route_has_been_looked_through() {
+    let mut world = world("IngressRoute");
+    world.limit(in_flight(12));
+    world.undo = LimitUndo::default();
+    world.store.unlistable = Some(("IngressRoute", Reason::CacheNotSynced));
+    while let Ok(Step::Do { undo, writes, .. }) = world.step(&world.store, DesiredLimit::Released) {
+        world.undo = undo;
+        assert!(writes.iter().all(|write| world.store.perform(write)));
+    }
+    let amount = &world.object("Middleware", OWN)["spec"]["inFlightReq"]["amount"];
+    assert!(amount.as_u64() > Some(100_000), "{amount}");
 }

@@ -167,7 +167,7 @@ fn another_namespace_is_read_only_if_traefik_may_route_to_it() {
         let mut world = world("IngressRoute", spec, &[]);
         world.configure("{}");
         let option = format!("--providers.kubernetescrd.allowCrossNamespace={allowed}");
-        traefik::run(&mut world, "traefik:v3.7.1", &option);
+        run(&mut world, "traefik:v3.7.1", &option);
         assert_eq!(found(&world).len(), expected);
     }
 }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// The objects that decide which proxies see a reference. A Service's Ingresses stand for the Service.
-pub fn entrances(routes: &[Route], ingresses: &[Object]) -> Vec<Route> {
+pub fn served_routes(routes: &[Route], ingresses: &[Object]) -> Vec<Route> {
     let stands_for_itself = |route: &&Route| {
         route.kind != SERVICE || ports_in_use(&route.object.name_any(), ingresses) == 0
     };
@@ -34,7 +34,7 @@ pub fn entrances(routes: &[Route], ingresses: &[Object]) -> Vec<Route> {
 
 /// The objects that get the reference. A Service's Ingresses stand in for it before Traefik 3.7,
 /// where some proxy would not load the Middleware, and where its paths are to be counted apart.
-pub fn places(
+pub fn choose(
     routes: &[Route],
     ingresses: &[Object],
     attachment: Attachment,
@@ -45,7 +45,7 @@ pub fn places(
         services.any(|route| route.object.name_any() == service)
     };
     let mut unsuitable = |message| *problem = Some(Problem::new(Reason::RouteUnsuitable, message));
-    let mut places = Vec::new();
+    let mut points = Vec::new();
     for Route { kind, object } in routes {
         let name = object.name_any();
         if *kind == SERVICE && ports_in_use(&name, ingresses) == 0 {
@@ -56,7 +56,7 @@ pub fn places(
         }
         if *kind != SERVICE || attachment.on_service {
             let (kind, object) = (*kind, object.clone());
-            places.push(Route { kind, object });
+            points.push(Route { kind, object });
         }
     }
     let stand_ins = ingresses.iter().filter(|_| !attachment.on_service);
@@ -68,13 +68,13 @@ pub fn places(
                  or set providers.traefik.pods",
                 ingress.name_any()
             )),
-            None => places.push(Route {
+            None => points.push(Route {
                 kind: INGRESS,
                 object: ingress.clone(),
             }),
         }
     }
-    places
+    points
 }
 
 /// One of `ingresses` that also leads to a Service which is not among `services`, and that Service.
@@ -86,8 +86,8 @@ pub fn shared(ingresses: &[Object], services: &[&str]) -> Option<(String, String
 }
 
 /// Traefik builds one limiter for each router, or for each port of a Service.
-pub fn counters(context: &Context, place: &Route, ingresses: &[Object]) -> Result<usize, Problem> {
-    let (Route { kind, object }, spared) = (place, other_workloads::rules(context, place));
+pub fn counters(context: &Context, point: &Route, ingresses: &[Object]) -> Result<usize, Problem> {
+    let (Route { kind, object }, spared) = (point, other_workloads::rules(context, point));
     Ok(if *kind == SERVICE {
         ports_in_use(&object.name_any(), ingresses)
     } else if *kind == INGRESS_ROUTE {

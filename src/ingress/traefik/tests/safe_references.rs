@@ -1,10 +1,6 @@
 //! A route refers to the Middleware only while every proxy that serves the route is known to load it.
 
-use super::{
-    route_names::ingress,
-    traefik::{ON_INGRESS, ON_SERVICE, run, world},
-    *,
-};
+use super::{route_names::ingress, *};
 use crate::policy::marks::group_name;
 
 const KINDS: [&str; 4] = ["Service", "Ingress", "IngressRoute", "HTTPRoute"];
@@ -224,7 +220,7 @@ fn the_waits_follow_traefiks_throttling_even_once_the_record_is_lost() {
     assert!(world.reach(DesiredLimit::Released) > 7.5);
 
     for duration in ["1m", "soon"] {
-        let mut world = traefik::world("Ingress");
+        let mut world = super::world("Ingress");
         let throttle = format!("--providers.kubernetesingress.throttleDuration={duration}");
         run(&mut world, "traefik:v3.7.1", &throttle);
         assert_only_scales(&mut world, "throttleDuration");

@@ -12,7 +12,7 @@ use crate::{
 const MOST_GROUPS: usize = 16;
 
 #[derive(Clone, Copy)]
-pub struct Wish<'a> {
+pub struct WantedLimits<'a> {
     /// `None` stands ready for one.
     pub limit: Option<Limit>,
     /// `None` asks for the groups' numbers as the cluster has them now.
@@ -29,7 +29,7 @@ pub struct GroupObject {
     pub exists: bool,
 }
 
-impl Wish<'_> {
+impl WantedLimits<'_> {
     /// For each of the layout's groups that has a number, or settings in the policy and so may soon
     /// need one. If those are too many, the layout gets a note.
     pub fn group_objects(
@@ -54,7 +54,9 @@ impl Wish<'_> {
                     per_counter: (*numbers.get(group)?).max(1),
                     ..common
                 }),
-                None => overlay::stamped(object.as_ref()?).filter(|it| it.kind == common.kind),
+                None => {
+                    overlay::annotated_limit(object.as_ref()?).filter(|it| it.kind == common.kind)
+                }
             });
             if limit.is_some() || (has_settings && groups.len() > 1) {
                 let (group, exists) = (group.to_owned(), object.is_some());

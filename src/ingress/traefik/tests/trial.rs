@@ -1,67 +1,16 @@
-use super::{
-    traefik::{ON_INGRESS, ON_SERVICE},
-    *,
-};
+//! A new reference is taken back if the traffic shows that it has broken the route.
+
+use super::*;
 use crate::{
-    decide::{
-        ChangeRecords, Fleet, IneffectiveLimit, LimiterState, Observation, PlannerMemory, Pod,
-        Settings, decide,
-    },
-    policy::{
-        Mode, PodState, Reading, Readings, Sample,
-        Signal::{self, *},
-    },
+    act::limit_tests::traffic::watch,
+    policy::Signal::{self, *},
 };
 
 const NOT_FOUND: &[(Signal, f64)] = &[(Offered, 0.0), (Latency, f64::NAN), (Unrouted, 40.0)];
 
-/// Lets time pass and reviews the last ten seconds, with one pod ready for so long, if at all.
-pub fn watch(
-    world: &mut World,
-    after: Seconds,
-    ready_for: Option<Seconds>,
-    signals: &[(Signal, f64)],
-) -> Option<IneffectiveLimit> {
-    world.now += after;
-    let (mut readings, mut fleet) = (Readings::default(), Fleet::default());
-    readings.interval = 5.0;
-    readings.signals.insert(Admitted, Reading::Empty);
-    for &(signal, value) in signals {
-        let (from, at) = (world.now - 10.0, world.now);
-        let reading = Reading::Whole(Sample { value, from, at });
-        readings.signals.insert(signal, reading);
-    }
-    fleet.pods.push(Pod {
-        name: "orders-1".into(),
-        state: ready_for.map_or(PodState::Unready, |_| PodState::Ready),
-        since: world.now - ready_for.unwrap_or_default(),
-    });
-    let records = ChangeRecords {
-        limit: world.undo.clone(),
-        ..ChangeRecords::default()
-    };
-    let mut seen = Observation::without_cluster(
-        world.now,
-        Mode::Enforce,
-        records,
-        readings,
-        fleet,
-        LimiterState::default(),
-    );
-    seen.policy.generation = world.policy.metadata.generation.unwrap();
-    seen.service.as_mut().unwrap().ingress = Some(world.inspect());
-    let plan = decide(
-        &Settings::from(&world.policy.spec),
-        &seen,
-        &mut PlannerMemory::default(),
-    );
-    world.undo = plan.records.limit;
-    plan.ineffective
-}
-
 fn limited() -> World {
-    let mut world = traefik::world("Service");
-    traefik::run_unreadable(&mut world);
+    let mut world = world("Service");
+    run_unreadable(&mut world);
     world.limit(in_flight(12));
     world
 }
@@ -144,19 +93,5 @@ fn a_long_silence_counts_even_without_404s() {
         let mut world = limited();
         watch(&mut world, 35.0, Some(100.0), &[(signal, 0.0)]);
         assert!(world.inspect().unwrap_err().message.contains(cause));
-    }
-}
-
-#[test]
-fn a_limit_that_rejects_nothing_is_reported() {
-    for (admitted, rejected, is_reported) in
-        [(100.0, 0.0, true), (100.0, 20.0, false), (6.0, 0.0, false)]
-    {
-        let mut world = nginx::world();
-        world.limit(per_second(5));
-        let signals = [(Admitted, admitted), (Rejected, rejected)];
-        assert_eq!(watch(&mut world, 15.0, Some(100.0), &signals), None);
-        let problem = watch(&mut world, 30.0, Some(100.0), &signals);
-        assert_eq!(problem.is_some(), is_reported, "{admitted} {rejected}");
     }
 }

@@ -1,6 +1,6 @@
-use super::*;
+use crate::act::limit_tests::*;
 
-pub fn world() -> World {
+fn world() -> World {
     World::new(
         "{ingress: {provider: Istio, targetRefs: [{kind: Service, name: orders}]}, rateLimit: {}}",
         "{kind: Service, metadata: {name: orders}, spec: {selector: {app: orders}}}",
@@ -95,4 +95,18 @@ fn another_policys_limit_is_not_in_the_way() {
     );
     world.limit(in_flight(8));
     assert_eq!(world.in_force(), Some(in_flight(8)));
+}
+
+#[test]
+fn of_two_destination_rules_for_a_host_the_one_with_a_traffic_policy_is_kept() {
+    let mut world = world();
+    world.apply(
+        "
+{kind: DestinationRule, metadata: {name: a}, spec: {host: orders, subsets: []}}
+---
+{kind: DestinationRule, metadata: {name: b}, spec: {host: orders, trafficPolicy: {connectionPool: {tcp: {maxConnections: 9}}}}}",
+    );
+    world.limit(in_flight(8));
+    let pool = &world.object("Sidecar", OWN)["spec"]["inboundConnectionPool"];
+    assert_eq!(pool["tcp"]["maxConnections"], 9);
 }

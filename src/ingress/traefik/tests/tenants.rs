@@ -23,12 +23,12 @@ fn world(kind: &str, name: &str, objects: &str) -> World {
     let spec =
         format!("ingress: {{provider: Traefik, targetRefs: [{{kind: {kind}, name: {name}}}]}}");
     let mut world = World::new(&spec, objects);
-    traefik::run(&mut world, "traefik:v3.7.1", "");
+    run(&mut world, "traefik:v3.7.1", "");
     world
 }
 
 /// Whether the policy gets the series with that value of Traefik's label `service`.
-pub fn reads(world: &World, service: &str) -> bool {
+fn reads(world: &World, service: &str) -> bool {
     let (context, spec) = (world.context(&world.store), &world.policy.spec);
     let ingress = spec.ingress.as_ref().unwrap();
     let (preset, backends) = (
@@ -156,10 +156,42 @@ fn a_backend_in_another_namespace_is_read_only_with_consent() {
     );
     let mut world = world("IngressRoute", "web", &route);
     assert!(!reads(&world, INGRESSES));
-    traefik::run(
+    run(
         &mut world,
         "traefik:v3.7.1",
         "--providers.kubernetescrd.allowCrossNamespace",
     );
     assert!(reads(&world, INGRESSES));
+}
+
+#[test]
+fn traefik_neither_limits_nor_measures_the_rules_of_another_workload() {
+    for (kind, list, series) in [
+        ("IngressRoute", "routes", "shop_web_INDEX_lb@kubernetescrd"),
+        (
+            "HTTPRoute",
+            "rules",
+            "httproute-shop-web-gw-shop-edge-ep-web-INDEX-wrr@kubernetesgateway",
+        ),
+    ] {
+        let mut world = route_names::world(
+            "Traefik",
+            &format!("{{kind: {kind}, name: web}}"),
+            other_workloads::OBJECTS,
+        );
+        world.limit(in_flight(12));
+        for (index, is_own) in [true, false, true].into_iter().enumerate() {
+            let rule = world.object(kind, "web")["spec"][list][index].to_string();
+            assert_eq!(rule.contains(OWN), is_own, "{rule}");
+            assert_eq!(
+                reads(&world, &series.replace("INDEX", &index.to_string())),
+                is_own
+            );
+        }
+        let state = world.inspect().unwrap();
+        assert_eq!(
+            (state.routes.len(), state.limiter.counters_per_proxy),
+            (2, 2)
+        );
+    }
 }

@@ -1,8 +1,11 @@
-use super::*;
+use crate::{
+    act::limit_tests::{traffic::watch, *},
+    policy::Signal::{Admitted, Rejected},
+};
 
 const RPS: &str = "nginx.ingress.kubernetes.io/limit-rps";
 
-pub fn world() -> World {
+fn world() -> World {
     World::new(
         "{ingress: {provider: IngressNginx, targetRefs: [{kind: Ingress, name: orders}]},
           rateLimit: {perClient: true}}",
@@ -35,8 +38,8 @@ fn the_users_rate_is_tightened_never_loosened_and_their_last_word_stands() {
     set_rps(&mut world, "50");
     world.edit_policy("rateLimit: {patchExisting: true}");
     let before = world.snapshot();
-    for (wished, written) in [(5, "5"), (80, "50"), (7, "7")] {
-        world.limit(per_second(wished));
+    for (wanted, written) in [(5, "5"), (80, "50"), (7, "7")] {
+        world.limit(per_second(wanted));
         assert_eq!(world.annotation("Ingress", "orders", RPS), written);
     }
     world.reach(DesiredLimit::Standby);
@@ -64,5 +67,19 @@ fn a_damaged_note_is_removed_and_harms_nothing_else() {
         world.limit(in_flight(3));
         world.reach(DesiredLimit::Released);
         assert_eq!(world.snapshot(), before);
+    }
+}
+
+#[test]
+fn a_limit_that_rejects_nothing_is_reported() {
+    for (admitted, rejected, is_reported) in
+        [(100.0, 0.0, true), (100.0, 20.0, false), (6.0, 0.0, false)]
+    {
+        let mut world = world();
+        world.limit(per_second(5));
+        let signals = [(Admitted, admitted), (Rejected, rejected)];
+        assert_eq!(watch(&mut world, 15.0, Some(100.0), &signals), None);
+        let problem = watch(&mut world, 30.0, Some(100.0), &signals);
+        assert_eq!(problem.is_some(), is_reported, "{admitted} {rejected}");
     }
 }
