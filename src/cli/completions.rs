@@ -11,7 +11,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, mut command: clap::Command) -> anyhow::Result<ExitCode> {
-    // Through a buffer, because the generator panics on a closed pipe.
+    // The script goes into a buffer first, because the generator panics on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command, "unstarve", &mut script);
     super::output::print(String::from_utf8(script)?)?;

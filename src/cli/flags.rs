@@ -27,12 +27,13 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
-    /// A client fit for watches. It has no read deadline, so each call needs its own.
+    /// Makes a client for watches. The client has no read deadline, so each call needs its own.
     pub async fn client(&self) -> anyhow::Result<kube::Client> {
         connect(self.options()).await
     }
 
-    /// A client for single calls. Its default namespace is `namespace`, else the context's.
+    /// Makes a client for single calls, whose default namespace is `namespace` or else the
+    /// context's.
     pub async fn client_in(&self, namespace: Option<&str>) -> anyhow::Result<kube::Client> {
         connect(connect::Options {
             namespace,
@@ -82,9 +83,11 @@ impl PrometheusArgs {
         self.prometheus_url.is_some() || self.config.is_some()
     }
 
-    /// The source that `policy` reads. If only that source is at fault, the error is a [`Problem`].
+    /// The Prometheus that `policy` reads. If the fault lies only with that source, the error is a
+    /// [`Problem`].
     pub fn source_for(&self, policy: &StarvationPolicy) -> anyhow::Result<Server> {
-        // An address given alone is meant for this policy, whatever the cluster calls it.
+        // Without `--config`, the address is used for every policy, whichever source the policy
+        // names.
         let named = self
             .config
             .as_ref()
@@ -102,7 +105,7 @@ impl PrometheusArgs {
     /// The source of policies that name none, if there is one.
     pub fn default_source(&self) -> anyhow::Result<Option<Server>> {
         let config = self.load_if_given()?.sources.remove(DEFAULT_SOURCE);
-        Ok((config.map(|it| Server::new(DEFAULT_SOURCE, it))).transpose()?)
+        Ok((config.map(|config| Server::new(DEFAULT_SOURCE, config))).transpose()?)
     }
 
     pub fn load_if_given(&self) -> anyhow::Result<Config> {
@@ -112,7 +115,7 @@ impl PrometheusArgs {
         }
     }
 
-    /// The configuration file, with `--prometheus-url` laid over it as `sources.default.url`.
+    /// Reads the configuration file, and sets `sources.default.url` from `--prometheus-url`.
     pub fn load(&self) -> anyhow::Result<Config> {
         anyhow::ensure!(
             self.is_given(),

@@ -1,4 +1,5 @@
-//! What in a user's objects makes a remedy costly or short-lived. `suggest` and `check` both say so.
+//! Warnings about a user's objects on which a remedy would lose requests or be reverted. `suggest`
+//! and `check` both give these warnings.
 
 use serde_json::Value;
 
@@ -12,7 +13,7 @@ const GITOPS_MARKS: [(&str, &str); 3] = [
     ("kustomize.toolkit.fluxcd.io/name", "Flux"),
 ];
 
-/// For a workload that may be scaled in, with its pods' `template`.
+/// Warns if the pods of `template` have no `preStop` pause, so that scaling in can lose requests.
 pub fn abrupt_shutdown(workload: &Value, template: &Value) -> Option<String> {
     let (kind, name) = (workload["kind"].text(), workload.name());
     (template.is_object() && !has_shutdown_pause(template)).then(|| {
@@ -24,8 +25,9 @@ pub fn abrupt_shutdown(workload: &Value, template: &Value) -> Option<String> {
     })
 }
 
-/// For a route on which Traefik is to limit traffic. The reference to the limit goes into a list
-/// in the spec of these kinds, and a GitOps tool puts such a list back whole.
+/// Warns if a GitOps tool would detach Traefik's limit from the route. In these kinds of route the
+/// reference to the limit is an item of a list in the spec, and such a tool restores the whole
+/// list.
 pub fn reverted_limit(route: &Value) -> Option<String> {
     let (kind, name, metadata) = (route["kind"].text(), route.name(), &route["metadata"]);
     let has =

@@ -13,7 +13,7 @@ use super::listing::Fields;
 use crate::io::yaml::{self, Yaml};
 use crate::policy::{self, StarvationPolicy};
 
-/// What a set of files holds.
+/// The objects in a set of files.
 #[derive(Default)]
 pub struct Manifests {
     /// Everything that is meant to be a policy, valid or not.
@@ -78,8 +78,9 @@ impl Manifests {
         let kind = object["kind"].as_str().unwrap_or_default();
         let group = object["apiVersion"]
             .as_str()
-            .and_then(|v| v.split('/').next());
-        // Either mark is enough, so that a slip in the other is reported and not skipped.
+            .and_then(|version| version.split('/').next());
+        // The kind or the group is enough, so that a policy with a typing error in the other is
+        // reported and not skipped.
         let is_policy = kind.eq_ignore_ascii_case(&StarvationPolicy::kind(&()))
             || group == Some(&StarvationPolicy::group(&()));
         if kind.ends_with("List")
@@ -115,7 +116,7 @@ fn manifests_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
 }
 
 impl Manifest {
-    /// `NAMESPACE/NAME`, or the name alone if it states no namespace.
+    /// Gives `NAMESPACE/NAME`, or the name alone if the manifest states no namespace.
     pub fn full_name(&self) -> String {
         match self.object.namespace() {
             "" => self.object.name().into(),
@@ -123,6 +124,15 @@ impl Manifest {
         }
     }
 
+    /// The manifest's namespace, or `default` if the manifest states none.
+    pub fn namespace_or<'a>(&'a self, default: &'a str) -> &'a str {
+        match self.object.namespace() {
+            "" => default,
+            namespace => namespace,
+        }
+    }
+
+    /// Validates the policy as the API server would.
     pub fn admit(&self) -> anyhow::Result<StarvationPolicy> {
         policy::admit(self.object.clone()).or_else(|faults| {
             let faults: String = faults.iter().map(|fault| format!("\n  {fault}")).collect();
@@ -132,11 +142,11 @@ impl Manifest {
 }
 
 impl Manifests {
-    /// The only policy, or the only one called `NAME` or `NAMESPACE/NAME`. Once that is found,
-    /// the faults of the others do not matter.
+    /// Gives the only policy, or the only policy with the name `NAME` or `NAMESPACE/NAME`. If a
+    /// named policy is found, unreadable files and faults in other policies are ignored.
     pub fn one_policy(&self, name: Option<&str>) -> anyhow::Result<StarvationPolicy> {
-        let is_named = |it: &&Manifest| {
-            name.is_none_or(|name| it.object.name() == name || it.full_name() == name)
+        let is_named = |manifest: &&Manifest| {
+            name.is_none_or(|name| manifest.object.name() == name || manifest.full_name() == name)
         };
         let chosen: Vec<_> = self.policies.iter().filter(is_named).collect();
         let names = Vec::from_iter(self.policies.iter().map(Manifest::full_name)).join(", ");

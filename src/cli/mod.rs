@@ -80,7 +80,7 @@ impl Command {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let command = parse(std::env::args_os().collect()).command;
-    // This fails only if a provider is already installed, which is as good.
+    // This fails only if a provider is already installed, which does no harm.
     #[expect(deprecated, reason = "ring is the provider that kube is built with")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let outcome = tokio::runtime::Runtime::new()

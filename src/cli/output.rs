@@ -1,4 +1,4 @@
-//! Standard output: its format, its colours, and a reader that stops early.
+//! Writes to standard output, as text or as JSON.
 
 use std::{
     fmt::Display,
@@ -21,9 +21,8 @@ pub enum Format {
     Json,
 }
 
-/// Writes `text` as it is, but without its colours unless the reader is a terminal.
-///
-/// A closed pipe is no error, so `unstarve check | head` is quiet and keeps its exit status.
+/// Writes `text`, with its colours only if standard output is a terminal. A closed pipe is not an
+/// error, so `unstarve check | head` prints no complaint and keeps its exit status.
 pub fn print(text: impl Display) -> anyhow::Result<()> {
     let mut stdout = anstream::stdout().lock();
     match write!(stdout, "{text}").and_then(|()| stdout.flush()) {

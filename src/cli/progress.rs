@@ -1,4 +1,4 @@
-//! A progress bar. It draws on standard error, and only if that is a terminal.
+//! A progress bar on standard error, which is drawn only on a terminal.
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 

@@ -48,7 +48,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let client = args.cluster.client().await?;
+    let format = args.output.output; let client = args.cluster.client().await?;
     if let Some((namespace, name)) = &args.stop_operator {
         let context = || format!("cannot stop the operator {namespace}/{name}");
         let stopped = tokio::time::timeout(STOP_DEADLINE, stop(&client, namespace, name)).await;
@@ -69,33 +69,30 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some((namespace, name)) = &args.if_lease_expired {
         let expired = controller::has_expired(client.clone(), namespace, name).await;
         if !expired.with_context(|| format!("cannot read the Lease {namespace}/{name}"))? {
-            match args.output.output {
-                Format::Json => output::print_json(&json!({"policies": []}))?,
-                Format::Text => {
-                    output::print("An operator is running, so nothing was released.\n".to_owned())?
-                }
-            }
-            return Ok(ExitCode::SUCCESS);
+            return report(&[], "An operator is running, so nothing was released", format);
         }
         selection = Selection::EmergencyLimits;
     }
-    let is_failsafe = selection == Selection::EmergencyLimits;
+    let if_none = match selection { Selection::EmergencyLimits => format!("No emergency limit in {place}"), _ => format!("No policy in {place}"), };
     let released = controller::release(client, namespaces, selection).await?;
     if let Some(name) = args.name.filter(|_| released.is_empty()) {
         anyhow::bail!("there is no StarvationPolicy {name} in {place}");
     }
-    match args.output.output {
+    report(&released, &if_none, format)
+}
+
+/// Prints what was released, or the sentence `if_none`. Fails if a policy could not be released.
+fn report(released: &[Released], if_none: &str, format: Format) -> anyhow::Result<ExitCode> {
+    match format {
         Format::Json => output::print_json(&json!({"policies": released}))?,
-        Format::Text if released.is_empty() && is_failsafe => {
-            output::print(format!("No emergency limit in {place}.\n"))?
-        }
-        Format::Text if released.is_empty() => output::print(format!("No policy in {place}.\n"))?,
-        Format::Text => output::print(describe(&released)?)?,
+        Format::Text if released.is_empty() => output::print(format!("{if_none}.\n"))?,
+        Format::Text => output::print(describe(released)?)?,
     }
     let failed = released.iter().any(|policy| policy.error.is_some());
     Ok(ExitCode::from(u8::from(failed)))
 }
 
+/// Scales the operator's Deployment to zero, and waits until none of its pods runs.
 async fn stop(client: &kube::Client, namespace: &str, name: &str) -> kube::Result<()> {
     let deployments = Api::<Deployment>::namespaced(client.clone(), namespace);
     let zero = Patch::Merge(json!({"spec": {"replicas": 0}}));

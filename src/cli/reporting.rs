@@ -22,9 +22,11 @@ pub struct ReportArgs {
 }
 
 impl ReportArgs {
-    /// `head` holds the JSON fields that are the command's own.
+    /// Prints the report, and writes the web page if one was asked for. `head` holds the JSON
+    /// fields that only this command has.
     pub fn emit(&self, report: &Report, head: impl Serialize) -> anyhow::Result<()> {
-        // First, so that a long replay is not lost to a file that cannot be written.
+        // The report is printed first, so that a long replay is not lost if the file cannot be
+        // written.
         match self.output.output {
             Format::Text => output::print(terminal::render(report))?,
             Format::Json => output::print_json(&json::document(report, head))?,

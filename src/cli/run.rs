@@ -9,7 +9,7 @@ use super::flags::{ClusterArgs, PrometheusArgs};
 use super::release;
 use crate::controller::{self, Election, Options};
 
-/// The operator reports the API client's failures itself, once and with their cause.
+/// Silences kube's own errors, because the operator logs each failed call once, with its cause.
 const DEFAULT_LOG_FILTER: &str = "info,kube_client=off,kube_runtime=error";
 
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@
 use super::Reason;
 
 /// The reason and message of a `Ready=False` condition.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {
     pub reason: Reason,

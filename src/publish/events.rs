@@ -1,10 +1,9 @@
-//! Tells of changes, for Kubernetes events and the log.
+//! Finds what has changed between two statuses, for Kubernetes events and the log.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::{
-    deeds,
-    notice::{
+    actions::changes, notice::{
         Audience, Notice,
         Severity::{Normal, Warning},
     },
@@ -18,10 +17,11 @@ use crate::{
     },
 };
 
+/// The status before a pass, and the status after it.
 type Statuses<'a> = (&'a PolicyStatus, &'a PolicyStatus);
 
-/// Everything that has happened between two statuses. A policy that is being deleted has no
-/// verdict, which is no cause for alarm.
+/// Lists everything that has happened between two statuses. For a policy that is being deleted, the
+/// verdict and the readiness are left out, because their loss is expected.
 pub fn notices(statuses: Statuses, is_deleted: bool, actions: &[Action]) -> Vec<Notice> {
     let mut all = Vec::new();
     if !is_deleted {
@@ -29,19 +29,20 @@ pub fn notices(statuses: Statuses, is_deleted: bool, actions: &[Action]) -> Vec<
         all.extend(episode(statuses));
         all.extend(readiness(statuses));
     }
-    let limited = news(statuses, ScalingLimited).filter(|_| statuses.1.is_true(ScalingLimited));
-    all.extend(limited.map(|it| Notice::new(Warning, &it.reason, &it.message)));
-    all.extend(deeds::between(statuses, actions));
+    let limited = changed_condition(statuses, ScalingLimited).filter(|_| statuses.1.is_true(ScalingLimited));
+    all.extend(limited.map(|condition| Notice::new(Warning, &condition.reason, &condition.message)));
+    all.extend(changes(statuses.0, statuses.1, actions));
     all
 }
 
-fn news<'a>((before, after): Statuses<'a>, kind: ConditionType) -> Option<&'a Condition> {
+/// The new condition, if its status or its reason has changed.
+fn changed_condition<'a>((before, after): Statuses<'a>, kind: ConditionType) -> Option<&'a Condition> {
     let old = before.condition(kind).map(|old| (&old.status, &old.reason));
     let new = after.condition(kind);
     new.filter(|new| old != Some((&new.status, &new.reason)))
 }
 
-/// A status with no message is `Unknown` only because nothing has been judged yet.
+/// Reports a new verdict. A status without a message has had no verdict yet, and is not reported.
 fn verdict((before, after): Statuses) -> Option<Notice> {
     if after.verdict == before.verdict || after.message.is_empty() {
         return None;
@@ -56,16 +57,17 @@ fn verdict((before, after): Statuses) -> Option<Notice> {
     })
 }
 
-/// The policy has its verdicts for this.
+/// Reports the start and the end of an episode on the workload. The policy gets no such event,
+/// because its verdict events already show the episode.
 fn episode((before, after): Statuses) -> Option<Notice> {
     let [was_open, is_open] = [before, after].map(PolicyStatus::has_open_episode);
-    let told = format!("{}: {}", after.verdict, after.message);
+    let note = format!("{}: {}", after.verdict, after.message);
     let notice = match (was_open, is_open) {
-        // Warnings on a workload are often forwarded to its team, and a trial must rouse nobody.
+        // Warnings on a workload often alert its team, and a policy in `Observe` must alert nobody.
         (false, true) if after.mode == Some(Mode::Observe) => {
-            Notice::new(Normal, "EpisodeOpened", told)
+            Notice::new(Normal, "EpisodeOpened", note)
         }
-        (false, true) => Notice::new(Warning, "EpisodeOpened", told),
+        (false, true) => Notice::new(Warning, "EpisodeOpened", note),
         (true, false) => {
             let last = after.episodes.last()?;
             let seconds = UnixTime::from(last.end.as_ref()?) - UnixTime::from(&last.start);
@@ -78,7 +80,7 @@ fn episode((before, after): Statuses) -> Option<Notice> {
 }
 
 fn readiness(statuses @ (before, after): Statuses) -> Option<Notice> {
-    let ready = news(statuses, Ready)?;
+    let ready = changed_condition(statuses, Ready)?;
     let severity = match after.is_true(Ready) {
         true if before.conditions.is_empty() => return None,
         true => Normal,

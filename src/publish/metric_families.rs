@@ -7,7 +7,7 @@ use super::{
     vitals,
 };
 
-/// A value, and that of its family's own label if there is one.
+/// For each sample, the value of the family's own label (empty if it has none) and the number.
 type Samples = Vec<(String, f64)>;
 
 pub struct MetricFamily {
@@ -24,123 +24,123 @@ pub const FAMILIES: &[MetricFamily] = &[
         help: "1 for the current verdict",
         kind: MetricType::Gauge,
         label: Some("verdict"),
-        samples: |f| labelled(f.verdict.map(|verdict| (verdict, 1))),
+        samples: |series| labelled(series.verdict.map(|verdict| (verdict, 1))),
     },
     MetricFamily {
         name: "unstarve_policy_mode",
         help: "1 for the mode in effect",
         kind: MetricType::Gauge,
         label: Some("mode"),
-        samples: |f| labelled(f.mode.map(|mode| (format!("{mode:?}"), 1))),
+        samples: |series| labelled(series.mode.map(|mode| (format!("{mode:?}"), 1))),
     },
     MetricFamily {
         name: "unstarve_policy_verdict_duration_seconds",
         help: "For how long this process has seen the current verdict",
         kind: MetricType::Gauge,
         label: Some("verdict"),
-        samples: |f| labelled(f.verdict.map(|verdict| (verdict, f.verdict_duration))),
+        samples: |series| labelled(series.verdict.map(|verdict| (verdict, series.verdict_duration))),
     },
     MetricFamily {
         name: "unstarve_policy_episode_open",
         help: "1 while an episode is open",
         kind: MetricType::Gauge,
         label: None,
-        samples: |f| plain(f.vitals.map(|_| f.is_episode_open)),
+        samples: |series| unlabelled(series.vitals.map(|_| series.is_episode_open)),
     },
     MetricFamily {
         name: "unstarve_policy_rejected_ratio",
         help: "The share of requests rejected in about the last 10 seconds",
         kind: MetricType::Gauge,
         label: None,
-        samples: |f| plain(f.traffic.and_then(|traffic| traffic.rejected_share())),
+        samples: |series| unlabelled(series.traffic.and_then(|traffic| traffic.rejected_share())),
     },
     MetricFamily {
         name: "unstarve_policy_stuck_pods",
         help: "The target's pods that are stuck",
         kind: MetricType::Gauge,
         label: None,
-        samples: |f| plain(f.vitals.map(|_| f.stuck_pods)),
+        samples: |series| unlabelled(series.vitals.map(|_| series.stuck_pods)),
     },
     MetricFamily {
         name: "unstarve_policy_replicas",
         help: "The replicas that the target is set to",
         kind: MetricType::Gauge,
         label: None,
-        samples: |f| plain(f.replicas),
+        samples: |series| unlabelled(series.replicas),
     },
     MetricFamily {
         name: "unstarve_policy_ready",
         help: "Whether the policy can do its job, with the Ready condition's reason",
         kind: MetricType::Gauge,
         label: Some("reason"),
-        samples: |f| labelled(f.ready.clone()),
+        samples: |series| labelled(series.ready.clone()),
     },
     MetricFamily {
         name: "unstarve_policy_signal",
         help: "What was measured, in seconds, requests a second, counts or shares of 1",
         kind: MetricType::Gauge,
         label: Some("signal"),
-        samples: |f| labelled(f.vitals.iter().flat_map(vitals::named)),
+        samples: |series| labelled(series.vitals.iter().flat_map(vitals::named)),
     },
     MetricFamily {
         name: "unstarve_policy_capacity_per_pod",
         help: "Requests a second that one pod has been seen to serve",
         kind: MetricType::Gauge,
         label: None,
-        samples: |f| plain(f.capacity),
+        samples: |series| unlabelled(series.capacity),
     },
     MetricFamily {
         name: "unstarve_policy_desired_replicas",
         help: "The replicas that the target should have",
         kind: MetricType::Gauge,
         label: None,
-        samples: |f| plain(f.desired_replicas),
+        samples: |series| unlabelled(series.desired_replicas),
     },
     MetricFamily {
         name: "unstarve_policy_ready_replicas",
         help: "The target's pods that are ready",
         kind: MetricType::Gauge,
         label: None,
-        samples: |f| plain(f.vitals.map(|vitals| vitals.ready_pods)),
+        samples: |series| unlabelled(series.vitals.map(|vitals| vitals.ready_pods)),
     },
     MetricFamily {
         name: "unstarve_policy_max_replicas",
         help: "The policy's scaling.maxReplicas",
         kind: MetricType::Gauge,
         label: None,
-        samples: |f| plain(f.max_replicas),
+        samples: |series| unlabelled(series.max_replicas),
     },
     MetricFamily {
         name: "unstarve_policy_scaling_limited",
         help: "1 while the target has fewer replicas than it needs",
         kind: MetricType::Gauge,
         label: None,
-        samples: |f| plain(Some(f.scaling_limited)),
+        samples: |series| unlabelled(Some(series.scaling_limited)),
     },
     MetricFamily {
         name: "unstarve_policy_limit",
         help: "The limit in force for the whole service, in requests in flight or a second",
         kind: MetricType::Gauge,
         label: Some("kind"),
-        samples: |f| labelled(f.limit.map(|(kind, total)| (format!("{kind:?}"), total))),
+        samples: |series| labelled(series.limit.map(|(kind, total)| (format!("{kind:?}"), total))),
     },
     MetricFamily {
         name: "unstarve_policy_actions",
         help: "Changes made to replicas, to an autoscaler's minimum and at the ingress, and evictions",
         kind: MetricType::Counter,
         label: Some("action"),
-        samples: |f| labelled(ACTIONS.into_iter().zip(f.actions)),
+        samples: |series| labelled(ACTIONS.into_iter().zip(series.actions)),
     },
     MetricFamily {
         name: "unstarve_policy_errors",
         help: "Passes that met a problem, by its reason",
         kind: MetricType::Counter,
         label: Some("reason"),
-        samples: |f| labelled(f.errors.clone()),
+        samples: |series| labelled(series.errors.clone()),
     },
 ];
 
-fn plain(value: Option<impl Into<f64>>) -> Samples {
+fn unlabelled(value: Option<impl Into<f64>>) -> Samples {
     labelled(value.map(|value| ("", value)))
 }
 

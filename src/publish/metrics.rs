@@ -1,4 +1,5 @@
-//! The operator's own metrics. Every label is a policy's own, or comes from a fixed set of words.
+//! The operator's own metrics. The number of series is bounded, because every label value comes
+//! from a policy's metadata or from a fixed set.
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
@@ -13,21 +14,21 @@ use crate::policy::PolicyKey;
 
 #[derive(Default)]
 pub struct Metrics {
-    chosen: Arc<PolicyLabels>,
+    policy_labels: Arc<PolicyLabels>,
     policies: Mutex<BTreeMap<PolicyKey, Arc<Mutex<PolicySeries>>>>,
 }
 
 impl Metrics {
-    /// The labels of a policy with these keys pass to each of its series.
+    /// Makes a registry that copies each policy's labels with these keys to the policy's series.
     pub fn with_policy_labels(keys: Vec<String>) -> Self {
         Self {
-            chosen: Arc::new(PolicyLabels::new(keys)),
+            policy_labels: Arc::new(PolicyLabels::new(keys)),
             ..Self::default()
         }
     }
 
     pub fn register(&self, key: &PolicyKey) -> Arc<Mutex<PolicySeries>> {
-        let figures = Arc::new(Mutex::new(PolicySeries::new(self.chosen.clone())));
+        let figures = Arc::new(Mutex::new(PolicySeries::new(self.policy_labels.clone())));
         self.policies.lock().insert(key.clone(), figures.clone());
         figures
     }
@@ -37,7 +38,7 @@ impl Metrics {
     }
 }
 
-/// What a standby reports too.
+/// The figures of the whole process, which a replica that is not the leader reports too.
 pub struct ProcessState {
     pub is_leader: bool,
     pub policies: usize,
@@ -45,7 +46,8 @@ pub struct ProcessState {
 }
 
 impl Metrics {
-    /// Reads the figures at each scrape, so that a deleted policy leaves no series behind.
+    /// Writes all metrics. The figures are read at each scrape, so a deleted policy leaves no
+    /// series behind.
     pub fn encode(&self, process: ProcessState, mut encoder: DescriptorEncoder) -> fmt::Result {
         process.encode(&mut encoder)?;
         let policies = self.policies.lock().clone();
@@ -54,9 +56,9 @@ impl Metrics {
                 encoder.encode_descriptor(family.name, family.help, None, family.kind)?;
             for (key, figures) in &policies {
                 let figures = figures.lock();
-                for (word, value) in (family.samples)(&figures) {
+                for (label_value, value) in (family.samples)(&figures) {
                     let mut labels = vec![("namespace", &*key.namespace), ("policy", &*key.name)];
-                    labels.extend(family.label.map(|label| (label, &*word)));
+                    labels.extend(family.label.map(|label| (label, &*label_value)));
                     labels.extend(
                         figures
                             .labels

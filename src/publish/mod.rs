@@ -1,7 +1,7 @@
-//! What the operator says: status, events and its own metrics. All of it is data, which the
-//! controller sends.
+//! Builds what the operator publishes: the status, events and its own metrics. This folder only
+//! makes data, and the controller sends that data.
 
-mod deeds;
+mod actions;
 mod events;
 mod message;
 mod metric_families;
@@ -19,7 +19,7 @@ pub mod units;
 mod vitals;
 mod write_due;
 
-pub use deeds::describe;
+pub use actions::describe;
 pub use events::notices;
 pub use message::Message;
 pub use metrics::{Metrics, ProcessState};

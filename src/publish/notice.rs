@@ -1,4 +1,4 @@
-//! One thing to tell, and whom it concerns.
+//! The content of a Kubernetes event, and the objects that get the event.
 
 use serde::Serialize;
 
@@ -10,7 +10,8 @@ pub enum Severity {
     Warning,
 }
 
-/// The objects that get an event. A workload's owner may never have heard of the policy.
+/// The objects that get an event. Important events also go to the workload, because its owner may
+/// not know of the policy.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Audience {
     Policy,
@@ -24,7 +25,7 @@ pub struct Notice {
     pub reason: String,
     pub note: String,
     pub audience: Audience,
-    /// The workload, where it may not be the one that the policy names now.
+    /// The workload that was changed. The policy may name another workload by now.
     pub workload: Option<TargetRef>,
 }
 

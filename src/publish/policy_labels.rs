@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-/// Names that the operator, a scrape or an alert gives a meaning. The alert rules drop some of
-/// them, and with `honor_labels` a policy could overwrite the others.
+/// Label names that already have a meaning to the operator, to Prometheus or to an alert. The alert
+/// rules drop some of these labels, and with `honor_labels` a policy could overwrite the others.
 const RESERVED: &str = "action alertname alertstate cluster container endpoint instance job kind \
     kubernetes_node kubernetes_pod_name le mode namespace node pod pod_template_hash policy \
     prometheus prometheus_replica quantile reason route service severity signal target verdict";
@@ -13,7 +13,8 @@ const RESERVED: &str = "action alertname alertstate cluster container endpoint i
 pub struct PolicyLabels(Vec<(String, String)>);
 
 impl PolicyLabels {
-    /// Of keys that would share a name, the first keeps it, and the others get `_2`, `_3`.
+    /// Gives each key a Prometheus name. If several keys would get the same name, the first keeps
+    /// the name and the others get the suffixes `_2`, `_3` and so on.
     pub fn new(keys: Vec<String>) -> Self {
         let mut chosen: Vec<(String, String)> = Vec::new();
         for key in keys {
@@ -31,7 +32,8 @@ impl PolicyLabels {
         Self(chosen)
     }
 
-    /// The names and values. Kubernetes allows no character in a value that would need escaping.
+    /// Gives the Prometheus name and the value of each chosen label that a policy has. Kubernetes
+    /// allows no character in a value that would need escaping.
     pub fn pick(&self, labels: &BTreeMap<String, String>) -> Vec<(String, String)> {
         let pick = |(key, name): &(String, String)| Some((name.clone(), labels.get(key)?.clone()));
         self.0.iter().filter_map(pick).collect()

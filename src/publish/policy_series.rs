@@ -17,13 +17,14 @@ use crate::{
 };
 
 pub const ACTIONS: [&str; 4] = ["scale", "floor", "limit", "evict"];
-/// A scrape sees one pass in many, and an alert must not hang on one second's chance.
+/// The time constant over which the rejected share is averaged. A scrape sees only one pass in
+/// many, and an alert must not depend on the traffic of a single second.
 const SMOOTHING: Seconds = 10.0;
 
 #[derive(Default)]
 pub struct PolicySeries {
-    chosen: Arc<PolicyLabels>,
-    shown_at: UnixTime,
+    policy_labels: Arc<PolicyLabels>,
+    updated_at: UnixTime,
     pub(super) labels: Vec<(String, String)>,
     pub(super) mode: Option<Mode>,
     pub(super) verdict: Option<Verdict>,
@@ -39,12 +40,13 @@ pub struct PolicySeries {
     pub(super) max_replicas: Option<u32>,
     pub(super) scaling_limited: bool,
     pub(super) limit: Option<(LimitKind, f64)>,
-    /// In the order of `ACTIONS`. They start at 0, so that `increase` sees the first.
+    /// Counts in the order of `ACTIONS`. They are exported from 0, so that PromQL's `increase` sees
+    /// the first action.
     pub(super) actions: [u32; 4],
     pub(super) errors: BTreeMap<Reason, u32>,
 }
 
-/// Requests a second.
+/// Exponential moving averages, in requests a second.
 #[derive(Clone, Copy)]
 pub struct RecentTraffic {
     offered: f64,
@@ -64,19 +66,21 @@ impl RecentTraffic {
     }
 
     pub fn rejected_share(self) -> Option<f64> {
-        // Once traffic stops, both fade together and their ratio would stay.
+        // Once traffic stops, both averages decay at the same rate, so their ratio would never
+        // fall.
         (self.offered > 0.01).then(|| (self.rejected / self.offered).min(1.0))
     }
 }
 
 impl PolicySeries {
-    pub(super) fn new(chosen: Arc<PolicyLabels>) -> Self {
+    pub(super) fn new(policy_labels: Arc<PolicyLabels>) -> Self {
         Self {
-            chosen,
+            policy_labels,
             ..Self::default()
         }
     }
 
+    /// Takes over the figures of a pass.
     pub fn show(
         &mut self,
         policy: &StarvationPolicy,
@@ -84,23 +88,23 @@ impl PolicySeries {
         proposal: Option<&Proposal>,
         now: UnixTime,
     ) {
-        let elapsed = (now - std::mem::replace(&mut self.shown_at, now)).max(0.0);
+        let elapsed = (now - std::mem::replace(&mut self.updated_at, now)).max(0.0);
         self.verdict_duration = match self.verdict.replace(status.verdict) {
             Some(before) if before == status.verdict => self.verdict_duration + elapsed,
             _ => 0.0,
         };
-        self.labels = self.chosen.pick(policy.labels());
+        self.labels = self.policy_labels.pick(policy.labels());
         self.mode = status.mode;
         let ready = status.condition(Ready);
         self.ready = ready.map(|ready| (ready.reason.clone(), status.is_true(Ready)));
-        self.vitals = proposal.map(|it| it.vitals);
-        self.traffic = proposal.and_then(|it| RecentTraffic::after(self.traffic, elapsed, it));
+        self.vitals = proposal.map(|proposal| proposal.vitals);
+        self.traffic = proposal.and_then(|proposal| RecentTraffic::after(self.traffic, elapsed, proposal));
         self.is_episode_open = status.has_open_episode();
-        let stuck = proposal.and_then(|it| it.stuck.as_ref());
-        self.stuck_pods = stuck.map_or(0, |it| it.pods.len() as u32);
+        let stuck = proposal.and_then(|proposal| proposal.stuck.as_ref());
+        self.stuck_pods = stuck.map_or(0, |stuck| stuck.pods.len() as u32);
         self.capacity = status.capacity.as_ref().map(|capacity| capacity.per_pod);
         (self.replicas, self.desired_replicas) = (status.replicas, status.desired_replicas);
-        self.max_replicas = policy.spec.scaling.as_ref().map(|it| it.max_replicas);
+        self.max_replicas = policy.spec.scaling.as_ref().map(|scaling| scaling.max_replicas);
         self.scaling_limited = status.is_true(ScalingLimited);
         self.limit = status.limit.as_ref().map(|limit| (limit.kind, limit.total));
     }

@@ -1,14 +1,14 @@
 //! Why a policy is not ready, in words.
 
-use super::deeds::count_name;
+use super::actions::count_name;
 use crate::{
     decide::{Assessment, IneffectiveLimit, Observation, Plan, ReplicaCount, ServiceState},
     policy::{Override, Overrides, Problem, Reason, Signal, UnixTime},
 };
 
-/// The weightiest, if there are several.
-pub fn problem(seen: &Observation, plan: &Plan) -> Option<Problem> {
-    let (proposal, service) = match (&plan.assessment, &seen.service) {
+/// Finds why the policy is not ready. Of several problems, the most serious is returned.
+pub fn problem(observation: &Observation, plan: &Plan) -> Option<Problem> {
+    let (proposal, service) = match (&plan.assessment, &observation.service) {
         (Assessment::Made(proposal), Ok(service)) => (proposal, service),
         (Assessment::Impossible(problem), _) => return Some(problem.clone()),
         _ => return None,
@@ -17,13 +17,14 @@ pub fn problem(seen: &Observation, plan: &Plan) -> Option<Problem> {
         Ok(ingress) => ingress.problem.clone(),
         Err(problem) => Some(problem.clone()),
     };
-    contested(&plan.records.overrides, &service.count, seen.now)
+    contested(&plan.records.overrides, &service.count, observation.now)
         .or_else(|| service.metrics.problem.clone())
         .or_else(at_the_ingress)
         .or_else(|| plan.ineffective.map(ineffective))
-        .or_else(|| proposal.blind_to.map(|signal| blind(signal, service)))
+        .or_else(|| proposal.blind_to.map(|signal| missing_signal(signal, service)))
 }
 
+/// Reports a field manager that keeps reverting the replicas or the limit.
 fn contested(overrides: &Overrides, count: &ReplicaCount, now: UnixTime) -> Option<Problem> {
     let is_contested = |last: &&Override| last.is_in_force(now) && last.reverts > 0;
     let (last, subject, remedy) = if let Some(last) =
@@ -62,8 +63,8 @@ fn ineffective(
     Problem::new(Reason::LimitIneffective, message)
 }
 
-/// Names the signal for lack of which there is no verdict.
-fn blind(signal: Signal, service: &ServiceState) -> Problem {
+/// Reports the signal without which there can be no verdict.
+fn missing_signal(signal: Signal, service: &ServiceState) -> Problem {
     let gap = service.metrics.gaps.get(&signal);
     let cause = gap.map_or("its samples are missing, too old or not numbers", |gap| gap);
     let message =

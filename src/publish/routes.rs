@@ -11,23 +11,24 @@ use crate::{
 
 const MOST_LISTED: usize = 20;
 
-/// The busiest first. Where there are too many, those that reject requests or are limited stay.
+/// Lists the routes, the busiest first. If there are too many, routes that reject requests or have
+/// a limit are kept before the others. `previous` is the list in the last status.
 pub fn list(
     proposal: &Proposal,
     ingress: Option<&IngressState>,
-    known: &[RouteStatus],
+    previous: &[RouteStatus],
 ) -> Vec<RouteStatus> {
-    let figure = |value: Option<f64>| value.filter(|it| it.is_finite()).map(rounded);
+    let figure = |value: Option<f64>| value.filter(|value| value.is_finite()).map(rounded);
     let status = |route: &RouteVitals| {
-        let known = known.iter().find(|it| it.name == route.name);
-        let limit = ingress.and_then(|ingress| in_force(route, proposal, ingress, known));
+        let previous = previous.iter().find(|earlier| earlier.name == route.name);
+        let limit = ingress.and_then(|ingress| in_force(route, proposal, ingress, previous));
         RouteStatus {
             name: route.name.clone(),
             latency: figure(route.latency),
             offered: figure(route.offered),
             rejected: figure(route.rejected),
             limit: limit.map(|(total, _)| total),
-            per_counter: limit.map(|(_, each)| each),
+            per_counter: limit.map(|(_, per_counter)| per_counter),
         }
     };
     let mut routes: Vec<_> = proposal.routes.iter().map(status).collect();
@@ -35,32 +36,33 @@ pub fn list(
         (b.offered.unwrap_or(0.0)).total_cmp(&a.offered.unwrap_or(0.0))
     };
     routes.sort_by(busiest_first);
-    routes.sort_by_key(|it| (it.rejected <= Some(0.0), it.limit.is_none()));
+    routes.sort_by_key(|route| (route.rejected <= Some(0.0), route.limit.is_none()));
     routes.truncate(MOST_LISTED);
     routes.sort_by(busiest_first);
     routes
 }
 
-/// The total and the number at the proxy, which may not yet, or not ever, be the one proposed.
+/// The route's limit that is in force, as a total and for each counter. It can differ from the
+/// proposed limit, so the proposed total is scaled by the ratio of the two.
 fn in_force(
     route: &RouteVitals,
     proposal: &Proposal,
     ingress: &IngressState,
-    known: Option<&RouteStatus>,
+    previous: Option<&RouteStatus>,
 ) -> Option<(f64, u32)> {
     let common = ingress.limiter.in_force?.per_counter;
-    let state = ingress.routes.iter().find(|it| it.name == route.name)?;
+    let state = ingress.routes.iter().find(|state| state.name == route.name)?;
     let group = state.group.as_ref()?;
-    let each = ingress.route_limits.get(group).copied().unwrap_or(common);
-    let (total, of) = match proposal.limit {
+    let per_counter = ingress.route_limits.get(group).copied().unwrap_or(common);
+    let (total, planned_per_counter) = match proposal.limit {
         Some(planned) => {
             let own = proposal.route_limits.get(group).copied();
             (route.limit?, own.unwrap_or(planned.written.per_counter))
         }
-        None => known?.limit.zip(known?.per_counter)?,
+        None => previous?.limit.zip(previous?.per_counter)?,
     };
     Some((
-        (total * f64::from(each) / f64::from(of.max(1))).round(),
-        each,
+        (total * f64::from(per_counter) / f64::from(planned_per_counter.max(1))).round(),
+        per_counter,
     ))
 }

@@ -1,12 +1,13 @@
 //! Why a workload has fewer replicas than it needs, in words.
 
-use super::deeds::count_name;
+use super::actions::count_name;
 use crate::{
     decide::{Plan, ServiceState, law::Shortfall},
     policy::{PolicyStatus, Reason, ReplicaCeiling, UnixTime},
 };
 
-/// The weightiest cause, if there are several.
+/// Finds the reason and message of the `ScalingLimited` condition. Of several causes, the most
+/// serious is returned.
 pub fn cause(
     status: &PolicyStatus,
     plan: &Plan,
@@ -37,7 +38,7 @@ pub fn cause(
         ));
     }
     if let Some(ceiling) = &status.replica_ceiling {
-        return Some((Reason::PodsStuck, given_back(ceiling)));
+        return Some((Reason::PodsStuck, describe_ceiling(ceiling)));
     }
     if let Some(obstacle) = service
         .supply
@@ -65,7 +66,7 @@ pub fn cause(
     })
 }
 
-fn given_back(ceiling: &ReplicaCeiling) -> String {
+fn describe_ceiling(ceiling: &ReplicaCeiling) -> String {
     let ReplicaCeiling {
         replicas, until, ..
     } = ceiling;

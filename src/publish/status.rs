@@ -1,11 +1,11 @@
-//! Turns what a pass saw and decided into status.
+//! Turns a pass's observation and plan into the policy's status.
 
 use std::fmt::Display;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::{
-    Message, deeds,
+    Message, actions::{changes, remember},
     message::LONGEST_MESSAGE,
     routes, shortfall,
     units::short,
@@ -43,71 +43,71 @@ impl StatusDraft {
         }
     }
 
-    /// `problem` is why the policy is not ready.
+    /// Fills in the status from one pass. `problem` is the reason why the policy is not ready.
     pub fn report(
         &mut self,
         spec: &PolicySpec,
-        seen: &Observation,
+        observation: &Observation,
         plan: &Plan,
         record: &Record,
         problem: Option<&Problem>,
     ) {
-        self.status.observed_generation = Some(seen.policy.generation);
-        self.status.mode = Some(seen.policy.mode);
-        let is_overruled = seen.policy.mode != spec.mode;
+        self.status.observed_generation = Some(observation.policy.generation);
+        self.status.mode = Some(observation.policy.mode);
+        let is_overruled = observation.policy.mode != spec.mode;
         self.status.notes = Vec::from_iter(is_overruled.then(|| NOT_ENFORCING.into()));
-        match (&plan.assessment, &seen.service) {
+        match (&plan.assessment, &observation.service) {
             (Assessment::Made(proposal), Ok(service)) => {
-                let message = Message::of_plan(plan, spec.runtime).map(|it| it.to_string());
-                self.verdict(proposal.verdict, &message.unwrap_or_default());
-                self.figures(proposal, record);
-                self.readings(spec, service);
-                self.remedies(spec, proposal, service);
-                self.proposed(proposal, service);
+                let message = Message::of_plan(plan, spec.runtime).map(|message| message.to_string());
+                self.set_verdict(proposal.verdict, &message.unwrap_or_default());
+                self.set_measurements(proposal, record);
+                self.set_sources_and_notes(spec, service);
+                self.set_remedies(spec, proposal, service);
+                self.set_proposed(proposal, service);
                 match shortfall::cause(&self.status, plan, service, self.now) {
                     Some((reason, message)) => {
-                        self.set(ScalingLimited, Some(true), reason, &message)
+                        self.set_condition(ScalingLimited, Some(true), reason, &message)
                     }
-                    None => self.set(ScalingLimited, Some(false), Reason::WithinBounds, ""),
+                    None => self.set_condition(ScalingLimited, Some(false), Reason::WithinBounds, ""),
                 }
             }
             (Assessment::Impossible(cause), _) => {
                 self.status
                     .limit
                     .take_if(|_| plan.limit == Some(DesiredLimit::Released));
-                self.standstill(cause);
+                self.clear_decision(cause);
             }
             _ => {}
         }
-        let (reason, message) = match (problem, seen.policy.mode) {
+        let (reason, message) = match (problem, observation.policy.mode) {
             (Some(problem), _) => (problem.reason, problem.message.as_str()),
             _ if spec.suspend => (Reason::Suspended, "replicas and limit are frozen"),
             _ if is_overruled => (Reason::Observing, NOT_ENFORCING),
             (_, Mode::Observe) => (Reason::Observing, "decisions are reported and not applied"),
             (_, Mode::Enforce) => (Reason::Enforcing, "decisions are applied"),
         };
-        self.set(Ready, Some(problem.is_none()), reason, message);
+        self.set_condition(Ready, Some(problem.is_none()), reason, message);
     }
 
-    /// Adds to the history what was written, and how the limit differs from that of `before`.
+    /// Adds the written actions to the history, and any change of the limit since the status
+    /// `before`.
     pub fn record_actions(&mut self, before: &PolicyStatus, actions: &[Action]) {
-        for deed in deeds::between((before, &self.status), actions) {
-            deeds::remember(&mut self.status.actions, &deed, self.now);
+        for notice in changes(before, &self.status, actions) { remember(&mut self.status.actions, &notice, self.now);
         }
     }
 
-    /// The policy has given everything back, and no operator looks after it.
+    /// Marks a policy whose remedies have all been undone, and that no operator manages.
     pub fn released(&mut self, cause: &Problem) {
         let before = self.status.clone();
         self.status.limit = None;
         self.status.notes.clear();
         self.record_actions(&before, &[]);
-        self.standstill(cause);
-        self.set(Ready, Some(false), cause.reason, &cause.message);
+        self.clear_decision(cause);
+        self.set_condition(Ready, Some(false), cause.reason, &cause.message);
     }
 
-    /// What the verdict rests on.
-    fn figures(&mut self, proposal: &Proposal, record: &Record) {
+    /// Sets the measured figures, the capacity and the episodes.
+    fn set_measurements(&mut self, proposal: &Proposal, record: &Record) {
         let status = &mut self.status;
         let figures =
             vitals::named(&proposal.vitals).map(|(name, value)| (name.into(), rounded(value)));
@@ -138,28 +138,29 @@ impl StatusDraft {
         status.episodes = episodes.collect();
     }
 
-    /// There can be no decision at all.
-    fn standstill(&mut self, problem: &Problem) {
-        self.verdict(Verdict::Unknown, &problem.message);
+    /// Sets the verdict to `Unknown` and removes the figures, for a pass that could decide nothing.
+    fn clear_decision(&mut self, problem: &Problem) {
+        self.set_verdict(Verdict::Unknown, &problem.message);
         self.status.vitals.clear();
         self.status.routes.clear();
         (self.status.proposed, self.status.proposed_limit) = (None, None);
         self.status.replicas = None;
-        self.set(ScalingLimited, None, problem.reason, "");
-        self.rate_limited();
+        self.set_condition(ScalingLimited, None, problem.reason, "");
+        self.set_rate_limited();
     }
 
-    /// Where the figures come from, and what the set-up cannot do.
-    fn readings(&mut self, spec: &PolicySpec, service: &ServiceState) {
+    /// Sets where the signals come from, and the notes on what this set-up cannot do.
+    fn set_sources_and_notes(&mut self, spec: &PolicySpec, service: &ServiceState) {
         let status = &mut self.status;
-        // A new process has yet to look, which is no news.
+        // An operator that has just started has not read the runtime's metrics yet, so the stored
+        // finding stays.
         let runtime = service.metrics.runtime.clone().or(status.runtime.take());
         status.runtime = runtime.filter(|_| spec.runtime.is_some());
         status.sources.clone_from(&service.metrics.sources);
         let at_the_ingress = service
             .inspected_ingress()
             .into_iter()
-            .flat_map(|it| &it.notes);
+            .flat_map(|ingress| &ingress.notes);
         let is_raised = status.undo.replicas.is_some();
         let limit = service.count.scale_in_limit.filter(|_| is_raised);
         status
@@ -167,16 +168,16 @@ impl StatusDraft {
             .extend(limit.map(|limit| scale_in_note(limit).into()));
         for note in at_the_ingress
             .chain(&service.metrics.notes)
-            .map(|it| clipped(it))
+            .map(|note| clipped(note))
         {
-            if status.notes.len() < MOST_NOTES && !status.notes.iter().any(|it| it == note) {
+            if status.notes.len() < MOST_NOTES && !status.notes.iter().any(|known| known == note) {
                 status.notes.push(note.into());
             }
         }
     }
 
-    /// The remedies that are asked for, and those in force.
-    fn remedies(&mut self, spec: &PolicySpec, proposal: &Proposal, service: &ServiceState) {
+    /// Sets the desired and the current replicas, the routes, and the limit in force.
+    fn set_remedies(&mut self, spec: &PolicySpec, proposal: &Proposal, service: &ServiceState) {
         let status = &mut self.status;
         let (planned, wanted) = (
             proposal.replicas.filter(|_| !spec.suspend),
@@ -188,34 +189,35 @@ impl StatusDraft {
         });
         status.replicas = Some(wanted);
         status.routes = routes::list(proposal, service.inspected_ingress(), &status.routes);
-        // A provider that cannot be inspected may well still be limiting.
+        // If the ingress cannot be inspected and a limit is attached, the limit is probably still
+        // in force, so the status keeps showing it.
         let held = self.status.undo.limit().objects;
         if service.limiter().is_some() || held.iter().all(|held| held.role == Role::Created) {
-            self.limit(service.limiter().and_then(|it| it.in_force), proposal);
+            self.set_limit(service.limiter().and_then(|limiter| limiter.in_force), proposal);
         }
     }
 
-    /// In `Observe` mode, what `Enforce` would change.
-    fn proposed(&mut self, proposal: &Proposal, service: &ServiceState) {
+    /// In `Observe` mode, sets the changes that `Enforce` would make.
+    fn set_proposed(&mut self, proposal: &Proposal, service: &ServiceState) {
         let status = &mut self.status;
         (status.proposed, status.proposed_limit) = (None, None);
         if status.mode != Some(Mode::Observe) {
             return;
         }
-        status.proposed_limit = proposal.limit.map(|it| limit_status(it.written, it.total));
+        status.proposed_limit = proposal.limit.map(|limit| limit_status(limit.written, limit.total));
         let replicas = status
             .desired_replicas
-            .filter(|it| *it != service.fleet.wanted);
-        let limited = proposal.routes.iter().filter(|it| it.limit.is_some());
+            .filter(|count| *count != service.fleet.wanted);
+        let limited = proposal.routes.iter().filter(|route| route.limit.is_some());
         let limit = match &limited.collect::<Vec<_>>()[..] {
             [] => status
                 .proposed_limit
                 .as_ref()
-                .map(|it| format!("to {}", it.summary)),
+                .map(|limit| format!("to {}", limit.summary)),
             [route] => Some(short(&route.name)),
             routes => Some(format!("{} routes", routes.len())),
         };
-        let remedy = proposal.stuck.as_ref().map(|it| &it.remedy);
+        let remedy = proposal.stuck.as_ref().map(|stuck| &stuck.remedy);
         let changes = [
             replicas.map(|count| format!("scale to {count}")),
             limit
@@ -227,46 +229,48 @@ impl StatusDraft {
         status.proposed = (!changes.is_empty()).then(|| changes.join(", "));
     }
 
-    /// The limit that is really in force. The proposal knows what its counters add up to.
-    fn limit(&mut self, in_force: Option<Limit>, proposal: &Proposal) {
+    /// Sets the limit that is in force. Its total is the limit of one counter times the number of
+    /// counters, which the proposal or else the previous status implies.
+    fn set_limit(&mut self, in_force: Option<Limit>, proposal: &Proposal) {
         let planned = proposal
             .limit
             .map(|limit| (limit.total, limit.written.per_counter));
-        let known = self
+        let previous = self
             .status
             .limit
             .as_ref()
             .map(|limit| (limit.total, limit.per_counter));
         let counters = planned
-            .or(known)
+            .or(previous)
             .map_or(1.0, |(total, each)| total / f64::from(each.max(1)));
         let total = |limit: Limit| counters * f64::from(limit.per_counter);
         self.status.limit = in_force.map(|limit| limit_status(limit, total(limit)));
-        self.rate_limited();
+        self.set_rate_limited();
     }
 
-    fn rate_limited(&mut self) {
+    fn set_rate_limited(&mut self) {
         match self
             .status
             .limit
             .as_ref()
             .map(|limit| format!("limited to {}", limit.summary))
         {
-            Some(message) => self.set(RateLimited, Some(true), Reason::LimitInForce, &message),
-            None => self.set(RateLimited, Some(false), Reason::NoLimit, ""),
+            Some(message) => self.set_condition(RateLimited, Some(true), Reason::LimitInForce, &message),
+            None => self.set_condition(RateLimited, Some(false), Reason::NoLimit, ""),
         }
     }
 
-    fn verdict(&mut self, verdict: Verdict, message: &str) {
+    fn set_verdict(&mut self, verdict: Verdict, message: &str) {
         self.status.verdict = verdict;
         self.status.message = clipped(message).to_owned();
         let holds = (verdict != Verdict::Unknown).then(|| verdict.is_starved());
         let evidence = if holds == Some(true) { message } else { "" };
-        self.set(Starved, holds, verdict, evidence);
+        self.set_condition(Starved, holds, verdict, evidence);
     }
 
-    /// Once for each condition in a draft, or one that ends as it began would seem to have changed.
-    pub(super) fn set(
+    /// Sets a condition, whose transition time moves only when its status changes. Call this once
+    /// for each condition in a draft: a status that changed and changed back would get a new time.
+    pub(super) fn set_condition(
         &mut self,
         kind: ConditionType,
         holds: Option<bool>,
@@ -311,6 +315,7 @@ fn limit_status(limit: Limit, total: f64) -> LimitStatus {
     }
 }
 
+/// Cuts a message to the length that an event allows.
 pub fn clipped(message: &str) -> &str {
     &message[..message.floor_char_boundary(LONGEST_MESSAGE)]
 }

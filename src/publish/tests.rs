@@ -40,7 +40,7 @@ fn news_is_written_at_once_and_drift_the_more_rarely_the_more_policies_there_are
 
 #[test]
 fn the_start_of_a_deadline_and_a_clock_that_went_back_are_written_at_once() {
-    // A deadline matters only while something is held.
+    // A deadline matters only during an episode, or while a remedy is in place.
     let stored = PolicyStatus {
         verdict: Verdict::Shedding,
         ..healthy("")
@@ -70,7 +70,7 @@ fn a_finished_action_soon_leaves_the_message() {
 fn a_condition_s_time_moves_only_with_its_status() {
     let ready_after = |stored: &PolicyStatus, now, holds, problem: Problem| {
         let mut draft = StatusDraft::new(stored, at(now));
-        draft.set(
+        draft.set_condition(
             ConditionType::Ready,
             Some(holds),
             problem.reason,
@@ -218,7 +218,7 @@ fn a_policy_that_the_operator_overrules_only_proposes_and_says_why() {
         (Some(Mode::Observe), Some(3))
     );
     assert_eq!(status.proposed.as_deref(), Some("scale to 7, limit /quote"));
-    assert!(status.actions.is_empty() && status.routes.iter().all(|it| it.limit.is_none()));
+    assert!(status.actions.is_empty() && status.routes.iter().all(|route| route.limit.is_none()));
     let ready = status.condition(ConditionType::Ready).unwrap();
     assert!(ready.reason == "Observing" && ready.message.contains("enforce: false"));
 
@@ -279,13 +279,13 @@ fn the_history_is_bounded_and_changes_of_the_limit_push_nothing_out() {
         pass.put_in_force(number);
         status = pass.after(&status, &[Action::LimitWritten]);
     }
-    let told: Vec<_> = status.actions.iter().map(|it| &it.message).collect();
+    let notices_sent: Vec<_> = status.actions.iter().map(|action| &action.message).collect();
     let wanted = [
         "Limited traffic to 38 in flight (/quote 8)",
         "Evicted the stuck pod orders-a",
         "Changed the limit from 38 in flight (/quote 98) to 38 in flight (/quote 100)",
     ];
-    assert_eq!(told, wanted);
+    assert_eq!(notices_sent, wanted);
     assert_eq!(pass.after(&status, &[]).actions, status.actions);
 
     let steps = (1..=30).map(|to| Action::CountSet(ReplicaCount::default(), to));
@@ -297,36 +297,36 @@ fn the_history_is_bounded_and_changes_of_the_limit_push_nothing_out() {
 fn the_workload_hears_of_an_episode_s_turns_and_not_of_each_number() {
     let mut pass = Pass::new(Mode::Enforce);
     let mut status = PolicyStatus::default();
-    let mut heard = |pass: &Pass, actions: &[Action]| {
+    let mut workload_events = |pass: &Pass, actions: &[Action]| {
         let next = pass.after(&status, actions);
-        let mut told = notices((&status, &next), false, actions);
+        let mut notices_sent = notices((&status, &next), false, actions);
         status = next;
-        told.retain(|it| it.audience != Audience::Policy);
-        Vec::from_iter(told.into_iter().map(|it| it.reason)).join(" ")
+        notices_sent.retain(|notice| notice.audience != Audience::Policy);
+        Vec::from_iter(notices_sent.into_iter().map(|notice| notice.reason)).join(" ")
     };
     pass.record.episodes.push(Episode::default());
     pass.put_in_force(4);
     let scaled = Action::CountSet(ReplicaCount::default(), 7);
-    assert_eq!(heard(&pass, &[scaled]), "EpisodeOpened Limited Scaled");
+    assert_eq!(workload_events(&pass, &[scaled]), "EpisodeOpened Limited Scaled");
     pass.put_in_force(5);
-    assert_eq!(heard(&pass, &[Action::LimitWritten]), "");
+    assert_eq!(workload_events(&pass, &[Action::LimitWritten]), "");
     pass.proposal.verdict = Verdict::StuckPod;
     assert_eq!(
-        heard(&pass, &[Action::Evicted("orders-a".into())]),
+        workload_events(&pass, &[Action::Evicted("orders-a".into())]),
         "StuckPod Evicted"
     );
     pass.proposal.verdict = Verdict::Healthy;
     pass.record.episodes[0].end = Some(at(90.0));
     pass.ingress().limiter.in_force = None;
-    assert_eq!(heard(&pass, &[]), "EpisodeEnded LimitLifted");
+    assert_eq!(workload_events(&pass, &[]), "EpisodeEnded LimitLifted");
 
     let mut trial = Pass::new(Mode::Observe);
     trial.proposal.verdict = Verdict::StuckPod;
     trial.record.episodes.push(Episode::default());
-    let mut told = notices((&PolicyStatus::default(), &trial.first()), false, &[]);
-    told.retain(|it| it.audience != Audience::Policy);
+    let mut notices_sent = notices((&PolicyStatus::default(), &trial.first()), false, &[]);
+    notices_sent.retain(|notice| notice.audience != Audience::Policy);
     assert_eq!(
-        Vec::from_iter(told.iter().map(|it| it.severity)),
+        Vec::from_iter(notices_sent.iter().map(|notice| notice.severity)),
         [Severity::Normal]
     );
 }
@@ -334,8 +334,8 @@ fn the_workload_hears_of_an_episode_s_turns_and_not_of_each_number() {
 #[test]
 fn a_status_that_has_not_been_judged_yet_is_no_warning() {
     let statuses = (&Pass::new(Mode::Enforce).first(), &PolicyStatus::default());
-    let told = notices(statuses, false, &[]);
-    assert!(told.is_empty(), "{told:?}");
+    let notices_sent = notices(statuses, false, &[]);
+    assert!(notices_sent.is_empty(), "{notices_sent:?}");
 }
 
 #[test]
@@ -352,7 +352,7 @@ fn the_rejected_share_outlasts_one_second_s_chance_and_is_absent_when_unmeasured
                 at(second.into()),
             );
         }
-        series.traffic.and_then(|it| it.rejected_share())
+        series.traffic.and_then(|traffic| traffic.rejected_share())
     };
     assert_eq!(share_after(1..10, Some(0.0)), Some(0.0));
     assert!(share_after(10..11, Some(10.0)).unwrap() < 0.05);

@@ -2,6 +2,7 @@
 
 use crate::decide::law::Vitals;
 
+/// Lists the figures that were measured and are finite.
 pub fn named(vitals: &Vitals) -> impl Iterator<Item = (&'static str, f64)> + use<> {
     let figures = [
         ("latency", vitals.latency),
@@ -17,11 +18,11 @@ pub fn named(vitals: &Vitals) -> impl Iterator<Item = (&'static str, f64)> + use
         ("cpu", vitals.cpu),
         ("memory", vitals.memory),
     ];
-    let finite = |(name, value): (_, Option<f64>)| Some((name, value.filter(|v| v.is_finite())?));
+    let finite = |(name, value): (_, Option<f64>)| Some((name, value.filter(|value| value.is_finite())?));
     figures.into_iter().filter_map(finite)
 }
 
-/// To the digits that a status keeps.
+/// Rounds to the three decimals that a status keeps.
 pub fn rounded(value: f64) -> f64 {
     ((value * 1e3).round() / 1e3).clamp(f64::MIN, f64::MAX)
 }

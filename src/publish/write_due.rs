@@ -1,4 +1,4 @@
-//! Whether a new status is worth a write.
+//! Decides whether a new status needs to be written.
 
 use super::Message;
 use crate::{
@@ -8,15 +8,17 @@ use crate::{
 
 const REFRESH_IN_EPISODE: Seconds = 10.0;
 const REFRESH_OF_PROBLEM: Seconds = 30.0;
-const REFRESH_WHEN_BLIND: Seconds = 60.0;
+const REFRESH_WITHOUT_DATA: Seconds = 60.0;
 const REFRESH_WHEN_CALM: Seconds = 300.0;
 /// The refreshes of all calm policies together stay this far apart on average.
 const CALM_WRITE_GAP: Seconds = 1.5;
-/// The same for `Slow` ones. With a badly chosen objective, a whole fleet can be slow for good.
+/// The average gap between the refreshes of all `Slow` policies. With a badly chosen objective,
+/// every policy can be `Slow` permanently.
 const SLOW_WRITE_GAP: Seconds = 0.1;
 
-/// News is written at once. Figures that merely drift are refreshed now and then: `jitter`, from
-/// 1 to 1.5, keeps policies that were created together from refreshing together.
+/// A change of the urgent fields is written at once. Figures that only drift are refreshed
+/// periodically. `jitter`, from 1 to 1.5, keeps policies that were created together from refreshing
+/// together.
 pub fn is_due(
     (stored, draft): (&PolicyStatus, &PolicyStatus),
     message: Option<&Message>,
@@ -24,14 +26,14 @@ pub fn is_due(
     policies: usize,
     jitter: f64,
 ) -> bool {
-    if gist(stored) != gist(draft) {
+    if urgent_fields(stored) != urgent_fields(draft) {
         return true;
     }
     let [old, new] =
         [stored, draft].map(|status| Some(&status.condition(ConditionType::Ready)?.message));
-    // "Scaling from 8 to 2 replicas" misleads once that is done.
+    // A message such as "scaling from 8 to 2 replicas" is wrong once the scaling has finished.
     let has_new_action =
-        message.is_some_and(|it| !stored.message.ends_with(&format!("; {}.", it.action)));
+        message.is_some_and(|message| !stored.message.ends_with(&format!("; {}.", message.action)));
     let is_slow = draft.verdict == Verdict::Slow;
     let period = if draft.verdict.is_starved() || (is_slow && draft.is_in_episode()) {
         REFRESH_IN_EPISODE
@@ -49,7 +51,7 @@ pub fn is_due(
         {
             REFRESH_IN_EPISODE
         } else if draft.verdict == Verdict::Unknown && stored.message != draft.message {
-            REFRESH_WHEN_BLIND
+            REFRESH_WITHOUT_DATA
         } else {
             REFRESH_WHEN_CALM
         };
@@ -60,7 +62,8 @@ pub fn is_due(
     !(-1.0..period).contains(&(now - updated_at.unwrap_or_default()))
 }
 
-/// "No requests are arriving" misleads once they do.
+/// Whether the throughput has changed about threefold, so that a stored message such as "no
+/// requests are arriving" may be wrong.
 fn traffic_has_moved(stored: &PolicyStatus, draft: &PolicyStatus) -> bool {
     let [old, new] = [stored, draft].map(|status| status.vitals.get("served"));
     match old.zip(new) {
@@ -69,38 +72,39 @@ fn traffic_has_moved(stored: &PolicyStatus, draft: &PolicyStatus) -> bool {
     }
 }
 
-/// The last figure of an episode misleads once it is over.
+/// Whether the stored latency dates from the end of an episode, and has since halved.
 fn latency_has_fallen(stored: &PolicyStatus, draft: &PolicyStatus) -> bool {
     let [old, new] = [stored, draft].map(|status| status.vitals.get("latency"));
-    let ended_at = stored.episodes.last().and_then(|it| it.end.as_ref());
-    let is_from_then = (ended_at.zip(stored.updated_at.as_ref())).is_some_and(|(end, written)| {
-        UnixTime::from(written) - UnixTime::from(end) < REFRESH_WHEN_BLIND
+    let ended_at = stored.episodes.last().and_then(|episode| episode.end.as_ref());
+    let is_from_episode = (ended_at.zip(stored.updated_at.as_ref())).is_some_and(|(end, written)| {
+        UnixTime::from(written) - UnixTime::from(end) < REFRESH_WITHOUT_DATA
     });
-    is_from_then && old.zip(new).is_some_and(|(old, new)| *old > 2.0 * new)
+    is_from_episode && old.zip(new).is_some_and(|(old, new)| *old > 2.0 * new)
 }
 
-/// Their messages hold figures that drift.
+/// Compares the sources without the text of their messages, which holds figures that drift.
 fn sources_differ(stored: &PolicyStatus, draft: &PolicyStatus) -> bool {
-    let gist = |it: &'_ SourceStatus| (it.source, it.signals.len(), it.message.is_some());
-    !(stored.sources.iter().map(gist)).eq(draft.sources.iter().map(gist))
-}
+    let outline = |source: &SourceStatus| (source.source, source.signals.len(), source.message.is_some()); !(stored.sources.iter().map(outline)).eq(draft.sources.iter().map(outline)) }
 
-fn gist(status: &PolicyStatus) -> impl PartialEq {
+/// The fields whose change is written at once. They are nested because only tuples of up to 12
+/// values can be compared.
+fn urgent_fields(status: &PolicyStatus) -> impl PartialEq {
     let conditions = status.conditions.iter();
-    let conditions: Vec<_> = conditions.map(|c| (&c.status, &c.reason)).collect();
+    let conditions: Vec<_> = conditions.map(|condition| (&condition.status, &condition.reason)).collect();
     let episode = status.episodes.last().map(|last| (&last.start, &last.end));
     let limit = status
         .limit
         .as_ref()
         .map(|limit| (limit.kind, limit.per_counter));
     let record = Record::read(&status.record);
-    // A successor can keep only the deadlines and findings that are stored. With nothing held, none matters.
-    let is_holding = status.is_in_episode() || status.undo.replicas.is_some() || limit.is_some();
+    // After a restart, the operator knows only the deadlines that were stored. They matter only
+    // during an episode, or while a remedy is in place.
+    let has_remedies = status.is_in_episode() || status.undo.replicas.is_some() || limit.is_some();
     (
         (
             (
                 record.overloaded_since,
-                is_holding.then(|| record.urgent_fields()),
+                has_remedies.then(|| record.urgent_fields()),
             ),
             status.vitals.get("clockSkew"),
         ),

@@ -1,15 +1,11 @@
-//! What the API server stores, and the operator then cannot do.
-//!
-//! These are not rules of the CRD, since policies that an earlier release took must stay editable.
+//! Finds an objective that the API server accepts, but that the operator cannot measure.
 
 use crate::policy::{Fault, PolicySpec, Signal};
 use crate::runtimes;
 
-pub fn faults(spec: &PolicySpec) -> Vec<Fault> {
-    Vec::from_iter(unmeasured_queue(spec))
-}
-
-fn unmeasured_queue(spec: &PolicySpec) -> Option<Fault> {
+/// Without queue probes, a `queueObjective` needs a runtime or a query that shows the queue. The
+/// CRD cannot check this, because the operator's configuration decides whether there are probes.
+pub fn unmeasured_queue(spec: &PolicySpec) -> Option<Fault> {
     let runtime = spec.queue_objective.and(spec.runtime)?;
     let is_queried = |signal| spec.metrics.queries.contains_key(&signal);
     let is_measured = runtimes::preset(runtime).may_show_queue()

@@ -11,10 +11,10 @@ use std::{path::PathBuf, process::ExitCode};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use self::references::Known;
-use self::results::{CheckResults, Checked};
+use self::references::ObjectIndex;
+use self::results::{CheckResults, CheckedPolicy};
 use super::flags::{ClusterArgs, PrometheusArgs};
-use super::manifest_routes;
+use super::listing::Fields; use super::manifest_routes;
 use super::manifests::{Manifest, Manifests};
 use super::output::{self, Format, OutputArgs};
 use super::reporting::ingress_preset;
@@ -52,44 +52,25 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let manifests = Manifests::read(&args.files);
     let policies = manifests.policies.into_iter();
     let mut policies: Vec<_> = policies
-        .map(|found| check(found, &args.namespace))
+        .map(|manifest| validate(manifest, &args.namespace))
         .collect();
     let config = args.prometheus.load_if_given()?;
-    let mut known = Known::in_files(&manifests.others, &args.namespace);
-    let ClusterArgs {
-        kubeconfig,
-        context,
-    } = &args.connection;
-    if args.cluster || kubeconfig.is_some() || context.is_some() {
+    let mut objects = ObjectIndex::in_files(&manifests.others, &args.namespace);
+    if args.cluster || args.connection.kubeconfig.is_some() || args.connection.context.is_some() {
         let client = args.connection.client_in(None).await?;
-        let valid = policies.iter().filter_map(|it| it.policy.as_ref());
-        known.add_cluster(&client, valid).await?;
+        let valid = policies.iter().filter_map(|checked| checked.policy.as_ref());
+        objects.add_cluster(&client, valid).await?;
     }
     for checked in &mut policies {
-        if let Some(policy) = &checked.policy {
-            let (faults, warnings) = known.missing(policy);
-            if !config.direct.probes() {
-                checked.faults = feasibility::faults(&policy.spec);
-            }
-            checked.faults.extend(faults);
-            checked.warnings.extend(warnings);
-            checked.warnings.extend(known.hazards(policy));
-            checked.valid = checked.faults.is_empty();
-            checked.policy.take_if(|_| !checked.valid);
-        }
-        checked.sources = checked
-            .policy
-            .iter()
-            .flat_map(|it| sources(it, &config))
-            .collect();
+        check_surroundings(checked, &objects, &config);
     }
-    // A configuration with no Prometheus leaves nothing to ask, unless the policy needs one.
-    let asks = |checked: &&mut Checked| {
-        let metrics = checked.policy.as_ref().map(|it| &it.spec.metrics);
-        let needs_one = !config.direct.enabled || metrics.is_some_and(|it| it.needs_prometheus());
+    // If the configuration has no Prometheus and the policy needs none, there is nothing to query.
+    let should_query = |checked: &&mut CheckedPolicy| {
+        let metrics = checked.policy.as_ref().map(|policy| &policy.spec.metrics);
+        let needs_one = !config.direct.enabled || metrics.is_some_and(|metrics| metrics.needs_prometheus());
         args.prometheus.is_given() && (needs_one || !config.sources.is_empty())
     };
-    stream::iter(policies.iter_mut().filter(asks))
+    stream::iter(policies.iter_mut().filter(should_query))
         .map(Ok)
         .try_for_each_concurrent(POLICIES_AT_ONCE, |checked| {
             inspect(checked, &manifests.others, &args.prometheus)
@@ -98,7 +79,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let results = CheckResults {
         ok: manifests.unreadable.is_empty()
             && !policies.is_empty()
-            && policies.iter().all(Checked::passes),
+            && policies.iter().all(CheckedPolicy::passes),
         policies,
         unreadable: manifests.unreadable,
         skipped: manifests.others.len(),
@@ -110,11 +91,30 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::from(u8::from(!results.ok)))
 }
 
+/// Checks a valid policy against the objects that it names and the operator's configuration.
+fn check_surroundings(checked: &mut CheckedPolicy, objects: &ObjectIndex, config: &Config) {
+    let Some(policy) = &checked.policy else {
+        return;
+    };
+    if !config.direct.probes() {
+        checked.faults.extend(feasibility::unmeasured_queue(&policy.spec));
+    }
+    let (faults, warnings) = objects.missing(policy);
+    checked.faults.extend(faults);
+    checked.warnings.extend(warnings);
+    checked.warnings.extend(objects.hazards(policy));
+    checked.valid = checked.faults.is_empty();
+    match checked.valid {
+        true => checked.sources = sources(policy, config),
+        false => checked.policy = None,
+    }
+}
+
 /// Where the operator would read the policy's signals, under this configuration.
 fn sources(policy: &StarvationPolicy, config: &Config) -> Vec<SourceStatus> {
     let (spec, providers) = (&policy.spec, &config.providers);
-    let ingress = spec.ingress.as_ref().map(|it| it.provider);
-    let ingress = ingress.map(|it| (providers.get(it).series(), providers.describe_proxies(it)));
+    let ingress = spec.ingress.as_ref().map(|ingress| ingress.provider);
+    let ingress = ingress.map(|name| (providers.get(name).series(), providers.describe_proxies(name)));
     let mut sources = match config.direct.enabled {
         true => metrics::forecast(config.direct, spec, ingress),
         false => Vec::new(),
@@ -139,8 +139,9 @@ fn sources(policy: &StarvationPolicy, config: &Config) -> Vec<SourceStatus> {
     sources
 }
 
+/// Queries the policy's signals in Prometheus.
 async fn inspect(
-    checked: &mut Checked,
+    checked: &mut CheckedPolicy,
     others: &[Value],
     prometheus: &PrometheusArgs,
 ) -> anyhow::Result<()> {
@@ -156,16 +157,11 @@ async fn inspect(
     Ok(())
 }
 
-fn check(Manifest { file, object }: Manifest, default_namespace: &str) -> Checked {
-    let metadata = |field| {
-        object["metadata"][field]
-            .as_str()
-            .filter(|text| !text.is_empty())
-    };
-    let namespace = metadata("namespace")
-        .unwrap_or(default_namespace)
-        .to_owned();
-    let name = metadata("name").unwrap_or_default().to_owned();
+/// Validates one manifest as the API server would.
+fn validate(manifest: Manifest, default_namespace: &str) -> CheckedPolicy {
+    let namespace = manifest.namespace_or(default_namespace).to_owned();
+    let Manifest { file, object } = manifest;
+    let name = object.name().to_owned();
     let warnings = empty_fields(&object["spec"]);
     let (policy, faults) = match policy::admit(object) {
         Ok(mut policy) => {
@@ -174,7 +170,7 @@ fn check(Manifest { file, object }: Manifest, default_namespace: &str) -> Checke
         }
         Err(faults) => (None, faults),
     };
-    Checked {
+    CheckedPolicy {
         file,
         namespace,
         name,
@@ -187,8 +183,8 @@ fn check(Manifest { file, object }: Manifest, default_namespace: &str) -> Checke
     }
 }
 
-/// `rateLimit:` with nothing after it looks like `rateLimit: {}`, and means the opposite.
-/// An empty `mode:`, as from a template's missing value, enforces.
+/// Warns of fields that are null. `rateLimit:` with nothing after it looks like `rateLimit: {}`,
+/// but turns the limit off. An empty `mode:`, as a template's missing value gives, means `Enforce`.
 fn empty_fields(spec: &Value) -> Vec<Fault> {
     let effects = [
         ("mode", "the policy is enforced; write Observe or Enforce"),

@@ -1,4 +1,5 @@
-//! The objects that a policy names, in the files or in a cluster: whether they exist, and suit it.
+//! Checks that the objects that a policy names exist, in the files or in a cluster, and that they
+//! suit the policy's remedies.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,41 +22,42 @@ const KINDS: [Listed; 7] = [
     listing::GRPC_ROUTES,
 ];
 
-/// A kind and a namespace.
-type Place = (String, String);
+/// A kind, and the namespace in which its objects are looked up.
+type KindInNamespace = (String, String);
 
 #[derive(Default)]
-pub struct Known {
-    /// Each object's name, and what a remedy on that object would run into.
-    names: BTreeMap<Place, BTreeMap<String, Option<String>>>,
-    /// Where the cluster was asked, so that there can be no others.
-    complete: BTreeSet<Place>,
+pub struct ObjectIndex {
+    /// Each object's name, with the warning that applies if a remedy changes that object.
+    names: BTreeMap<KindInNamespace, BTreeMap<String, Option<String>>>,
+    /// The scopes that were listed in the cluster, so that a name that is absent there does not
+    /// exist.
+    listed_in_cluster: BTreeSet<KindInNamespace>,
 }
 
 struct Reference<'a> {
     field: String,
-    place: Place,
+    scope: KindInNamespace,
     name: &'a str,
 }
 
-/// The workload comes first.
+/// Lists the objects that a policy names: first its workload, then its routes.
 fn references(policy: &StarvationPolicy) -> Vec<Reference<'_>> {
     let (spec, namespace) = (&policy.spec, policy.namespace().unwrap_or_default());
     let workload = Reference {
         field: "spec.targetRef".into(),
-        place: (spec.target_ref.kind.clone(), namespace.clone()),
+        scope: (spec.target_ref.kind.clone(), namespace.clone()),
         name: &spec.target_ref.name,
     };
-    let routes = spec.ingress.iter().flat_map(|it| &it.target_refs);
+    let routes = spec.ingress.iter().flat_map(|ingress| &ingress.target_refs);
     let routes = routes.enumerate().map(|(index, route)| Reference {
         field: format!("spec.ingress.targetRefs[{index}]"),
-        place: (route.kind.to_string(), namespace.clone()),
+        scope: (route.kind.to_string(), namespace.clone()),
         name: &route.name,
     });
     [workload].into_iter().chain(routes).collect()
 }
 
-fn entry(object: &Value) -> (String, Option<String>) {
+fn name_and_hazard(object: &Value) -> (String, Option<String>) {
     let hazard = hazards::abrupt_shutdown(object, &object["spec"]["template"]);
     (
         object.name().into(),
@@ -63,58 +65,58 @@ fn entry(object: &Value) -> (String, Option<String>) {
     )
 }
 
-impl Known {
+impl ObjectIndex {
     pub fn in_files(objects: &[Value], default_namespace: &str) -> Self {
-        let mut known = Self::default();
+        let mut index = Self::default();
         for object in objects {
-            let namespace = Some(object.namespace()).filter(|it| !it.is_empty());
+            let namespace = Some(object.namespace()).filter(|name| !name.is_empty());
             let namespace = namespace.unwrap_or(default_namespace);
-            let names = known
+            let names = index
                 .names
                 .entry((object["kind"].text().into(), namespace.into()));
-            names.or_default().extend([entry(object)]);
+            names.or_default().extend([name_and_hazard(object)]);
         }
-        known
+        index
     }
 
-    /// One list for each kind and namespace that the policies name.
+    /// Adds the cluster's objects, with one list call for each kind and namespace that the policies
+    /// name.
     pub async fn add_cluster<'a>(
         &mut self,
         client: &kube::Client,
         policies: impl Iterator<Item = &'a StarvationPolicy>,
     ) -> anyhow::Result<()> {
-        let places: BTreeSet<_> = policies.flat_map(references).map(|it| it.place).collect();
-        for place in places {
-            let Some(kind) = KINDS
-                .into_iter()
-                .chain(custom_kinds())
-                .find(|it| it.kind == place.0)
-            else {
+        let scopes: BTreeSet<_> = policies.flat_map(references).map(|reference| reference.scope).collect();
+        for scope in scopes {
+            let mut kinds = KINDS.into_iter().chain(custom_kinds());
+let Some(kind) = kinds.find(|kind| kind.kind == scope.0) else {
                 continue;
             };
-            let keep = |object: Value| entry(&object);
-            let names = kind.list_with(client, Some(&place.1), ListParams::default(), keep);
+            let keep = |object: Value| name_and_hazard(&object);
+            let names = kind.list_with(client, Some(&scope.1), ListParams::default(), keep);
             match names.await {
                 Ok(names) => {
-                    let known = self.names.entry(place.clone()).or_default();
-                    // A file's object is about to replace the cluster's, but lacks the marks of tools.
-                    let is_route = place.0.ends_with("Route");
+                    let index = self.names.entry(scope.clone()).or_default();
+                    // A workload in the files will replace the cluster's, so the file's warning
+                    // counts. For a route the cluster's warning counts, because only the applied
+                    // object has a GitOps tool's labels.
+                    let is_route = scope.0.ends_with("Route");
                     for (name, hazard) in names {
-                        let of_file = known.remove(&name).filter(|_| !is_route);
-                        known.insert(name, of_file.unwrap_or(hazard));
+                        let of_file = index.remove(&name).filter(|_| !is_route);
+                        index.insert(name, of_file.unwrap_or(hazard));
                     }
                 }
                 Err(ListError::NotServed(_)) => {}
                 Err(error) => bail!(error),
             }
-            self.complete.insert(place);
+            self.listed_in_cluster.insert(scope);
         }
         Ok(())
     }
 
-    fn names(&self, place: &Place) -> impl Iterator<Item = &str> {
+    fn names(&self, scope: &KindInNamespace) -> impl Iterator<Item = &str> {
         self.names
-            .get(place)
+            .get(scope)
             .into_iter()
             .flat_map(BTreeMap::keys)
             .map(String::as_str)
@@ -126,15 +128,15 @@ impl Known {
         let provider = spec.ingress.as_ref().map(|ingress| ingress.provider);
         let limits_routes = spec.rate_limit.is_some() && provider.is_some_and(edits_routes);
         let mut warnings = Vec::new();
-        for (index, Reference { field, place, name }) in references(policy).into_iter().enumerate()
+        for (position, Reference { field, scope, name }) in references(policy).into_iter().enumerate()
         {
-            let is_changed = match index {
+            let is_changed = match position {
                 0 => spec.scaling.is_some(),
                 _ => limits_routes,
             };
             let hazard = self
                 .names
-                .get(&place)
+                .get(&scope)
                 .and_then(|names| names.get(name)?.as_ref());
             warnings.extend(
                 hazard
@@ -145,20 +147,21 @@ impl Known {
         warnings
     }
 
-    /// The faults, and the warnings. Files may be only a part of what is applied, so there a name
-    /// is at fault only if it is close to another, and the workload is among them.
+    /// Gives the faults and the warnings for names that are not found. The files may be only a part
+    /// of what is applied. So without a cluster, a missing name is a fault only if the files hold
+    /// the workload and a similar name.
     pub fn missing(&self, policy: &StarvationPolicy) -> (Vec<Fault>, Vec<Fault>) {
         let (mut faults, mut warnings) = (Vec::new(), Vec::new());
-        let exists = |it: &Reference| self.names(&it.place).any(|name| name == it.name);
+        let exists = |reference: &Reference| self.names(&reference.scope).any(|name| name == reference.name);
         let references = references(policy);
         let has_workload = exists(&references[0]);
-        for Reference { field, place, name } in references.iter().filter(|it| !exists(it)) {
-            let ((kind, namespace), hint) = (place, suggestion(name, self.names(place)));
-            if self.complete.contains(place) {
+        for Reference { field, scope, name } in references.iter().filter(|reference| !exists(reference)) {
+            let ((kind, namespace), hint) = (scope, suggestion(name, self.names(scope)));
+            if self.listed_in_cluster.contains(scope) {
                 let cause =
                     format!("{kind} {name} does not exist in the namespace {namespace}{hint}");
                 faults.push(Fault::new(field, cause));
-            } else if self.names.contains_key(place) {
+            } else if self.names.contains_key(scope) {
                 let cause = format!("{kind} {name} is not among the files{hint}");
                 match has_workload && !hint.is_empty() {
                     true => faults.push(Fault::new(field, cause)),

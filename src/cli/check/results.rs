@@ -1,4 +1,4 @@
-//! What `check` found. Its field names are a public contract.
+//! What `check` found. The field names are part of the JSON output.
 
 use serde::Serialize;
 
@@ -10,13 +10,14 @@ use crate::policy::{Fault, SourceStatus, StarvationPolicy};
 pub struct CheckResults {
     /// Whether the command exits with 0.
     pub ok: bool,
-    pub policies: Vec<Checked>,
+    pub policies: Vec<CheckedPolicy>,
     pub unreadable: Vec<Unreadable>,
+    /// The number of objects of other kinds.
     pub skipped: usize,
 }
 
 #[derive(Serialize)]
-pub struct Checked {
+pub struct CheckedPolicy {
     pub file: String,
     pub namespace: String,
     pub name: String,
@@ -24,7 +25,7 @@ pub struct Checked {
     pub faults: Vec<Fault>,
     /// What the API server would accept, but is unlikely to be meant.
     pub warnings: Vec<Fault>,
-    /// Where the operator would read its signals, and what that needs.
+    /// Where the operator would read the policy's signals, and what each source needs.
     pub sources: Vec<SourceStatus>,
     /// Absent unless the policy is valid and a Prometheus is named.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -33,7 +34,7 @@ pub struct Checked {
     pub policy: Option<StarvationPolicy>,
 }
 
-impl Checked {
+impl CheckedPolicy {
     pub fn passes(&self) -> bool {
         self.valid
             && self

@@ -3,14 +3,14 @@
 use serde::Serialize;
 
 use crate::metrics::{Moment, RuntimeMetrics};
-use crate::policy::{Problem, Reading, Reason, Sample, Signal};
+use crate::policy::{Problem, Reading, Sample, Signal};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SignalReport {
     /// Why the operator would report `Ready=False`.
-    pub problem: Option<Obstacle>,
-    /// Found by their names, since no cluster is asked.
+    pub problem: Option<Problem>,
+    /// The workload's pods. They are found by their names, because no cluster is asked.
     pub pods: Vec<String>,
     pub scrape_interval_seconds: Option<f64>,
     /// The family of the runtime's metrics that was found.
@@ -20,20 +20,17 @@ pub struct SignalReport {
     pub signals: Vec<SignalLine>,
 }
 
-#[derive(Serialize)]
-pub struct Obstacle {
-    pub reason: Reason,
-    pub message: String,
-}
+
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SignalLine {
     pub signal: Signal,
     pub query: Option<String>,
-    /// For the whole workload: a total of counts and rates, a mean of shares and times.
+    /// The value for the whole workload. Counts and rates are summed over the pods, and shares and
+    /// times are averaged.
     pub value: Option<f64>,
-    /// Of the oldest sample behind the value.
+    /// The age of the oldest sample in the value.
     pub age_seconds: Option<f64>,
     /// How many pods gave a number, if the signal is read for each pod.
     pub pods_reporting: Option<usize>,
@@ -41,16 +38,12 @@ pub struct SignalLine {
     pub why_empty: Option<String>,
 }
 
-impl From<Problem> for Obstacle {
-    fn from(Problem { reason, message }: Problem) -> Self {
-        Self { reason, message }
-    }
-}
+
 
 impl From<Problem> for SignalReport {
     fn from(problem: Problem) -> Self {
         Self {
-            problem: Some(problem.into()),
+            problem: Some(problem),
             ..Self::default()
         }
     }
@@ -72,7 +65,7 @@ impl From<Moment> for SignalReport {
                 Some(RuntimeMetrics::Found(family)) => Some(family),
                 Some(RuntimeMetrics::Missing(_)) | None => None,
             },
-            problem: moment.measurements.problem.map(Obstacle::from),
+            problem: moment.measurements.problem,
             pods: moment.pods,
             signals,
         }
@@ -134,7 +127,7 @@ impl SignalUnit {
         use Signal::*;
         match signal {
             Latency | QueueWait => Self::Seconds,
-            Busy | Cpu | Signal::CpuWait | Signal::NodeCpu | Memory | Up => Self::Share,
+            Busy | Cpu | CpuWait | NodeCpu | Memory | Up => Self::Share,
             Offered | Admitted | Rejected | Unrouted | Served | Completed | OutboundCalls => {
                 Self::PerSecond
             }

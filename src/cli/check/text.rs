@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::results::{CheckResults, Checked};
+use super::results::{CheckResults, CheckedPolicy};
 use super::signals::{SignalLine, SignalReport, SignalUnit};
 
 use crate::policy::{Reason, Signal};
@@ -39,7 +39,7 @@ impl Display for CheckResults {
     }
 }
 
-impl Display for Checked {
+impl Display for CheckedPolicy {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let (style, state) = if self.valid {
             (GOOD, "valid")
@@ -61,7 +61,7 @@ impl Display for Checked {
         }
         for source in &self.sources {
             let signals: Vec<_> = source.signals.iter().map(Signal::to_string).collect();
-            let every = source.interval.iter().map(|it| format!(", every {it}"));
+            let every = source.interval.iter().map(|interval| format!(", every {interval}"));
             let every: String = every.collect();
             let heading = format!("  From {:?}{every}: {}", source.source, signals.join(", "));
             writeln!(f, "{}", heading.trim_end())?;
@@ -78,8 +78,9 @@ impl Display for Checked {
 
 impl Display for SignalReport {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        // A source that is down fails every signal alike, and the problem says so once.
-        let is_down = self.problem.iter().any(|problem| {
+        // If the source has failed, every signal is empty for the same reason, so only the problem
+        // is shown.
+        let source_has_failed = self.problem.iter().any(|problem| {
             matches!(
                 problem.reason,
                 Reason::SourceNotFound
@@ -88,7 +89,7 @@ impl Display for SignalReport {
                     | Reason::SourceUnauthorized
             )
         });
-        if !is_down && !self.signals.is_empty() {
+        if !source_has_failed && !self.signals.is_empty() {
             write!(f, "  Pods found: {}", self.pods.len())?;
             if let Some(interval) = self.scrape_interval_seconds {
                 write!(f, ". Scrape interval: {interval} s")?;
@@ -144,7 +145,7 @@ fn write_line(f: &mut Formatter<'_>, line: &SignalLine, pods: usize) -> Result {
         let why = line.why_empty.as_deref().unwrap_or("no series matches");
         writeln!(f, "{WARN}empty:{WARN:#} {}", printable(why))?;
     }
-    // Line by line, so that a comment in a query does not swallow what follows it.
+    // The query keeps its line breaks, because a PromQL comment runs to the end of its line.
     for part in line.query.iter().flat_map(|query| query.lines()) {
         writeln!(f, "    {DIM}{}{DIM:#}", printable(part))?;
     }

@@ -1,14 +1,14 @@
-//! What a status says has happened, and has been done.
+//! Reads the episodes and the state of evictions from a status.
 
 use crate::decide::law::{Episode, Record};
 use crate::policy::{EpisodeStatus, Mode, PolicyStatus, StarvationPolicy, UnixTime};
-use crate::report::{Deed, advice::Eviction};
+use crate::report::advice::Eviction;
 
 /// The status's episodes, with the peaks that only the record has.
 pub fn episodes(status: &PolicyStatus, record: &Record) -> Vec<Episode> {
     let merge = |episode: &EpisodeStatus| {
         let (episode, start) = (episode.clone(), UnixTime::from(&episode.start));
-        let recorded = record.episodes.iter().find(|it| it.start.floor() == start);
+        let recorded = record.episodes.iter().find(|recorded| recorded.start.floor() == start);
         Episode {
             start,
             end: episode.end.as_ref().map(UnixTime::from),
@@ -26,20 +26,15 @@ pub fn episodes(status: &PolicyStatus, record: &Record) -> Vec<Episode> {
     status.episodes.iter().map(merge).collect()
 }
 
-pub fn deeds(status: &PolicyStatus) -> Vec<Deed> {
-    let actions = status.actions.iter().map(|action| Deed {
-        at: UnixTime::from(&action.at),
-        reason: action.reason.clone(),
-        message: action.message.clone(),
-    });
-    actions.collect()
-}
 
+
+/// What the policy does about a stuck pod, and whether the last episode's latest eviction was
+/// refused.
 pub fn eviction<'a>(policy: &StarvationPolicy, status: &'a PolicyStatus) -> Eviction<'a> {
     let spec = &policy.spec;
-    let began = status.episodes.last().map(|it| &it.start);
-    let mut attempts = status.actions.iter().filter(|it| Some(&it.at) >= began);
-    match attempts.rfind(|it| it.reason.starts_with("Evict")) {
+    let began = status.episodes.last().map(|episode| &episode.start);
+    let mut attempts = status.actions.iter().filter(|action| Some(&action.at) >= began);
+    match attempts.rfind(|action| action.reason.starts_with("Evict")) {
         _ if spec.eviction.is_none() => Eviction::Off,
         _ if spec.suspend || status.mode.unwrap_or(spec.mode) == Mode::Observe => Eviction::Idle,
         Some(last) if last.reason == "EvictionRefused" => Eviction::Refused(&last.message),

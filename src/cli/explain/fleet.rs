@@ -1,4 +1,4 @@
-//! A line for each policy, the worst first, from statuses alone.
+//! Lists policies, one on each line and the worst first, from their statuses alone.
 
 use std::{process::ExitCode, time::Duration};
 
@@ -13,15 +13,15 @@ use crate::cli::output::{self, Format};
 use crate::cli::replay::when;
 use crate::policy::{ConditionType, Mode, PolicyStatus, UnixTime, Verdict};
 use crate::publish::units;
-use crate::report::{Column, Table, gravity};
+use crate::report::{Column, Table, severity};
 
 /// A problem's message may hold a whole query. `explain NAME` and the JSON have all of it.
 const LONGEST_MESSAGE: usize = 240;
 
-/// Its field names are a public contract.
+/// The field names are part of the JSON output.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Line {
+struct PolicyLine {
     namespace: String,
     name: String,
     /// `Unknown` if the status is stale.
@@ -39,22 +39,22 @@ struct Line {
     rejected_share: Option<f64>,
 }
 
-pub async fn run(client: &kube::Client, is_all: bool, format: Format) -> anyhow::Result<ExitCode> {
-    let namespace = (!is_all).then(|| client.default_namespace());
+pub async fn run(client: &kube::Client, all_namespaces: bool, format: Format) -> anyhow::Result<ExitCode> {
+    let namespace = (!all_namespaces).then(|| client.default_namespace());
     let policies = match listing::POLICIES.list(client, namespace).await {
         Err(error @ ListError::NotServed(_)) => bail!("{error}: is unstarve installed?"),
         listed => listed?,
     };
-    let count = match is_all {
+    let count = match all_namespaces {
         true => policies.len(),
-        false => freshness::policies_in(client).await,
+        false => freshness::count_policies(client).await,
     };
     let now = when::now();
     let lines = ranked(&policies, now, count);
     match format {
         Format::Json => output::print_json(&json!({"policies": lines}))?,
         Format::Text if lines.is_empty() => {
-            let place = namespace.map_or("the cluster".into(), |it| format!("the namespace {it}"));
+            let place = namespace.map_or("the cluster".into(), |namespace| format!("the namespace {namespace}"));
             anstream::eprintln!("There is no policy in {place}. `unstarve suggest` writes some.");
         }
         Format::Text => output::print(table(&lines, now).listing())?,
@@ -62,23 +62,23 @@ pub async fn run(client: &kube::Client, is_all: bool, format: Format) -> anyhow:
     Ok(ExitCode::SUCCESS)
 }
 
-fn ranked(policies: &[Value], now: UnixTime, count: usize) -> Vec<Line> {
-    let mut lines: Vec<_> = policies.iter().map(|it| Line::of(it, now, count)).collect();
+fn ranked(policies: &[Value], now: UnixTime, count: usize) -> Vec<PolicyLine> {
+    let mut lines: Vec<_> = policies.iter().map(|policy| PolicyLine::of(policy, now, count)).collect();
     lines.sort_by(|a, b| {
-        (b.gravity().cmp(&a.gravity()))
-            .then(b.harm().total_cmp(&a.harm()))
+        (b.severity().cmp(&a.severity()))
+            .then(b.harmed_share().total_cmp(&a.harmed_share()))
             .then((&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)))
     });
     lines
 }
 
-impl Line {
-    /// It takes little from the spec, so that one which this release cannot read still gets a line.
+impl PolicyLine {
+    /// Reads the policy as JSON, so that a policy with an invalid spec is listed too.
     fn of(policy: &Value, now: UnixTime, count: usize) -> Self {
         let (spec, status) = (&policy["spec"], PolicyStatus::read(&policy["status"]));
         let staleness = freshness::staleness(&status, now, count);
-        let is_live = staleness.is_none();
-        let vital = |name: &str| status.vitals.get(name).copied().filter(|_| is_live);
+        let is_fresh = staleness.is_none();
+        let vital = |name: &str| status.vitals.get(name).copied().filter(|_| is_fresh);
         let over = |(name, objective): (&str, &str)| {
             let objective = kube::core::Duration::deserialize(&spec[objective]).ok()?;
             Some(vital(name)? / Duration::from(objective).as_secs_f64())
@@ -89,21 +89,21 @@ impl Line {
         ];
         let problem = status
             .condition(ConditionType::Ready)
-            .filter(|it| it.status != "True");
+            .filter(|ready| ready.status != "True");
         let open = status
             .episodes
             .last()
-            .filter(|it| is_live && it.end.is_none());
+            .filter(|episode| is_fresh && episode.end.is_none());
         Self {
             namespace: policy.namespace().into(),
             name: policy.name().into(),
-            verdict: if is_live {
+            verdict: if is_fresh {
                 status.verdict
             } else {
                 Verdict::Unknown
             },
-            stale: !is_live,
-            ready: is_live && status.is_true(ConditionType::Ready),
+            stale: !is_fresh,
+            ready: is_fresh && status.is_true(ConditionType::Ready),
             mode: (status.mode).unwrap_or(Mode::deserialize(&spec["mode"]).unwrap_or_default()),
             suspended: spec["suspend"] == true,
             message: match problem {
@@ -111,13 +111,13 @@ impl Line {
                     "No status yet: is the operator running, and watching this namespace?".into()
                 }
                 Some(problem)
-                    if is_live && gravity(status.verdict) <= gravity(Verdict::Unknown) =>
+                    if is_fresh && severity(status.verdict) <= severity(Verdict::Unknown) =>
                 {
                     format!("{}: {}", problem.reason, problem.message)
                 }
                 _ => freshness::message(&status, staleness),
             },
-            since: open.map(|it| it.start.clone()),
+            since: open.map(|episode| episode.start.clone()),
             updated_at: status.updated_at.clone(),
             over_objective: objectives.into_iter().filter_map(over).reduce(f64::max),
             rejected_share: (vital("rejected").zip(vital("offered")))
@@ -125,17 +125,18 @@ impl Line {
         }
     }
 
-    /// Every episode is as grave as any other: what callers feel tells them apart.
-    fn gravity(&self) -> u8 {
+    /// Ranks the verdict. All verdicts of starvation rank equally, and `harmed_share` orders them.
+    fn severity(&self) -> u8 {
         match self.verdict {
-            verdict if verdict.is_starved() => gravity(Verdict::Starving),
-            Verdict::Healthy if !self.ready => gravity(Verdict::Unknown),
-            verdict => gravity(verdict),
+            verdict if verdict.is_starved() => severity(Verdict::Starving),
+            Verdict::Healthy if !self.ready => severity(Verdict::Unknown),
+            verdict => severity(verdict),
         }
     }
 
-    /// Roughly the share of requests that are rejected or late. Under the objective it is negative.
-    fn harm(&self) -> f64 {
+    /// Estimates the share of requests that are rejected or late. The result is negative for a
+    /// service that is within its objective.
+    fn harmed_share(&self) -> f64 {
         let late = 1.0 - 1.0 / self.over_objective.unwrap_or(1.0).max(1e-6);
         match self.rejected_share.filter(|share| *share > 0.0) {
             Some(rejected) => rejected + (1.0 - rejected) * late.max(0.0),
@@ -144,9 +145,9 @@ impl Line {
     }
 }
 
-fn table(lines: &[Line], now: UnixTime) -> Table {
+fn table(lines: &[PolicyLine], now: UnixTime) -> Table {
     let lasted = |since: &Time| units::span(now - UnixTime::from(since));
-    let columns: [Column<Line>; 7] = [
+    let columns: [Column<PolicyLine>; 7] = [
         ("NAMESPACE", &|line| Some(line.namespace.clone())),
         ("NAME", &|line| Some(line.name.clone())),
         ("VERDICT", &|line| match line.stale {
@@ -203,7 +204,7 @@ mod tests {
         ];
         let text = table(&ranked(&policies, NOW, 8), NOW).listing();
         let text = anstream::adapter::strip_str(&text).to_string();
-        let names = text.lines().filter_map(|it| it.split_whitespace().nth(1));
+        let names = text.lines().filter_map(|line| line.split_whitespace().nth(1));
         assert_eq!(
             Vec::from_iter(names).join(" "),
             "NAME down shed mild slow abandoned new near idle"

@@ -1,30 +1,33 @@
-//! Whether an operator is still behind a status.
+//! Tells from the age of a status whether an operator still updates it.
 
 use kube::{Api, core::params::ListParams};
 
 use crate::policy::{PolicyStatus, Seconds, StarvationPolicy, UnixTime};
 use crate::publish::units;
 
-/// During an episode a status is written every 10 s to 30 s. The rest allows for a change of leader.
+/// During an episode a status is written every 10 s to 30 s. The remaining time allows for a change
+/// of leader.
 const LONGEST_IN_EPISODE: Seconds = 120.0;
-/// When calm it is written every 5 to 7.5 minutes, or less often where there are over 200 policies.
+/// A calm policy's status is written every 5 to 7.5 minutes, or less often if there are over 200
+/// policies.
 const LONGEST_WHEN_CALM: Seconds = 450.0;
 const LONGEST_FOR_EACH_POLICY: Seconds = 2.25;
-/// For a user who may not count them.
+/// The number of policies that is assumed if the user may not list them.
 const ASSUMED_POLICIES: usize = 500;
 
 pub fn age(status: &PolicyStatus, now: UnixTime) -> Option<Seconds> {
     Some(now - UnixTime::from(status.updated_at.as_ref()?))
 }
 
-/// The status's age, if a running operator would have written it since.
+/// Gives the status's age if the status is stale, which means that a running operator would have
+/// refreshed it by now.
 pub fn staleness(status: &PolicyStatus, now: UnixTime, policies: usize) -> Option<Seconds> {
     let calm = LONGEST_WHEN_CALM.max(policies as f64 * LONGEST_FOR_EACH_POLICY);
     let longest = LONGEST_IN_EPISODE + if status.is_in_episode() { 0.0 } else { calm };
     age(status, now).filter(|age| *age > longest)
 }
 
-/// The status's message, or that it can no longer be believed.
+/// Gives the status's message, after a warning if the status is stale.
 pub fn message(status: &PolicyStatus, staleness: Option<Seconds>) -> String {
     match staleness.map(units::span) {
         None => status.message.clone(),
@@ -35,8 +38,8 @@ pub fn message(status: &PolicyStatus, staleness: Option<Seconds>) -> String {
     }
 }
 
-/// How many policies share the operator's writes.
-pub async fn policies_in(client: &kube::Client) -> usize {
+/// Counts the cluster's policies. The more there are, the less often each status is refreshed.
+pub async fn count_policies(client: &kube::Client) -> usize {
     let all = Api::<StarvationPolicy>::all(client.clone());
     match all.list_metadata(&ListParams::default().limit(1)).await {
         Ok(first) => first.items.len() + first.metadata.remaining_item_count.unwrap_or(0) as usize,

@@ -8,21 +8,18 @@ mod status;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
-use kube::{
-    Api, ResourceExt,
-    core::{ApiResource, DynamicObject},
-};
+use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use super::flags::{KubeArgs, PrometheusArgs};
 use super::progress;
-use super::replay::past::Past;
+use super::replay::past::Replay;
 use super::replay::when::{self, TimeArg};
 use super::reporting::{ReportArgs, full_name};
 use crate::decide::Settings;
 use crate::decide::law::Record;
 use crate::metrics;
-use crate::policy::{LimitWhen, PolicyKey, PolicyStatus, StarvationPolicy, UnixTime, Verdict};
+use crate::policy::{LimitWhen, PolicyKey,  StarvationPolicy, UnixTime, Verdict};
 use crate::report::advice::{Facts, advise};
 use crate::report::{LimitTotal, Point, Report};
 
@@ -64,7 +61,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Some(status) = &policy.status else {
         bail!("{name} has no status yet: is the operator running, and watching that namespace?");
     };
-    let stale = freshness::staleness(status, now, freshness::policies_in(&client).await);
+    let stale = freshness::staleness(status, now, freshness::count_policies(&client).await);
     let mut report = Report {
         title: name,
         verdict: Some(stale.map_or(status.verdict, |_| Verdict::Unknown)),
@@ -72,7 +69,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         table: status::table(&policy, status, now),
         routes: status::routes(status),
         runtime: policy.spec.runtime,
-        deeds: episodes::deeds(status),
+        actions: status.actions.clone(),
         until: now,
         latency_objective: Settings::from(&policy.spec).latency_objective,
         notes: status::notes(&policy, status),
@@ -121,22 +118,18 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         "vitals": status.vitals,
     });
     args.report.emit(&report, head)?;
-    // Only now, since on call a diagnosis without charts is better than none.
+    // The error is returned only after the report, because a diagnosis without charts is still
+    // useful.
     history.context("cannot read the history")?;
     Ok(ExitCode::SUCCESS)
 }
 
 async fn fetch(client: kube::Client, name: &str) -> anyhow::Result<StarvationPolicy> {
     let namespace = client.default_namespace().to_owned();
-    let resource = ApiResource::erase::<StarvationPolicy>(&());
-    let api = Api::<DynamicObject>::default_namespaced_with(client, &resource);
+    let api = Api::<StarvationPolicy>::default_namespaced(client);
     let context = || format!("cannot read the policy {namespace}/{name}");
-    if let Some(mut object) = api.get_opt(name).await.with_context(context)? {
-        // A later release may have written the status.
-        let status = object.data["status"].take();
-        let mut policy: StarvationPolicy =
-            serde_json::from_value(json!(object)).with_context(context)?;
-        policy.status = status.is_object().then(|| PolicyStatus::read(&status));
+    if let Some(policy) = api.get_opt(name).await.with_context(context)? {
+        
         return Ok(policy);
     }
     match api.list_metadata(&Default::default()).await {
@@ -152,7 +145,8 @@ async fn fetch(client: kube::Client, name: &str) -> anyhow::Result<StarvationPol
     }
 }
 
-/// The workload's own series, with the verdicts and limits that the operator reported at the time.
+/// Adds a timeline of the workload's metrics, with the verdicts and limits that the operator
+/// exported at each time.
 async fn add_history(
     report: &mut Report,
     prometheus: &PrometheusArgs,
@@ -161,17 +155,17 @@ async fn add_history(
 ) -> anyhow::Result<()> {
     let source = prometheus.source_for(policy)?;
     let progress = progress::bar((report.until - from) as u64, "Reading");
-    let past = Past::replay(&source, policy, &[], (from, report.until), &progress).await?;
-    if let Some(cause) = past.wholly_blind() {
+    let replay = Replay::run(&source, policy, &[], from..report.until, &progress).await?;
+    if let Some(cause) = replay.why_no_verdict() {
         bail!("{cause}");
     }
     let journal = metrics::journal(&source, &PolicyKey::of(policy), from, report.until).await?;
     if journal.is_empty() {
-        let note = "This Prometheus does not hold the operator's own metrics, so past limits are \
-                    not shown, and past verdicts are worked out afresh.";
+        let note = "This Prometheus does not hold the operator's own metrics, so replay limits are \
+                    not shown, and replay verdicts are worked out afresh.";
         report.notes.push(note.into());
     }
-    let points = past.timeline.points.iter().map(|point| {
+    let points = replay.timeline.points.iter().map(|point| {
         let entry = journal.at(point.at);
         Point {
             verdict: entry.verdict.unwrap_or(point.verdict),
@@ -181,7 +175,8 @@ async fn add_history(
             ..*point
         }
     });
-    // A service younger than the range would leave most of each chart blank.
+    // The timeline starts at the first data, so that the charts of a new service are not mostly
+    // blank.
     let points =
         points.skip_while(|point| point.replicas.is_none() && point.verdict == Verdict::Unknown);
     report.timeline.points = points.collect();

@@ -14,7 +14,7 @@ pub fn table(policy: &StarvationPolicy, status: &PolicyStatus, now: UnixTime) ->
         let value = status.vitals.get(name)?;
         Some(template.replace("{}", &format(*value)))
     };
-    let some = |name: &str, format, template| {
+    let nonzero = |name: &str, format, template| {
         vital(name, format, template).filter(|_| status.vitals[name] > 0.0)
     };
     let is_observed = status.mode.unwrap_or(spec.mode) == Mode::Observe;
@@ -47,7 +47,7 @@ pub fn table(policy: &StarvationPolicy, status: &PolicyStatus, now: UnixTime) ->
             vec![
                 vital("offered", units::rate, "{} offered"),
                 vital("served", units::rate, "{} served"),
-                some("rejected", units::rate, "{} rejected"),
+                nonzero("rejected", units::rate, "{} rejected"),
             ],
         ),
         (
@@ -83,7 +83,7 @@ pub fn table(policy: &StarvationPolicy, status: &PolicyStatus, now: UnixTime) ->
             vec![
                 replicas,
                 vital("readyPods", units::number, "{} ready"),
-                some("silentPods", units::number, "{} silent"),
+                nonzero("silentPods", units::number, "{} silent"),
             ],
         ),
         ("Limit", vec![limit]),
@@ -114,11 +114,11 @@ pub fn table(policy: &StarvationPolicy, status: &PolicyStatus, now: UnixTime) ->
 
 pub fn routes(status: &PolicyStatus) -> Table {
     let columns: [Column<RouteStatus>; 5] = [
-        ("Route", &|it| Some(it.name.clone())),
-        ("Latency", &|it| it.latency.map(units::duration)),
-        ("Offered", &|it| it.offered.map(units::rate)),
-        ("Rejected", &|it| it.rejected.map(units::rate)),
-        ("Limit", &|it| it.limit.map(units::number)),
+        ("Route", &|route| Some(route.name.clone())),
+        ("Latency", &|route| route.latency.map(units::duration)),
+        ("Offered", &|route| route.offered.map(units::rate)),
+        ("Rejected", &|route| route.rejected.map(units::rate)),
+        ("Limit", &|route| route.limit.map(units::number)),
     ];
     Table::without_empty_columns(&status.routes, &columns)
 }
@@ -128,13 +128,13 @@ pub fn notes(policy: &StarvationPolicy, status: &PolicyStatus) -> Vec<String> {
     if status.observed_generation < policy.metadata.generation {
         notes.push("The operator has not yet seen the latest edit of the policy.".into());
     }
-    if let Some(hint) = status.runtime.as_ref().and_then(|it| it.hint.as_ref()) {
+    if let Some(hint) = status.runtime.as_ref().and_then(|runtime| runtime.hint.as_ref()) {
         notes.push(format!("The runtime's metrics were not found. {hint}"));
     }
     notes
 }
 
-/// The figures that advice can use.
+/// The status's figures as one point of a timeline, for the advice.
 pub fn latest(status: &PolicyStatus) -> Point {
     let vital = |name| status.vitals.get(name).copied();
     let pods = |name| vital(name).unwrap_or_default() as u32;
@@ -156,7 +156,7 @@ pub fn latest(status: &PolicyStatus) -> Point {
     }
 }
 
-/// The count that the workload returns to.
+/// The resting replicas: the count before unstarve scaled out, or else the pods that run now.
 pub fn resting_replicas(status: &PolicyStatus) -> Option<u32> {
     let original = status.undo.replicas.as_ref().and_then(|undo| undo.original);
     let pods = latest(status).vitals;

@@ -11,7 +11,7 @@ use anyhow::{bail, ensure};
 use serde_json::json;
 
 use self::{
-    past::{DISCLAIMER, Past},
+    past::{DISCLAIMER, Replay},
     ranking::Ranking,
     when::TimeArg,
 };
@@ -21,7 +21,7 @@ use super::reporting::{ReportArgs, full_name};
 use super::{manifest_routes, progress};
 use crate::decide::Settings;
 use crate::decide::law::Episode;
-use crate::publish::units;
+
 use crate::report::advice::{Eviction, Facts, advise};
 use crate::report::{Clock, Report};
 
@@ -63,9 +63,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             args.report.html.is_none(),
             "--html shows one policy: choose it with --policy"
         );
-        // Once, and not for each policy.
+        // A bad configuration is reported once here, and not again for each policy.
         args.prometheus.load()?;
-        let ranking = Ranking::of(&manifests, &args.namespace, &args.prometheus, from, to).await;
+        let ranking = Ranking::of(&manifests, &args.namespace, &args.prometheus, from..to).await;
         return ranking.emit(args.report.output.output);
     }
     let mut policy = manifests.one_policy(args.policy.as_deref())?;
@@ -73,35 +73,35 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let source = args.prometheus.source_for(&policy)?;
     let backends = manifest_routes::backends(&policy, &manifests.others);
     let progress = progress::bar((to - from) as u64, "Reading");
-    let past = Past::replay(&source, &policy, &backends, (from, to), &progress).await?;
+    let replay = Replay::run(&source, &policy, &backends, from..to, &progress).await?;
     drop(progress);
     let (name, range) = (full_name(&policy), Clock::Utc.range(from, to));
-    // "No episodes" would read as good news.
-    if let Some(cause) = past.wholly_blind() {
+    // Missing data is an error, because a report of no episodes would suggest a healthy service.
+    if let Some(cause) = replay.why_no_verdict() {
         bail!("found nothing to replay for {name} from {range}: {cause}");
     }
 
-    let last = past.timeline.points.last();
+    let last = replay.timeline.points.last();
     let advice = advise(&Facts {
         runtime: policy.spec.runtime,
-        capacity: past.record.capacity(),
+        capacity: replay.record.capacity(),
         eviction: (policy.spec.eviction.as_ref()).map_or(Eviction::Off, |_| Eviction::On),
         takes_stacks: policy.spec.stacks.is_some(),
         replicas: last.and_then(|point| point.replicas),
-        episodes: &past.episodes,
-        points: &past.timeline.points,
+        episodes: &replay.episodes,
+        points: &replay.timeline.points,
         ..Facts::default()
     });
     let report = Report {
         title: format!("Replay of {name}"),
-        summary: format!("From {range}, {}", outcome(&past.episodes)),
+        summary: format!("From {range}, {}", outcome(&replay.episodes)),
         runtime: policy.spec.runtime,
         until: to,
         latency_objective: Settings::from(&policy.spec).latency_objective,
         advice,
-        notes: [vec![DISCLAIMER.into()], past.notes()].concat(),
-        timeline: past.timeline,
-        episodes: past.episodes,
+        notes: [vec![DISCLAIMER.into()], replay.notes()].concat(),
+        timeline: replay.timeline,
+        episodes: replay.episodes,
         ..Report::default()
     };
     let head = json!({
@@ -122,8 +122,6 @@ fn outcome(episodes: &[Episode]) -> String {
     match episodes.len() {
         1 => format!("this policy would have fired once: on {start}, as {verdict}."),
         many => format!(
-            "this policy would have fired {}, first on {start}, as {verdict}.",
-            units::count(many, "time")
-        ),
+            "this policy would have fired {many} times, first on {start}, as {verdict}."),
     }
 }

@@ -1,6 +1,6 @@
-//! The control law, run over what Prometheus remembers.
+//! Runs the control law over the samples that Prometheus has stored.
 
-use indicatif::ProgressBar;
+use std::ops::Range;  use indicatif::ProgressBar;
 
 use super::pods::PastPods;
 use crate::cli::reporting::ingress_preset;
@@ -16,45 +16,46 @@ pub const DISCLAIMER: &str = "A replay cannot know what the remedies would have 
     are first steps that nothing ever answered.";
 
 #[derive(Default)]
-pub struct Past {
+pub struct Replay {
     pub timeline: Timeline,
-    /// All of them, where the record keeps only the last few.
+    /// All episodes of the range. The record keeps only the last few.
     pub episodes: Vec<Episode>,
     pub record: Record,
     runtime: Option<Runtime>,
     pods: PastPods,
-    /// For how long the verdict was `Unknown`, and the last reason why.
-    pub blind_for: Seconds,
-    blind_because: String,
+    /// For how long the verdict was `Unknown`.
+    pub unknown_for: Seconds,
+    unknown_because: String,
     partial: bool,
 }
 
-impl Past {
-    /// `progress` moves on by the seconds that have been replayed.
-    pub async fn replay(
+impl Replay {
+    /// Replays the policy over `range`, and advances `progress` by the seconds that have been
+    /// replayed.
+    pub async fn run(
         source: &Server,
         policy: &StarvationPolicy,
         backends: &[Backend],
-        (from, to): (UnixTime, UnixTime),
+        range: Range<UnixTime>,
         progress: &ProgressBar,
     ) -> anyhow::Result<Self> {
-        let settings = Settings::from(&policy.spec);
+        let (from, to) = (range.start, range.end); let settings = Settings::from(&policy.spec);
         let mut history = History::new(source, policy, ingress_preset(policy), backends, from, to);
-        let (mut past, mut memory) = (Self::default(), PlannerMemory::default());
-        past.runtime = policy.spec.runtime;
+        let (mut replay, mut memory) = (Self::default(), PlannerMemory::default());
+        replay.runtime = policy.spec.runtime;
         let mut reached = from.floor();
         while let Some(page) = history.next_page().await? {
             for moment in page {
                 progress.inc((moment.at - std::mem::replace(&mut reached, moment.at)) as u64);
-                past.step(&settings, moment, &mut memory);
+                replay.step(&settings, moment, &mut memory);
             }
         }
-        past.record = memory.law.record;
-        Ok(past)
+        replay.record = memory.law.record;
+        Ok(replay)
     }
 
     fn step(&mut self, settings: &Settings, moment: Moment, memory: &mut PlannerMemory) {
-        let in_episode = self.episodes.last().is_some_and(|it| it.end.is_none());
+        let in_episode = self.episodes.last().is_some_and(|episode| episode.end.is_none());
         let (fleet, readings) = (
             self.pods.fleet(&moment, in_episode),
             moment.measurements.readings,
@@ -65,7 +66,7 @@ impl Past {
             ChangeRecords::default(),
             LimiterState::default(),
         );
-        let seen = Observation::without_cluster(
+        let observation = Observation::without_cluster(
             moment.at,
             Mode::Observe,
             records,
@@ -73,22 +74,22 @@ impl Past {
             fleet,
             limiter,
         );
-        let plan = decide(settings, &seen, memory);
+        let plan = decide(settings, &observation, memory);
         let Some(proposal) = plan.proposal() else {
             return;
         };
 
         let kept = &memory.law.record.episodes;
         if let Some(oldest) = kept.first() {
-            let forgotten = self.episodes.partition_point(|it| it.start < oldest.start);
-            self.episodes.splice(forgotten.., kept.iter().cloned());
+            let dropped_from_record = self.episodes.partition_point(|episode| episode.start < oldest.start);
+            self.episodes.splice(dropped_from_record.., kept.iter().cloned());
         }
         let message = Message::for_runtime(proposal, self.runtime);
         if proposal.verdict == Verdict::Unknown {
             let previous = self.timeline.points.last();
-            self.blind_for += previous.map_or(0.0, |point| moment.at - point.at);
+            self.unknown_for += previous.map_or(0.0, |point| moment.at - point.at);
             let problem = moment.measurements.problem;
-            self.blind_because = problem.map_or(message.to_string(), |it| it.message);
+            self.unknown_because = problem.map_or(message.to_string(), |problem| problem.message);
         }
         let point = Point {
             replicas: (!moment.pods.is_empty()).then_some(wanted),
@@ -99,17 +100,17 @@ impl Past {
         self.timeline.push(point, message, false);
     }
 
-    /// The cause, if no verdict was ever reached.
-    pub fn wholly_blind(&self) -> Option<&str> {
+    /// If the verdict was `Unknown` throughout, gives the last reason.
+    pub fn why_no_verdict(&self) -> Option<&str> {
         let mut verdicts = self.timeline.points.iter().map(|point| point.verdict);
-        (verdicts.all(|verdict| verdict == Verdict::Unknown)).then_some(&self.blind_because)
+        (verdicts.all(|verdict| verdict == Verdict::Unknown)).then_some(&self.unknown_because)
     }
 
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
-        // The first rates of any series take a scrape or two.
-        if self.blind_for > 120.0 {
-            let (span, cause) = (units::span(self.blind_for), &self.blind_because);
+        // A short time without a verdict is normal, because a rate needs two scrapes.
+        if self.unknown_for > 120.0 {
+            let (span, cause) = (units::span(self.unknown_for), &self.unknown_because);
             notes.push(format!("For {span} there was no verdict: {cause}"));
         }
         if !self.pods.any_seen() {

@@ -1,4 +1,4 @@
-//! The state of past pods, as far as their metrics tell it.
+//! Infers the state of past pods from their metrics.
 
 use std::collections::BTreeMap;
 
@@ -11,22 +11,24 @@ pub struct PastPods {
     known: BTreeMap<String, Pod>,
     /// When the first pod was seen.
     first_seen: Option<UnixTime>,
-    /// The last count seen while no episode was open.
+    /// The resting replicas: the last count of pods outside an episode.
     resting: u32,
 }
 
 impl PastPods {
-    /// A pod is `Starting` until it first answers a scrape, so that its silence is no evidence.
-    /// Probes leave no trace, so none is ever `Unready`.
+    /// Gives the pods at one moment. A pod is `Starting` until it first answers a scrape, so that
+    /// its missed scrapes do not count as starvation. No pod is ever `Unready`, because the metrics
+    /// do not show readiness probes.
     pub fn fleet(&mut self, moment: &Moment, in_episode: bool) -> Fleet {
         let readings = &moment.measurements.readings;
         let is_down = |name: &String| match readings.signals.get(&Signal::Up) {
             Some(Reading::PerPod(up)) => up.get(name).is_none_or(|up| up.value == 0.0),
             _ => false,
         };
-        // With no sample of any pod it is the data that is missing, more likely than the pods.
+        // If no pod has a sample, the previous pods are kept, because missing data is more likely
+        // than missing pods.
         if !moment.pods.is_empty() {
-            // Those in the first round of scrapes were there before it.
+            // Pods that appear in the first two scrapes are taken to have started before the range.
             let first_seen = *self.first_seen.get_or_insert(moment.at);
             let were_there = moment.at <= first_seen + 2.0 * readings.interval;
             let pods = moment.pods.iter().map(|name| {

@@ -1,6 +1,6 @@
 //! Several policies replayed over one range, the worst first.
 
-use std::process::ExitCode;
+use std::{ops::Range, process::ExitCode};
 
 use anyhow::bail;
 use futures::{StreamExt, stream};
@@ -8,7 +8,7 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::past::{DISCLAIMER, Past};
+use super::past::{DISCLAIMER, Replay};
 use crate::cli::flags::PrometheusArgs;
 use crate::cli::listing::Fields;
 use crate::cli::manifests::{Manifest, Manifests, Unreadable};
@@ -19,30 +19,31 @@ use crate::policy::{Seconds, UnixTime, Verdict};
 use crate::publish::units;
 use crate::report::json::EpisodeJson;
 use crate::report::text::{BAD, printable};
-use crate::report::{Clock, Column, Table, gravity};
+use crate::report::{Clock, Column, Table, severity};
 
-/// Each holds its whole timeline in memory, and keeps the Prometheus busy.
+/// Few policies are replayed at once, because each holds its whole timeline in memory and sends
+/// many queries.
 const POLICIES_AT_ONCE: usize = 4;
 
 pub struct Ranking<'a> {
-    range: (UnixTime, UnixTime),
-    entries: Vec<Entry<'a>>,
+    range: Range<UnixTime>,
+    entries: Vec<RankedPolicy<'a>>,
     unreadable: &'a [Unreadable],
 }
 
-/// Its field names are a public contract.
+/// The field names are part of the JSON output.
 #[derive(Serialize)]
-struct Entry<'a> {
+struct RankedPolicy<'a> {
     file: &'a str,
     namespace: &'a str,
     name: &'a str,
-    /// Why it could not be replayed.
+    /// Why the policy could not be replayed.
     error: Option<String>,
     #[serde(flatten)]
     outcome: Option<Outcome>,
 }
 
-impl Entry<'_> {
+impl RankedPolicy<'_> {
     fn full_name(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }
@@ -51,7 +52,7 @@ impl Entry<'_> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Outcome {
-    /// The gravest of the range.
+    /// The most severe verdict in the range.
     verdict: Verdict,
     episode_seconds: Seconds,
     slow_seconds: Seconds,
@@ -68,20 +69,15 @@ impl<'a> Ranking<'a> {
         manifests: &'a Manifests,
         default_namespace: &'a str,
         prometheus: &PrometheusArgs,
-        from: UnixTime,
-        to: UnixTime,
+        range: Range<UnixTime>,
     ) -> Self {
-        let (range, length) = (
-            (from, to),
-            (to - from) as u64 * manifests.policies.len() as u64,
-        );
+        let length = (range.end - range.start) as u64 * manifests.policies.len() as u64;
         let progress = progress::bar(length, "Reading");
         let entry = async |manifest: &'a Manifest| {
-            let namespace = Some(manifest.object.namespace()).filter(|it| !it.is_empty());
-            let namespace = namespace.unwrap_or(default_namespace);
+            let namespace = manifest.namespace_or(default_namespace);
             let others = &manifests.others;
-            let outcome = replay(manifest, namespace, others, prometheus, range, &progress).await;
-            Entry {
+            let outcome = replay(manifest, namespace, others, prometheus, range.clone(), &progress).await;
+            RankedPolicy {
                 file: &manifest.file,
                 namespace,
                 name: manifest.object.name(),
@@ -92,11 +88,11 @@ impl<'a> Ranking<'a> {
         let entries = stream::iter(&manifests.policies).map(entry);
         let mut entries: Vec<_> = entries.buffer_unordered(POLICIES_AT_ONCE).collect().await;
         entries.sort_by_key(|entry| {
-            let harm = (entry.outcome.as_ref()).map(|it| {
+            let harm = (entry.outcome.as_ref()).map(|outcome| {
                 (
-                    it.episode_seconds as u64,
-                    it.episodes.len(),
-                    it.slow_seconds as u64,
+                    outcome.episode_seconds as u64,
+                    outcome.episodes.len(),
+                    outcome.slow_seconds as u64,
                 )
             });
             (std::cmp::Reverse(harm), entry.namespace, entry.name)
@@ -108,15 +104,15 @@ impl<'a> Ranking<'a> {
         }
     }
 
-    /// It fails, after all is printed, if a policy could not be replayed.
+    /// Prints the ranking. The exit status is 1 if a policy could not be replayed.
     pub fn emit(&self, format: Format) -> anyhow::Result<ExitCode> {
-        let ok = self.unreadable.is_empty() && self.entries.iter().all(|it| it.error.is_none());
+        let ok = self.unreadable.is_empty() && self.entries.iter().all(|entry| entry.error.is_none());
         match format {
             Format::Text => output::print(self.text())?,
             Format::Json => output::print_json(&json!({
                 "ok": ok,
-                "from": Clock::Utc.json(self.range.0),
-                "to": Clock::Utc.json(self.range.1),
+                "from": Clock::Utc.json(self.range.start),
+                "to": Clock::Utc.json(self.range.end),
                 "policies": self.entries,
                 "unreadable": self.unreadable,
                 "notes": [DISCLAIMER],
@@ -128,15 +124,15 @@ impl<'a> Ranking<'a> {
     fn text(&self) -> String {
         let replayed = self.entries.iter();
         let replayed: Vec<_> = replayed
-            .filter_map(|it| Some((it, it.outcome.as_ref()?)))
+            .filter_map(|entry| Some((entry, entry.outcome.as_ref()?)))
             .collect();
         let mut text = String::new();
         if !replayed.is_empty() {
-            let fired = replayed.iter().filter(|(_, it)| it.first.is_some()).count();
+            let fired = replayed.iter().filter(|(_, outcome)| outcome.first.is_some()).count();
             text = format!(
                 "{}\nFrom {}, {fired} of {} would have fired.\n--policy NAME shows one in full, and what a replay cannot know.\n",
                 table(&replayed).listing(),
-                Clock::Utc.range(self.range.0, self.range.1),
+                Clock::Utc.range(self.range.start, self.range.end),
                 replayed.len(),
             );
         }
@@ -154,9 +150,9 @@ impl<'a> Ranking<'a> {
     }
 }
 
-fn table(replayed: &[(&Entry, &Outcome)]) -> Table {
+fn table(replayed: &[(&RankedPolicy, &Outcome)]) -> Table {
     let span = |seconds: Seconds| (seconds > 0.0).then(|| units::span(seconds));
-    let columns: [Column<(&Entry, &Outcome)>; 9] = [
+    let columns: [Column<(&RankedPolicy, &Outcome)>; 9] = [
         ("POLICY", &|(entry, _)| Some(entry.full_name())),
         ("WORST", &|(_, outcome)| Some(outcome.verdict.to_string())),
         ("EPISODES", &|(_, outcome)| {
@@ -183,43 +179,39 @@ async fn replay(
     namespace: &str,
     others: &[Value],
     prometheus: &PrometheusArgs,
-    range: (UnixTime, UnixTime),
+    range: Range<UnixTime>,
     progress: &ProgressBar,
 ) -> anyhow::Result<Outcome> {
     let mut policy = manifest.admit()?;
     policy.metadata.namespace = Some(namespace.into());
     let source = prometheus.source_for(&policy)?;
     let backends = manifest_routes::backends(&policy, others);
-    let past = Past::replay(&source, &policy, &backends, range, progress).await?;
-    // "No episodes" would read as good news.
-    if let Some(cause) = past.wholly_blind() {
+    let to = range.end; let past = Replay::run(&source, &policy, &backends, range, progress).await?;
+    // Missing data is an error, because a report of no episodes would suggest a healthy service.
+    if let Some(cause) = past.why_no_verdict() {
         bail!("found nothing to replay: {cause}");
     }
-    let (points, to) = (&past.timeline.points, range.1);
+    let points = &past.timeline.points;
     let slow = points
         .windows(2)
-        .filter(|two| two[0].verdict == Verdict::Slow);
+        .filter(|pair| pair[0].verdict == Verdict::Slow);
     let verdicts = points
         .iter()
-        .map(|it| it.verdict)
-        .filter(|it| *it != Verdict::Unknown);
-    let lasted = |it: &Episode| it.end.unwrap_or(to) - it.start;
-    let json = |it| EpisodeJson::new(it, Clock::Utc, to);
+        .map(|point| point.verdict)
+        .filter(|verdict| *verdict != Verdict::Unknown);
+    let lasted = |episode: &Episode| episode.end.unwrap_or(to) - episode.start;
+    let json = |episode| EpisodeJson::new(episode, Clock::Utc, to);
     Ok(Outcome {
-        verdict: verdicts.max_by_key(|it| gravity(*it)).unwrap_or_default(),
-        episode_seconds: past
-            .episodes
-            .iter()
-            .map(lasted)
-            .fold(0.0, |sum, it| sum + it),
-        slow_seconds: slow.fold(0.0, |sum, two| sum + (two[1].at - two[0].at)),
-        blind_seconds: past.blind_for,
+        verdict: verdicts.max_by_key(|verdict| severity(*verdict)).unwrap_or_default(),
+        episode_seconds: past.episodes.iter().fold(0.0, |sum, episode| sum + lasted(episode)),
+        slow_seconds: slow.fold(0.0, |sum, pair| sum + (pair[1].at - pair[0].at)),
+        blind_seconds: past.unknown_for,
         peak_latency: points
             .iter()
-            .filter_map(|it| it.vitals.latency)
+            .filter_map(|point| point.vitals.latency)
             .reduce(f64::max),
         latency_objective: Settings::from(&policy.spec).latency_objective,
         episodes: past.episodes.iter().map(json).collect(),
-        first: past.episodes.first().map(|it| it.start),
+        first: past.episodes.first().map(|episode| episode.start),
     })
 }

@@ -6,7 +6,8 @@ use k8s_openapi::jiff::{Span, SpanRelativeTo, Timestamp};
 use crate::policy::{Seconds, UnixTime};
 use crate::report::Clock;
 
-/// Every moment is held in memory: at 5 s scrapes this is about 200 MB.
+/// The longest range. The whole timeline is held in memory, which takes about 200 MB with scrapes
+/// every 5 s.
 const MOST_DAYS: f64 = 31.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,7 +40,7 @@ impl TimeArg {
     }
 }
 
-/// The two ends as moments, the later no later than now.
+/// Resolves both ends of a range and checks them. An end in the future is moved to now.
 pub fn range(from: TimeArg, to: TimeArg) -> anyhow::Result<(UnixTime, UnixTime)> {
     let now = now();
     let (from, to) = (from.resolve(now), to.resolve(now).min(now));

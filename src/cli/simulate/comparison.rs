@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{deeds, setup::Setup};
+use super::{actions, setup::Setup};
 use crate::policy::{LimitWhen, Verdict};
 use crate::publish::Message;
 use crate::publish::units::{count, duration, exact_duration, number};
@@ -12,20 +12,20 @@ use crate::report::advice::{Eviction, Facts, advise};
 use crate::report::{Clock, Point, Report, Table, Timeline};
 use crate::simulate::{self, Frame, START, Simulation, Totals};
 
-/// Arrivals are random, so a single second says little.
-const SMOOTHING: usize = 5;
+/// Traffic is averaged over this many one-second frames, because arrivals are random.
+const SMOOTHED_FRAMES: usize = 5;
 
 pub struct Comparison {
     setup: Setup,
-    guarded: Simulation,
-    unguarded: Simulation,
+    with_policy: Simulation,
+    doing_nothing: Simulation,
 }
 
 impl Comparison {
     pub fn run(setup: Setup) -> Self {
         Self {
-            guarded: simulate::run(&setup.scenario, &setup.settings),
-            unguarded: simulate::run_unaided(&setup.scenario),
+            with_policy: simulate::run(&setup.scenario, &setup.settings),
+            doing_nothing: simulate::run_unaided(&setup.scenario),
             setup,
         }
     }
@@ -34,7 +34,7 @@ impl Comparison {
         let Setup {
             scenario, settings, ..
         } = &self.setup;
-        let (timeline, record) = (self.timeline(), &self.guarded.record);
+        let (timeline, record) = (self.timeline(), &self.with_policy.record);
         let advice = advise(&Facts {
             runtime: self.setup.runtime,
             capacity: record.capacity(),
@@ -54,8 +54,8 @@ impl Comparison {
             summary: self.summary(),
             table: self.table(),
             runtime: self.setup.runtime,
-            deeds: (self.guarded.frames.windows(2))
-                .flat_map(|two| deeds::between(&two[0], &two[1]))
+            actions: (self.with_policy.frames.windows(2))
+                .flat_map(|pair| actions::between(&pair[0], &pair[1]))
                 .collect(),
             clock: Clock::Elapsed,
             until: START + scenario.duration,
@@ -89,14 +89,14 @@ impl Comparison {
         };
         json!({
             "scenario": self.setup.scenario,
-            "result": result(&self.guarded),
-            "doingNothing": result(&self.unguarded),
+            "result": result(&self.with_policy),
+            "doingNothing": result(&self.doing_nothing),
         })
     }
 
     pub fn headline(&self) -> String {
         let [with, without] =
-            [&self.guarded, &self.unguarded].map(|it| share(it.totals.good, &it.totals));
+            [&self.with_policy, &self.doing_nothing].map(|simulation| share(simulation.totals.good, &simulation.totals));
         format!("In all, {with} of requests were good, against {without} doing nothing.")
     }
 
@@ -116,7 +116,7 @@ impl Comparison {
             duration(scenario.call.at(START)),
         );
         let scale = (settings.scaling.as_ref())
-            .map(|it| format!("scale to {}", count(it.max_replicas as usize, "replica")));
+            .map(|scaling| format!("scale to {}", count(scaling.max_replicas as usize, "replica")));
         let limit = settings
             .limiting
             .as_ref()
@@ -133,78 +133,65 @@ impl Comparison {
             remedies => format!("The policy may {remedies}"),
         };
         let sentences = [scenario.about.trim_end_matches('.'), &service, &policy];
-        let sentences: Vec<_> = sentences.into_iter().filter(|it| !it.is_empty()).collect();
+        let sentences: Vec<_> = sentences.into_iter().filter(|sentence| !sentence.is_empty()).collect();
         sentences.join(". ") + ". The service is simulated; the decisions are the operator's own."
     }
 
     fn table(&self) -> Table {
-        let both = [&self.unguarded.totals, &self.guarded.totals];
-        let shares = |name: &str, part: fn(&Totals) -> f64| {
-            let cells = both.map(|totals| share(part(totals), totals));
-            [name.to_owned()].into_iter().chain(cells).collect()
+        let row = |name: &str, cell: &dyn Fn(&Simulation) -> String| {
+            vec![name.into(), cell(&self.doing_nothing), cell(&self.with_policy)]
+        };
+        let share_row = |name: &str, part: fn(&Totals) -> f64| {
+            row(name, &|run| share(part(&run.totals), &run.totals))
         };
         let objective = exact_duration(self.setup.scenario.objective);
-        let costs = both.map(|totals| number(totals.cost));
-        let requests = format!("Of {} requests", number(self.guarded.totals.requests));
-        let mut rows = vec![shares(
-            &format!("Good: answered within {objective}"),
-            |it| it.good,
-        )];
+        let good = format!("Good: answered within {objective}");
+        let mut rows = vec![share_row(&good, |totals| totals.good)];
         let paths = self.setup.scenario.paths();
         for (index, path) in paths.iter().enumerate().filter(|_| paths.len() > 1) {
-            let both = [&self.unguarded, &self.guarded].map(|it| &it.paths[index]);
-            let cells = both.map(|totals| share(totals.good, totals));
-            rows.push(
-                [format!("  of those to {}", path.path)]
-                    .into_iter()
-                    .chain(cells)
-                    .collect(),
-            );
+            let good = |run: &Simulation| share(run.paths[index].good, &run.paths[index]);
+            rows.push(row(&format!("  of those to {}", path.path), &good));
         }
         rows.extend([
-            shares("Answered late", |it| it.slow),
-            shares("Rejected at once", |it| it.rejected),
-            shares("Timed out or failed", |it| it.failed),
-            ["Cost in replica-seconds".into()]
-                .into_iter()
-                .chain(costs)
-                .collect(),
+            share_row("Answered late", |totals| totals.slow),
+            share_row("Rejected at once", |totals| totals.rejected),
+            share_row("Timed out or failed", |totals| totals.failed),
+            row("Cost in replica-seconds", &|run| number(run.totals.cost)),
         ]);
-        let evictions = self
-            .guarded
-            .frames
-            .last()
-            .map_or(0, |frame| frame.evictions);
-        rows.extend(
-            (evictions > 0).then(|| vec!["Pods evicted".into(), "0".into(), evictions.to_string()]),
-        );
+        let evictions = |run: &Simulation| run.frames.last().map_or(0, |frame| frame.evictions);
+        if evictions(&self.with_policy) > 0 {
+            rows.push(row("Pods evicted", &|run| evictions(run).to_string()));
+        }
+        let requests = format!("Of {} requests", number(self.with_policy.totals.requests));
         Table {
             head: vec![requests, "Doing nothing".into(), "With unstarve".into()],
             rows,
         }
     }
 
-    /// Traffic is what really happened. The other figures are what the operator could see.
+    /// Builds the timeline. The traffic in it is the simulation's true traffic, and the other
+    /// figures are those that the operator measured.
     fn timeline(&self) -> Timeline {
         let mut timeline = Timeline::default();
-        // The simulated Prometheus starts empty, as a real one does not.
-        let frames = self.guarded.frames.iter().enumerate();
-        for (index, frame) in frames.skip_while(|(_, it)| it.proposal.verdict == Verdict::Unknown) {
+        // The first frames have no verdict and are skipped, because the simulated sources start
+        // without samples.
+        let frames = self.with_policy.frames.iter().enumerate();
+        for (index, frame) in frames.skip_while(|(_, frame)| frame.proposal.verdict == Verdict::Unknown) {
             let recent = |simulation: &Simulation, figure: fn(&Frame) -> f64| {
-                let frames = &simulation.frames[(index + 1).saturating_sub(SMOOTHING)..=index];
+                let frames = &simulation.frames[(index + 1).saturating_sub(SMOOTHED_FRAMES)..=index];
                 Some(frames.iter().map(figure).sum::<f64>() / frames.len() as f64)
             };
             let mut point = Point {
                 replicas: Some(frame.wanted),
                 limit: frame.proposal.limit.map(Into::into),
-                good: recent(&self.guarded, |frame| frame.traffic.good),
-                good_doing_nothing: recent(&self.unguarded, |frame| frame.traffic.good),
+                good: recent(&self.with_policy, |frame| frame.traffic.good),
+                good_doing_nothing: recent(&self.doing_nothing, |frame| frame.traffic.good),
                 ..Point::new(frame.at, &frame.proposal)
             };
-            point.vitals.offered = recent(&self.guarded, |frame| frame.traffic.requests);
-            point.vitals.rejected = recent(&self.guarded, |frame| frame.traffic.rejected);
-            let before = &self.guarded.frames[index.saturating_sub(1)];
-            let acted = !deeds::between(before, frame).is_empty();
+            point.vitals.offered = recent(&self.with_policy, |frame| frame.traffic.requests);
+            point.vitals.rejected = recent(&self.with_policy, |frame| frame.traffic.rejected);
+            let before = &self.with_policy.frames[index.saturating_sub(1)];
+            let acted = !actions::between(before, frame).is_empty();
             timeline.push(
                 point,
                 Message::for_runtime(&frame.proposal, self.setup.runtime),
@@ -215,6 +202,7 @@ impl Comparison {
     }
 }
 
+/// Writes a share of all requests with one decimal, so that two close results can be compared.
 fn share(part: f64, totals: &Totals) -> String {
     format!("{:.1}%", 100.0 * part / totals.requests.max(1.0))
 }

@@ -1,7 +1,7 @@
 //! `unstarve simulate`
 
 mod comparison;
-mod deeds;
+mod actions;
 mod setup;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -17,7 +17,7 @@ use super::{
 use crate::report::text::{BOLD, DIM};
 use crate::simulate::Scenario;
 
-const NEXT: &str =
+const NEXT_STEPS: &str =
     "Try --html FILE for charts, --list for other incidents, --help to use your own.";
 
 #[derive(clap::Args)]
@@ -63,10 +63,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         let comparison = Comparison::run(setup);
         args.report.emit(&comparison.report(), comparison.json())?;
-        // The table has scrolled off a small screen by now.
+        // The result is repeated at the end, because the table may have scrolled off the screen.
         if format == Format::Text {
             let headline = comparison.headline();
-            output::print(format!("\n{BOLD}{headline}{BOLD:#}\n{DIM}{NEXT}{DIM:#}\n"))?;
+            output::print(format!("\n{BOLD}{headline}{BOLD:#}\n{DIM}{NEXT_STEPS}{DIM:#}\n"))?;
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -78,6 +78,6 @@ fn list(format: Format) -> anyhow::Result<()> {
         return output::print_json(&json!({ "scenarios": scenarios }));
     }
     let lines = scenarios.iter();
-    let lines = lines.map(|it| format!("{:8} {}\n", it.name, it.about));
+    let lines = lines.map(|scenario| format!("{:8} {}\n", scenario.name, scenario.about));
     output::print(lines.collect::<String>())
 }

@@ -1,4 +1,4 @@
-//! What to simulate: a scenario, and the policy that guards it.
+//! What to simulate: a scenario, and the policy that applies to it.
 
 use std::path::Path;
 
@@ -17,18 +17,18 @@ pub struct Setup {
     pub scenario: Scenario,
     pub settings: Settings,
     pub runtime: Option<Runtime>,
-    /// Where the simulation departs from the user's policy or scenario.
+    /// Notes on how the simulation differs from the user's policy or scenario.
     pub notes: Vec<String>,
 }
 
-/// The built-in scenario of that name, or else the one in that file.
+/// Gives the built-in scenario called `name`, or else reads the scenario from the file `name`.
 pub fn scenario(name: &str) -> anyhow::Result<Scenario> {
     let built_in = Scenario::built_in();
     if let Some(scenario) = built_in.iter().find(|scenario| scenario.name == name) {
         return Ok(scenario.clone());
     }
     if !Path::new(name).exists() {
-        let names: Vec<_> = built_in.iter().map(|it| it.name.as_str()).collect();
+        let names: Vec<_> = built_in.iter().map(|scenario| scenario.name.as_str()).collect();
         let names = names.join(", ");
         bail!("{name} is neither a file nor a built-in scenario: {names}");
     }

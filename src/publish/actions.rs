@@ -1,4 +1,4 @@
-//! What unstarve has done, in words, and the short history of it that a status keeps.
+//! Describes the changes that unstarve has made, and keeps their history in `status.actions`.
 
 use super::{
     notice::{
@@ -13,28 +13,28 @@ use crate::{
 };
 
 const MOST_KEPT: usize = 20;
-const LONGEST_KEPT: usize = 400;
+const LONGEST_KEPT_MESSAGE: usize = 400;
 const LIMIT_CHANGED: &str = "LimitChanged";
 const EVICTION_REFUSED: &str = "EvictionRefused";
 
-/// The limit is told of once it is seen to be in force, and the rest as it is written.
-pub fn between((before, after): (&PolicyStatus, &PolicyStatus), actions: &[Action]) -> Vec<Notice> {
+/// Describes the changes of one pass. A limit is reported once the status shows it in force. Every
+/// other action is reported as soon as it has been written.
+pub fn changes(before: &PolicyStatus, after: &PolicyStatus, actions: &[Action]) -> Vec<Notice> {
     let written = actions.iter().filter_map(describe);
     limit(before, after).into_iter().chain(written).collect()
 }
 
-/// Of a run of changes to the limit, or of refusals, only the last is kept.
-pub fn remember(history: &mut Vec<ActionStatus>, deed: &Notice, now: UnixTime) {
+/// Appends an action to the history. Changes of the limit and refused evictions can repeat many
+/// times, so of a series of them only the latest of each kind is kept.
+pub fn remember(history: &mut Vec<ActionStatus>, notice: &Notice, now: UnixTime) {
     let repeats = |reason: &str| [LIMIT_CHANGED, EVICTION_REFUSED].contains(&reason);
-    let run = history.iter().rev().take_while(|it| repeats(&it.reason));
-    let mut run = run.map(|it| it.reason == deed.reason);
-    if let Some(back) = run.position(|is_same| is_same) {
+    let mut series = history.iter().rev().take_while(|action| repeats(&action.reason)); if let Some(back) = series.position(|action| action.reason == notice.reason) {
         history.remove(history.len() - 1 - back);
     }
     history.push(ActionStatus {
         at: now.into(),
-        reason: deed.reason.clone(),
-        message: deed.note[..deed.note.floor_char_boundary(LONGEST_KEPT)].into(),
+        reason: notice.reason.clone(),
+        message: notice.note[..notice.note.floor_char_boundary(LONGEST_KEPT_MESSAGE)].into(),
     });
     history.drain(..history.len().saturating_sub(MOST_KEPT));
 }
@@ -44,14 +44,14 @@ fn limit(before: &PolicyStatus, after: &PolicyStatus) -> Option<Notice> {
         (None, None) => return None,
         (None, Some(new)) => (
             "Limited",
-            format!("Limited traffic to {}", shares(new, &after.routes)),
+            format!("Limited traffic to {}", describe_limit(new, &after.routes)),
         ),
         (Some(old), None) => (
             "LimitLifted",
             format!("The limit of {} is lifted", old.summary),
         ),
         (Some(old), Some(new)) => {
-            // A route that comes or goes is no deed of ours.
+            // A route that appears or disappears does not count as a change of the limit.
             let has_changed = |route: &RouteStatus| {
                 let is_other = |old: &RouteStatus| {
                     old.name == route.name && old.per_counter != route.per_counter
@@ -61,7 +61,7 @@ fn limit(before: &PolicyStatus, after: &PolicyStatus) -> Option<Notice> {
             if old.per_counter == new.per_counter && !after.routes.iter().any(has_changed) {
                 return None;
             }
-            let (old, new) = (shares(old, &before.routes), shares(new, &after.routes));
+            let (old, new) = (describe_limit(old, &before.routes), describe_limit(new, &after.routes));
             return Some(Notice::new(
                 Normal,
                 LIMIT_CHANGED,
@@ -72,11 +72,11 @@ fn limit(before: &PolicyStatus, after: &PolicyStatus) -> Option<Notice> {
     Some(Notice::new(Normal, reason, note).to(Audience::Both))
 }
 
-/// As in `38 in flight (/quote 8 and /item 30)`.
-fn shares(limit: &LimitStatus, routes: &[RouteStatus]) -> String {
+/// Writes a limit and each route's part of it, as in `38 in flight (/quote 8 and /item 30)`.
+fn describe_limit(limit: &LimitStatus, routes: &[RouteStatus]) -> String {
     let mut limited: Vec<_> = routes
         .iter()
-        .filter_map(|it| Some((it.limit?, &it.name)))
+        .filter_map(|route| Some((route.limit?, &route.name)))
         .collect();
     limited.sort_by(|a, b| a.0.total_cmp(&b.0));
     let each = limited
@@ -88,7 +88,7 @@ fn shares(limit: &LimitStatus, routes: &[RouteStatus]) -> String {
     }
 }
 
-/// `None` for what the status tells already.
+/// Describes one action. A written limit gives `None`, because it is reported once it is in force.
 pub fn describe(action: &Action) -> Option<Notice> {
     let at_the_ingress = |note| Notice::new(Normal, "IngressChanged", note);
     Some(match action {
@@ -125,7 +125,8 @@ pub fn describe(action: &Action) -> Option<Notice> {
     })
 }
 
-/// The object and the field, as in `Deployment orders` and `replicas`.
+/// Names the object and the field that hold a replica count, such as `Deployment orders` and
+/// `replicas`.
 pub fn count_name(count: &ReplicaCount) -> (String, &'static str) {
     match &count.autoscaler {
         Some(bounds) => (
