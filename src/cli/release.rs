@@ -48,7 +48,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let format = args.output.output; let client = args.cluster.client().await?;
+    let format = args.output.output;
+    let client = args.cluster.client().await?;
     if let Some((namespace, name)) = &args.stop_operator {
         let context = || format!("cannot stop the operator {namespace}/{name}");
         let stopped = tokio::time::timeout(STOP_DEADLINE, stop(&client, namespace, name)).await;
@@ -69,11 +70,18 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some((namespace, name)) = &args.if_lease_expired {
         let expired = controller::has_expired(client.clone(), namespace, name).await;
         if !expired.with_context(|| format!("cannot read the Lease {namespace}/{name}"))? {
-            return report(&[], "An operator is running, so nothing was released", format);
+            return report(
+                &[],
+                "An operator is running, so nothing was released",
+                format,
+            );
         }
         selection = Selection::EmergencyLimits;
     }
-    let if_none = match selection { Selection::EmergencyLimits => format!("No emergency limit in {place}"), _ => format!("No policy in {place}"), };
+    let if_none = match selection {
+        Selection::EmergencyLimits => format!("No emergency limit in {place}"),
+        _ => format!("No policy in {place}"),
+    };
     let released = controller::release(client, namespaces, selection).await?;
     if let Some(name) = args.name.filter(|_| released.is_empty()) {
         anyhow::bail!("there is no StarvationPolicy {name} in {place}");

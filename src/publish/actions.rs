@@ -28,7 +28,11 @@ pub fn changes(before: &PolicyStatus, after: &PolicyStatus, actions: &[Action]) 
 /// times, so of a series of them only the latest of each kind is kept.
 pub fn remember(history: &mut Vec<ActionStatus>, notice: &Notice, now: UnixTime) {
     let repeats = |reason: &str| [LIMIT_CHANGED, EVICTION_REFUSED].contains(&reason);
-    let mut series = history.iter().rev().take_while(|action| repeats(&action.reason)); if let Some(back) = series.position(|action| action.reason == notice.reason) {
+    let mut series = history
+        .iter()
+        .rev()
+        .take_while(|action| repeats(&action.reason));
+    if let Some(back) = series.position(|action| action.reason == notice.reason) {
         history.remove(history.len() - 1 - back);
     }
     history.push(ActionStatus {
@@ -61,7 +65,10 @@ fn limit(before: &PolicyStatus, after: &PolicyStatus) -> Option<Notice> {
             if old.per_counter == new.per_counter && !after.routes.iter().any(has_changed) {
                 return None;
             }
-            let (old, new) = (describe_limit(old, &before.routes), describe_limit(new, &after.routes));
+            let (old, new) = (
+                describe_limit(old, &before.routes),
+                describe_limit(new, &after.routes),
+            );
             return Some(Notice::new(
                 Normal,
                 LIMIT_CHANGED,

@@ -3,7 +3,8 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::{
-    actions::changes, notice::{
+    actions::changes,
+    notice::{
         Audience, Notice,
         Severity::{Normal, Warning},
     },
@@ -29,14 +30,20 @@ pub fn notices(statuses: Statuses, is_deleted: bool, actions: &[Action]) -> Vec<
         all.extend(episode(statuses));
         all.extend(readiness(statuses));
     }
-    let limited = changed_condition(statuses, ScalingLimited).filter(|_| statuses.1.is_true(ScalingLimited));
-    all.extend(limited.map(|condition| Notice::new(Warning, &condition.reason, &condition.message)));
+    let limited =
+        changed_condition(statuses, ScalingLimited).filter(|_| statuses.1.is_true(ScalingLimited));
+    all.extend(
+        limited.map(|condition| Notice::new(Warning, &condition.reason, &condition.message)),
+    );
     all.extend(changes(statuses.0, statuses.1, actions));
     all
 }
 
 /// The new condition, if its status or its reason has changed.
-fn changed_condition<'a>((before, after): Statuses<'a>, kind: ConditionType) -> Option<&'a Condition> {
+fn changed_condition<'a>(
+    (before, after): Statuses<'a>,
+    kind: ConditionType,
+) -> Option<&'a Condition> {
     let old = before.condition(kind).map(|old| (&old.status, &old.reason));
     let new = after.condition(kind);
     new.filter(|new| old != Some((&new.status, &new.reason)))

@@ -38,7 +38,13 @@ pub const FAMILIES: &[MetricFamily] = &[
         help: "For how long this process has seen the current verdict",
         kind: MetricType::Gauge,
         label: Some("verdict"),
-        samples: |series| labelled(series.verdict.map(|verdict| (verdict, series.verdict_duration))),
+        samples: |series| {
+            labelled(
+                series
+                    .verdict
+                    .map(|verdict| (verdict, series.verdict_duration)),
+            )
+        },
     },
     MetricFamily {
         name: "unstarve_policy_episode_open",
@@ -122,7 +128,13 @@ pub const FAMILIES: &[MetricFamily] = &[
         help: "The limit in force for the whole service, in requests in flight or a second",
         kind: MetricType::Gauge,
         label: Some("kind"),
-        samples: |series| labelled(series.limit.map(|(kind, total)| (format!("{kind:?}"), total))),
+        samples: |series| {
+            labelled(
+                series
+                    .limit
+                    .map(|(kind, total)| (format!("{kind:?}"), total)),
+            )
+        },
     },
     MetricFamily {
         name: "unstarve_policy_actions",

@@ -98,13 +98,18 @@ impl PolicySeries {
         let ready = status.condition(Ready);
         self.ready = ready.map(|ready| (ready.reason.clone(), status.is_true(Ready)));
         self.vitals = proposal.map(|proposal| proposal.vitals);
-        self.traffic = proposal.and_then(|proposal| RecentTraffic::after(self.traffic, elapsed, proposal));
+        self.traffic =
+            proposal.and_then(|proposal| RecentTraffic::after(self.traffic, elapsed, proposal));
         self.is_episode_open = status.has_open_episode();
         let stuck = proposal.and_then(|proposal| proposal.stuck.as_ref());
         self.stuck_pods = stuck.map_or(0, |stuck| stuck.pods.len() as u32);
         self.capacity = status.capacity.as_ref().map(|capacity| capacity.per_pod);
         (self.replicas, self.desired_replicas) = (status.replicas, status.desired_replicas);
-        self.max_replicas = policy.spec.scaling.as_ref().map(|scaling| scaling.max_replicas);
+        self.max_replicas = policy
+            .spec
+            .scaling
+            .as_ref()
+            .map(|scaling| scaling.max_replicas);
         self.scaling_limited = status.is_true(ScalingLimited);
         self.limit = status.limit.as_ref().map(|limit| (limit.kind, limit.total));
     }

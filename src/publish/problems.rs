@@ -21,7 +21,11 @@ pub fn problem(observation: &Observation, plan: &Plan) -> Option<Problem> {
         .or_else(|| service.metrics.problem.clone())
         .or_else(at_the_ingress)
         .or_else(|| plan.ineffective.map(ineffective))
-        .or_else(|| proposal.blind_to.map(|signal| missing_signal(signal, service)))
+        .or_else(|| {
+            proposal
+                .blind_to
+                .map(|signal| missing_signal(signal, service))
+        })
 }
 
 /// Reports a field manager that keeps reverting the replicas or the limit.

@@ -51,7 +51,10 @@ fn in_force(
     previous: Option<&RouteStatus>,
 ) -> Option<(f64, u32)> {
     let common = ingress.limiter.in_force?.per_counter;
-    let state = ingress.routes.iter().find(|state| state.name == route.name)?;
+    let state = ingress
+        .routes
+        .iter()
+        .find(|state| state.name == route.name)?;
     let group = state.group.as_ref()?;
     let per_counter = ingress.route_limits.get(group).copied().unwrap_or(common);
     let (total, planned_per_counter) = match proposal.limit {

@@ -5,7 +5,8 @@ use std::fmt::Display;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::{
-    Message, actions::{changes, remember},
+    Message,
+    actions::{changes, remember},
     message::LONGEST_MESSAGE,
     routes, shortfall,
     units::short,
@@ -58,7 +59,8 @@ impl StatusDraft {
         self.status.notes = Vec::from_iter(is_overruled.then(|| NOT_ENFORCING.into()));
         match (&plan.assessment, &observation.service) {
             (Assessment::Made(proposal), Ok(service)) => {
-                let message = Message::of_plan(plan, spec.runtime).map(|message| message.to_string());
+                let message =
+                    Message::of_plan(plan, spec.runtime).map(|message| message.to_string());
                 self.set_verdict(proposal.verdict, &message.unwrap_or_default());
                 self.set_measurements(proposal, record);
                 self.set_sources_and_notes(spec, service);
@@ -68,7 +70,9 @@ impl StatusDraft {
                     Some((reason, message)) => {
                         self.set_condition(ScalingLimited, Some(true), reason, &message)
                     }
-                    None => self.set_condition(ScalingLimited, Some(false), Reason::WithinBounds, ""),
+                    None => {
+                        self.set_condition(ScalingLimited, Some(false), Reason::WithinBounds, "")
+                    }
                 }
             }
             (Assessment::Impossible(cause), _) => {
@@ -92,7 +96,8 @@ impl StatusDraft {
     /// Adds the written actions to the history, and any change of the limit since the status
     /// `before`.
     pub fn record_actions(&mut self, before: &PolicyStatus, actions: &[Action]) {
-        for notice in changes(before, &self.status, actions) { remember(&mut self.status.actions, &notice, self.now);
+        for notice in changes(before, &self.status, actions) {
+            remember(&mut self.status.actions, &notice, self.now);
         }
     }
 
@@ -193,7 +198,10 @@ impl StatusDraft {
         // in force, so the status keeps showing it.
         let held = self.status.undo.limit().objects;
         if service.limiter().is_some() || held.iter().all(|held| held.role == Role::Created) {
-            self.set_limit(service.limiter().and_then(|limiter| limiter.in_force), proposal);
+            self.set_limit(
+                service.limiter().and_then(|limiter| limiter.in_force),
+                proposal,
+            );
         }
     }
 
@@ -204,7 +212,9 @@ impl StatusDraft {
         if status.mode != Some(Mode::Observe) {
             return;
         }
-        status.proposed_limit = proposal.limit.map(|limit| limit_status(limit.written, limit.total));
+        status.proposed_limit = proposal
+            .limit
+            .map(|limit| limit_status(limit.written, limit.total));
         let replicas = status
             .desired_replicas
             .filter(|count| *count != service.fleet.wanted);
@@ -255,7 +265,9 @@ impl StatusDraft {
             .as_ref()
             .map(|limit| format!("limited to {}", limit.summary))
         {
-            Some(message) => self.set_condition(RateLimited, Some(true), Reason::LimitInForce, &message),
+            Some(message) => {
+                self.set_condition(RateLimited, Some(true), Reason::LimitInForce, &message)
+            }
             None => self.set_condition(RateLimited, Some(false), Reason::NoLimit, ""),
         }
     }

@@ -279,7 +279,11 @@ fn the_history_is_bounded_and_changes_of_the_limit_push_nothing_out() {
         pass.put_in_force(number);
         status = pass.after(&status, &[Action::LimitWritten]);
     }
-    let notices_sent: Vec<_> = status.actions.iter().map(|action| &action.message).collect();
+    let notices_sent: Vec<_> = status
+        .actions
+        .iter()
+        .map(|action| &action.message)
+        .collect();
     let wanted = [
         "Limited traffic to 38 in flight (/quote 8)",
         "Evicted the stuck pod orders-a",
@@ -307,7 +311,10 @@ fn the_workload_hears_of_an_episode_s_turns_and_not_of_each_number() {
     pass.record.episodes.push(Episode::default());
     pass.put_in_force(4);
     let scaled = Action::CountSet(ReplicaCount::default(), 7);
-    assert_eq!(workload_events(&pass, &[scaled]), "EpisodeOpened Limited Scaled");
+    assert_eq!(
+        workload_events(&pass, &[scaled]),
+        "EpisodeOpened Limited Scaled"
+    );
     pass.put_in_force(5);
     assert_eq!(workload_events(&pass, &[Action::LimitWritten]), "");
     pass.proposal.verdict = Verdict::StuckPod;

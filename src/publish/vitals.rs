@@ -18,7 +18,8 @@ pub fn named(vitals: &Vitals) -> impl Iterator<Item = (&'static str, f64)> + use
         ("cpu", vitals.cpu),
         ("memory", vitals.memory),
     ];
-    let finite = |(name, value): (_, Option<f64>)| Some((name, value.filter(|value| value.is_finite())?));
+    let finite =
+        |(name, value): (_, Option<f64>)| Some((name, value.filter(|value| value.is_finite())?));
     figures.into_iter().filter_map(finite)
 }
 

@@ -75,22 +75,36 @@ fn traffic_has_moved(stored: &PolicyStatus, draft: &PolicyStatus) -> bool {
 /// Whether the stored latency dates from the end of an episode, and has since halved.
 fn latency_has_fallen(stored: &PolicyStatus, draft: &PolicyStatus) -> bool {
     let [old, new] = [stored, draft].map(|status| status.vitals.get("latency"));
-    let ended_at = stored.episodes.last().and_then(|episode| episode.end.as_ref());
-    let is_from_episode = (ended_at.zip(stored.updated_at.as_ref())).is_some_and(|(end, written)| {
-        UnixTime::from(written) - UnixTime::from(end) < REFRESH_WITHOUT_DATA
-    });
+    let ended_at = stored
+        .episodes
+        .last()
+        .and_then(|episode| episode.end.as_ref());
+    let is_from_episode =
+        (ended_at.zip(stored.updated_at.as_ref())).is_some_and(|(end, written)| {
+            UnixTime::from(written) - UnixTime::from(end) < REFRESH_WITHOUT_DATA
+        });
     is_from_episode && old.zip(new).is_some_and(|(old, new)| *old > 2.0 * new)
 }
 
 /// Compares the sources without the text of their messages, which holds figures that drift.
 fn sources_differ(stored: &PolicyStatus, draft: &PolicyStatus) -> bool {
-    let outline = |source: &SourceStatus| (source.source, source.signals.len(), source.message.is_some()); !(stored.sources.iter().map(outline)).eq(draft.sources.iter().map(outline)) }
+    let outline = |source: &SourceStatus| {
+        (
+            source.source,
+            source.signals.len(),
+            source.message.is_some(),
+        )
+    };
+    !(stored.sources.iter().map(outline)).eq(draft.sources.iter().map(outline))
+}
 
 /// The fields whose change is written at once. They are nested because only tuples of up to 12
 /// values can be compared.
 fn urgent_fields(status: &PolicyStatus) -> impl PartialEq {
     let conditions = status.conditions.iter();
-    let conditions: Vec<_> = conditions.map(|condition| (&condition.status, &condition.reason)).collect();
+    let conditions: Vec<_> = conditions
+        .map(|condition| (&condition.status, &condition.reason))
+        .collect();
     let episode = status.episodes.last().map(|last| (&last.start, &last.end));
     let limit = status
         .limit

@@ -1,19 +1,20 @@
-//! One panel as SVG. Only numbers and times are written into it, never a user's text.
+//! Draws one panel as SVG. Only numbers and times go into the SVG, so no user's text needs
+//! escaping.
 
 use plotters::{coord::combinators::BindKeyPoints, prelude::*};
 
 use super::panels::{GREY, INK, Line, Panel, shade};
-use super::timeline::{extent, gravity, thinned};
+use super::timeline::{extent, severity, thinned};
 use super::{Clock, Point};
 use crate::policy::{Seconds, UnixTime, Verdict};
 
 const SIZE: (u32, u32) = (1000, 124);
-/// To the left and to the right of the time axis.
+/// The margins to the left and to the right of the time axis, in pixels.
 const MARGINS: (u32, u32) = (64, 24);
 /// Longer histories are thinned to this many columns.
 const COLUMNS: usize = 600;
 
-/// Where a share of the time axis lies, in percent of a chart's width.
+/// Converts a share of the time axis to a percentage of the chart's width.
 pub fn position(share: f64) -> f64 {
     let axis = f64::from(SIZE.0 - MARGINS.0 - MARGINS.1);
     100.0 * (f64::from(MARGINS.0) + share * axis) / f64::from(SIZE.0)
@@ -24,7 +25,7 @@ pub fn draw(
     points: &[Point],
     clock: Clock,
     objective: Option<Seconds>,
-    marks: &[UnixTime],
+    action_times: &[UnixTime],
 ) -> anyhow::Result<String> {
     let mut svg = String::new();
     let Some((from, to)) = extent(points) else {
@@ -66,7 +67,7 @@ pub fn draw(
         let corners = [(start.as_secs() as i64, 0.0), (end.as_secs() as i64, top)];
         Rectangle::new(corners, shade(verdict).mix(0.16).filled())
     }))?;
-    for at in marks.iter().map(|at| at.as_secs() as i64) {
+    for at in action_times.iter().map(|at| at.as_secs() as i64) {
         chart.draw_series([PathElement::new([(at, 0.0), (at, top)], INK.mix(0.35))])?;
     }
     if let Some(objective) = objective {
@@ -96,12 +97,16 @@ pub fn draw(
     Ok(svg)
 }
 
-/// The unbroken parts of a line. Each column keeps its lowest and its highest value, so that no
-/// peak or dip is lost, and a column with no value breaks the line.
+/// Splits a line into its unbroken parts. Each column keeps its lowest and its highest value, so
+/// that no peak or dip is lost. A column with no value breaks the line.
 pub fn strokes(line: &Line, points: &[Point]) -> Vec<Vec<(UnixTime, f64)>> {
     let mut strokes = vec![Vec::new()];
     for column in thinned(points, COLUMNS) {
-        let values = || column.iter().filter_map(|p| Some((p.at, line.value(p)?)));
+        let values = || {
+            column
+                .iter()
+                .filter_map(|point| Some((point.at, line.value(point)?)))
+        };
         let low = values().min_by(|a, b| a.1.total_cmp(&b.1));
         let high = values().max_by(|a, b| a.1.total_cmp(&b.1));
         let mut extremes: Vec<_> = low.into_iter().chain(high).collect();
@@ -116,13 +121,15 @@ pub fn strokes(line: &Line, points: &[Point]) -> Vec<Vec<(UnixTime, f64)>> {
     strokes
 }
 
-/// The stretches of each verdict but `Healthy`. A column takes its gravest verdict, so that a
-/// minute's episode still shows in a week.
+/// The periods to shade: each verdict other than `Healthy`, with its start and its end. A column
+/// takes its most severe verdict, so that an episode of a minute still shows in a week's chart.
 pub fn bands(points: &[Point]) -> Vec<(Verdict, UnixTime, UnixTime)> {
     let mut bands: Vec<(Verdict, UnixTime, UnixTime)> = Vec::new();
     for column in thinned(points, COLUMNS / 2) {
         let verdicts = column.iter().map(|point| point.verdict);
-        let verdict = verdicts.max_by_key(|v| gravity(*v)).unwrap_or_default();
+        let verdict = verdicts
+            .max_by_key(|verdict| severity(*verdict))
+            .unwrap_or_default();
         let (start, end) = (column[0].at, column[column.len() - 1].at);
         match bands.last_mut() {
             Some(band) if band.0 == verdict => band.2 = end,

@@ -1,4 +1,4 @@
-//! How a report names moments.
+//! How a report writes times.
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
@@ -18,7 +18,7 @@ pub enum Clock {
 }
 
 impl Clock {
-    /// A moment that is clear when it stands alone.
+    /// Writes a time in full, with its day if it has one.
     pub fn moment(self, at: UnixTime) -> String {
         match self {
             Self::Elapsed => elapsed(at.as_secs() as i64),
@@ -36,7 +36,7 @@ impl Clock {
         }
     }
 
-    /// Seconds for a simulation, else RFC 3339.
+    /// Gives the time as seconds for a simulation, and otherwise in RFC 3339.
     pub fn json(self, at: UnixTime) -> Value {
         match self {
             Self::Elapsed => at.as_secs().into(),
@@ -44,7 +44,7 @@ impl Clock {
         }
     }
 
-    /// Round moments between two others with short labels, no more than about `most` of them.
+    /// Chooses about `most` round times for an axis, each with a short label.
     pub(super) fn ticks(self, from: UnixTime, to: UnixTime, most: i64) -> Vec<(i64, String)> {
         let (from, to) = (from.as_secs().ceil() as i64, to.as_secs() as i64);
         let multiples = |unit: i64, steps: &'static [i64]| steps.iter().map(move |n| n * unit);

@@ -5,13 +5,13 @@ use plotters::style::RGBColor;
 
 use super::panels::{GREY, PANELS, Panel, shade};
 use super::timeline::{extent, verdicts};
-use super::{Column, Deed, Point, Report, Table, chart, story};
+use super::{Column, Point, Report, Table, chart, story};
 use crate::decide::law::Episode;
-use crate::policy::{EpisodeRoute, UnixTime, Verdict};
+use crate::policy::{ActionStatus, EpisodeRoute, UnixTime, Verdict};
 use crate::publish::units;
 
 const MOST_CLOSE_UPS: usize = 5;
-const MOST_STRETCHES: usize = 200;
+const MOST_PERIODS: usize = 200;
 const MOST_CHANGES: usize = 500;
 
 pub fn render(report: &Report) -> anyhow::Result<String> {
@@ -43,14 +43,14 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
                 (charts(report, &report.timeline.points)?)
                 @for note in &report.notes { p.note { (prose(note)) } }
                 (episodes(report)?)
-                @if !report.deeds.is_empty() {
+                @if !report.actions.is_empty() {
                     h2 { "What was done" }
-                    table.deeds {
-                        @for (index, deed) in report.deeds.iter().enumerate() {
+                    table.actions {
+                        @for (index, action) in report.actions.iter().enumerate() {
                             tr {
                                 td { span.mark { (index + 1) } }
-                                td { (report.clock.moment(deed.at)) }
-                                td { (deed.message) }
+                                td { (report.clock.moment((&action.at).into())) }
+                                td { (action.message) }
                             }
                         }
                     }
@@ -86,13 +86,13 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
     Ok(page.into_string())
 }
 
-/// Every stretch that the charts shade has a row, and the latest episodes have their details.
+/// The table of episodes and other shaded periods, followed by the details of the latest episodes.
 fn episodes(report: &Report) -> anyhow::Result<Markup> {
-    let mut rows = report.other_stretches();
-    let left_out = rows.len().saturating_sub(MOST_STRETCHES);
-    let lasted = |it: &Episode| it.end.unwrap_or(report.until) - it.start;
+    let mut rows = report.periods_without_episode();
+    let left_out = rows.len().saturating_sub(MOST_PERIODS);
+    let lasted = |episode: &Episode| episode.end.unwrap_or(report.until) - episode.start;
     rows.sort_by(|a, b| lasted(b).total_cmp(&lasted(a)));
-    rows.truncate(MOST_STRETCHES);
+    rows.truncate(MOST_PERIODS);
     let others = if rows.is_empty() {
         ""
     } else {
@@ -114,19 +114,21 @@ fn episodes(report: &Report) -> anyhow::Result<Markup> {
 }
 
 fn causes(report: &Report, episode: &Episode) -> Markup {
-    let (words, story) = (report.words(), story::tell(episode, report.words()));
+    let (words, story) = (report.words(), story::summarise(episode, report.words()));
     let held = format!("Held, in {}", words.threads);
     let routes: [Column<EpisodeRoute>; 6] = [
-        ("Route", &|it| Some(it.name.clone())),
-        (&held, &|it| {
+        ("Route", &|route| Some(route.name.clone())),
+        (&held, &|route| {
             Some(units::number(
-                it.threads.min(episode.threads.unwrap_or(f64::MAX)),
+                route.threads.min(episode.threads.unwrap_or(f64::MAX)),
             ))
         }),
-        ("For each request", &|it| Some(units::duration(it.hold))),
-        ("Usually", &|it| it.usual_hold.map(units::duration)),
-        ("Traffic", &|it| Some(units::rate(it.rate))),
-        ("Usually", &|it| it.usual_rate.map(units::rate)),
+        ("For each request", &|route| {
+            Some(units::duration(route.hold))
+        }),
+        ("Usually", &|route| route.usual_hold.map(units::duration)),
+        ("Traffic", &|route| Some(units::rate(route.rate))),
+        ("Usually", &|route| route.usual_rate.map(units::rate)),
     ];
     html! {
         @if story.is_some() || episode.stacks.is_some() {
@@ -155,27 +157,34 @@ fn causes(report: &Report, episode: &Episode) -> Markup {
     }
 }
 
-/// The number of each deed above its moment. Those that would overlap go into further rows.
-fn marks(report: &Report, from: UnixTime, to: UnixTime) -> Markup {
+/// Places each action's number above the charts, at the action's time. Numbers that would overlap
+/// go into further rows.
+fn action_markers(report: &Report, from: UnixTime, to: UnixTime) -> Markup {
     const WIDTH: f64 = 2.1;
     const MOST_ROWS: usize = 4;
-    let mut rows: Vec<Vec<(usize, f64, &Deed)>> = Vec::new();
-    let deeds = report.deeds.iter().enumerate();
-    for (index, deed) in deeds.filter(|(_, it)| (from..=to).contains(&it.at)) {
-        let left = chart::position((deed.at - from) / (to - from));
-        let is_free = |row: &Vec<(_, f64, _)>| row.last().is_none_or(|it| it.1 + WIDTH <= left);
+    let mut rows: Vec<Vec<(usize, f64, &ActionStatus)>> = Vec::new();
+    for (index, action) in report.actions.iter().enumerate() {
+        let at = UnixTime::from(&action.at);
+        if !(from..=to).contains(&at) {
+            continue;
+        }
+        let left = chart::position((at - from) / (to - from));
+        let is_free = |row: &Vec<(_, f64, _)>| {
+            row.last()
+                .is_none_or(|(_, previous, _)| previous + WIDTH <= left)
+        };
         let row = rows
             .iter()
             .position(is_free)
             .unwrap_or(rows.len().min(MOST_ROWS - 1));
         rows.resize_with(rows.len().max(row + 1), Vec::new);
-        rows[row].push((index + 1, left, deed));
+        rows[row].push((index + 1, left, action));
     }
     html! {
         @for row in rows.iter().rev() {
             div.marks {
-                @for (number, left, deed) in row {
-                    span.mark style={ "left:" (format!("{left:.2}")) "%" } title=(deed.message) { (number) }
+                @for (number, left, action) in row {
+                    span.mark style={ "left:" (format!("{left:.2}")) "%" } title=(action.message) { (number) }
                 }
             }
         }
@@ -191,7 +200,7 @@ fn charts(report: &Report, points: &[Point]) -> anyhow::Result<Markup> {
             div.key {
                 span {
                     (report.clock.range(from, to)) ". A gap in a line is missing data, or no limit."
-                    @if !report.deeds.is_empty() { " Numbers mark what was done." }
+                    @if !report.actions.is_empty() { " Numbers mark what was done." }
                 }
                 span {
                     @for verdict in verdicts(points) {
@@ -199,7 +208,7 @@ fn charts(report: &Report, points: &[Point]) -> anyhow::Result<Markup> {
                     }
                 }
             }
-            (marks(report, from, to))
+            (action_markers(report, from, to))
             @for panel in &PANELS { (figure(report, panel, points)?) }
         }
     })
@@ -211,7 +220,10 @@ fn figure(report: &Report, panel: &Panel, points: &[Point]) -> anyhow::Result<Ma
         .collect();
     let objective = report.latency_objective.filter(|_| panel.shows_objective);
     let top = panel.top(points, objective);
-    let moments = report.deeds.iter().map(|it| it.at);
+    let moments = report
+        .actions
+        .iter()
+        .map(|action| UnixTime::from(&action.at));
     let (from, to) = extent(points).unwrap_or_default();
     let moments: Vec<_> = moments.filter(|at| (from..=to).contains(at)).collect();
     Ok(html! {
@@ -237,7 +249,7 @@ fn figure(report: &Report, panel: &Panel, points: &[Point]) -> anyhow::Result<Ma
     })
 }
 
-/// The charts again, for an episode that is too short to make out in the whole.
+/// Draws the charts again around an episode that is too short to see in the whole range.
 fn close_up(report: &Report, episode: &Episode) -> anyhow::Result<Markup> {
     let (from, to) = extent(&report.timeline.points).unwrap_or_default();
     let end = episode.end.unwrap_or(to);
@@ -267,7 +279,7 @@ fn table(table: &Table) -> Markup {
     }
 }
 
-/// Text in which backticks mark code.
+/// Renders text in which backticks mark code.
 fn prose(text: &str) -> Markup {
     html! {
         @for (index, part) in text.split('`').enumerate() {

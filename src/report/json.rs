@@ -1,10 +1,10 @@
-//! The report as JSON. Its field names are a public contract.
+//! The report as JSON. The field names are documented in `docs/cli.md`.
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::advice::Advice;
-use super::timeline::{gravest, thinned};
+use super::timeline::{TimelineEntry, most_severe, thinned};
 use super::{Clock, Point, Report};
 use crate::decide::law::Episode;
 use crate::policy::{BlockedFrame, Cause, EpisodeRoute, Seconds, UnixTime, Verdict};
@@ -12,15 +12,15 @@ use crate::policy::{BlockedFrame, Cause, EpisodeRoute, Seconds, UnixTime, Verdic
 const MOST_POINTS: usize = 2000;
 
 #[derive(Serialize)]
-pub struct Document<'a, Head> {
+struct Document<'a, Head> {
     #[serde(flatten)]
     head: Head,
     episodes: Vec<EpisodeJson>,
-    actions: Vec<ActionJson<'a>>,
+    actions: Vec<Value>,
     advice: &'a [Advice],
     notes: &'a [String],
-    changes: Vec<ChangeJson<'a>>,
-    points: Vec<PointJson<'a>>,
+    changes: Vec<Timed<'a, TimelineEntry>>,
+    points: Vec<Timed<'a, Point>>,
 }
 
 #[derive(Serialize)]
@@ -28,7 +28,7 @@ pub struct Document<'a, Head> {
 pub struct EpisodeJson {
     start: Value,
     end: Value,
-    /// It had not ended, so `end` is only where the report does.
+    /// The episode had not ended, so `end` is the end of the report.
     ongoing: bool,
     verdict: Verdict,
     peak_replicas: u32,
@@ -65,47 +65,32 @@ impl EpisodeJson {
     }
 }
 
+/// An item's fields, after its time in the report's format.
 #[derive(Serialize)]
-struct ActionJson<'a> {
-    time: Value,
-    reason: &'a str,
-    message: &'a str,
-}
-
-#[derive(Serialize)]
-struct ChangeJson<'a> {
-    time: Value,
-    verdict: Verdict,
-    message: &'a str,
-}
-
-#[derive(Serialize)]
-struct PointJson<'a> {
+struct Timed<'a, T> {
     time: Value,
     #[serde(flatten)]
-    point: &'a Point,
+    item: &'a T,
 }
 
-/// The fields of `head`, which are the command's own, followed by those that all reports share.
-pub fn document<Head: Serialize>(report: &Report, head: Head) -> Document<'_, Head> {
+/// Makes a document with the command's own fields, `head`, followed by the fields that all reports
+/// share.
+pub fn document<Head: Serialize>(report: &Report, head: Head) -> impl Serialize {
     let time = |at| report.clock.json(at);
     let episodes = report.episodes.iter();
-    let episodes = episodes.map(|it| EpisodeJson::new(it, report.clock, report.until));
-    let actions = report.deeds.iter().map(|deed| ActionJson {
-        time: time(deed.at),
-        reason: &deed.reason,
-        message: &deed.message,
-    });
-    let changes = report.timeline.changes.iter().map(|change| ChangeJson {
-        time: time(change.at),
-        verdict: change.verdict,
-        message: &change.message,
+    let episodes = episodes.map(|episode| EpisodeJson::new(episode, report.clock, report.until));
+    let actions = report.actions.iter().map(|action| json!({"time": time((&action.at).into()), "reason": action.reason, "message": action.message}));
+    let changes = report.timeline.changes.iter().map(|item| Timed {
+        time: time(item.at),
+        item,
     });
     let points = &report.timeline.points;
-    let points = thinned(points, MOST_POINTS).into_iter().filter_map(gravest);
-    let points = points.map(|point| PointJson {
-        time: time(point.at),
-        point,
+    let points = thinned(points, MOST_POINTS)
+        .into_iter()
+        .filter_map(most_severe);
+    let points = points.map(|item| Timed {
+        time: time(item.at),
+        item,
     });
     Document {
         head,

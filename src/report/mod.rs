@@ -1,4 +1,4 @@
-//! What `simulate`, `replay` and `explain` show: one report, as text, JSON or a web page.
+//! The report that `simulate`, `replay` and `explain` show, as text, JSON or a web page.
 
 pub mod advice;
 mod chart;
@@ -18,22 +18,22 @@ mod tests;
 
 pub use clock::Clock;
 pub use table::{Column, Table};
-pub use timeline::{LimitTotal, Point, Timeline, gravity};
+pub use timeline::{LimitTotal, Point, Timeline, severity};
 
 use self::advice::Advice;
 use crate::decide::law::Episode;
-use crate::policy::{Runtime, Seconds, UnixTime, Verdict};
+use crate::policy::{ActionStatus, Runtime, Seconds, UnixTime, Verdict};
 use crate::runtimes::{self, Words};
 
 #[derive(Debug, Default)]
 pub struct Report {
     pub title: String,
-    /// The verdict now, if there is a now.
+    /// The current verdict. A replay and a simulation have none.
     pub verdict: Option<Verdict>,
     /// What the reader should know first.
     pub summary: String,
     pub table: Table,
-    /// The traffic of each route, where they are told apart.
+    /// The traffic of each route, if the proxies count routes separately.
     pub routes: Table,
     pub runtime: Option<Runtime>,
     pub clock: Clock,
@@ -44,19 +44,10 @@ pub struct Report {
     /// Oldest first.
     pub episodes: Vec<Episode>,
     /// Oldest first.
-    pub deeds: Vec<Deed>,
+    pub actions: Vec<ActionStatus>,
     pub advice: Vec<Advice>,
     /// What the report cannot know, or could not read.
     pub notes: Vec<String>,
-}
-
-/// Something that unstarve did.
-#[derive(Clone, Debug)]
-pub struct Deed {
-    pub at: UnixTime,
-    /// That of its event.
-    pub reason: String,
-    pub message: String,
 }
 
 impl Report {

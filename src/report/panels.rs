@@ -1,4 +1,4 @@
-//! Which figures are drawn, and beside which others.
+//! The charts of a report, and the lines in each.
 
 use plotters::style::RGBColor;
 
@@ -7,7 +7,7 @@ use crate::policy::{LimitKind, Verdict};
 use crate::publish::units;
 use crate::runtimes::Words;
 
-// Told apart with the common kinds of colour blindness too.
+// These colours stay distinct for readers with the common kinds of colour blindness.
 pub const INK: RGBColor = RGBColor(0x33, 0x41, 0x55);
 const BLUE: RGBColor = RGBColor(0x00, 0x72, 0xb2);
 const GREEN: RGBColor = RGBColor(0x00, 0x9e, 0x73);
@@ -21,21 +21,21 @@ pub struct Panel {
     /// What to say in place of a chart with no lines.
     pub when_empty: &'static str,
     pub format: fn(f64) -> String,
-    /// The axis reaches at least this, so that a trifle does not fill the chart.
+    /// The axis reaches at least this value, so that a tiny value does not fill the chart.
     pub least_top: f64,
     pub shows_objective: bool,
     pub lines: &'static [Line],
 }
 
 impl Panel {
-    /// The highest value that its axis must show.
+    /// The highest value that the panel's axis must show.
     pub fn top(&self, points: &[Point], objective: Option<f64>) -> f64 {
         let peak = |may_overflow| {
             let lines = self
                 .lines
                 .iter()
-                .filter(|it| it.may_overflow == may_overflow);
-            lines.filter_map(|it| it.peak(points)).reduce(f64::max)
+                .filter(|line| line.may_overflow == may_overflow);
+            lines.filter_map(|line| line.peak(points)).reduce(f64::max)
         };
         let peaks = peak(false).or(peak(true)).into_iter().chain(objective);
         peaks.fold(self.least_top, f64::max)
@@ -62,12 +62,13 @@ impl Label {
 
 pub struct Line {
     pub name: Label,
-    /// Its row's name in the terminal, if it has one.
+    /// The name of the line's row in the terminal. A line without one is drawn only on the web
+    /// page.
     pub row: Option<Label>,
     pub colour: RGBColor,
-    /// Dashed lines show what did not happen.
+    /// A dashed line shows something that did not happen, such as a proposal.
     pub dashed: bool,
-    /// It can dwarf the others, so it is cut off where it would set the scale.
+    /// The line can be far higher than the others, so it does not set the scale and may be cut off.
     pub may_overflow: bool,
     value: fn(&Point) -> Option<f64>,
 }
@@ -113,7 +114,7 @@ impl Line {
     }
 }
 
-const COUNTS: Panel = Panel {
+const DEFAULT_PANEL: Panel = Panel {
     title: "",
     when_empty: "not measured",
     format: units::number,
@@ -128,16 +129,16 @@ pub const PANELS: [Panel; 7] = [
         format: units::rate,
         least_top: 1.0,
         lines: &[
-            Line::new("offered", INK, |p| p.vitals.offered).row("offered"),
-            Line::new("served", GREEN, |p| {
-                p.vitals.served.filter(|_| p.good.is_none())
+            Line::new("offered", INK, |point| point.vitals.offered).row("offered"),
+            Line::new("served", GREEN, |point| {
+                point.vitals.served.filter(|_| point.good.is_none())
             })
             .row("served"),
-            Line::new("good", GREEN, |p| p.good).row("good"),
-            Line::new("rejected", ORANGE, |p| p.vitals.rejected).row("rejected"),
-            Line::new("good, doing nothing", RED, |p| p.good_doing_nothing).dashed(),
+            Line::new("good", GREEN, |point| point.good).row("good"),
+            Line::new("rejected", ORANGE, |point| point.vitals.rejected).row("rejected"),
+            Line::new("good, doing nothing", RED, |point| point.good_doing_nothing).dashed(),
         ],
-        ..COUNTS
+        ..DEFAULT_PANEL
     },
     Panel {
         title: "Latency",
@@ -145,76 +146,91 @@ pub const PANELS: [Panel; 7] = [
         least_top: 0.01,
         shows_objective: true,
         lines: &[
-            Line::new("as callers see it", BLUE, |p| p.vitals.latency).row("latency"),
-            Line::labelled(Label::WaitingForThread, PURPLE, |p| p.vitals.queue_wait).may_overflow(),
+            Line::new("as callers see it", BLUE, |point| point.vitals.latency).row("latency"),
+            Line::labelled(Label::WaitingForThread, PURPLE, |point| {
+                point.vitals.queue_wait
+            })
+            .may_overflow(),
         ],
-        ..COUNTS
+        ..DEFAULT_PANEL
     },
     Panel {
         title: "Pool",
         lines: &[
             Line {
                 row: Some(Label::Threads),
-                ..Line::labelled(Label::Threads, BLUE, |p| p.vitals.threads)
+                ..Line::labelled(Label::Threads, BLUE, |point| point.vitals.threads)
             },
-            Line::new("requests in flight", PURPLE, |p| p.vitals.in_flight),
+            Line::new("requests in flight", PURPLE, |point| point.vitals.in_flight),
         ],
-        ..COUNTS
+        ..DEFAULT_PANEL
     },
     Panel {
         title: "Queue",
-        lines: &[Line::labelled(Label::WaitingForThread, PURPLE, |p| p.vitals.queue).row("queue")],
-        ..COUNTS
+        lines: &[
+            Line::labelled(Label::WaitingForThread, PURPLE, |point| point.vitals.queue)
+                .row("queue"),
+        ],
+        ..DEFAULT_PANEL
     },
     Panel {
         title: "Usage",
         format: units::percent,
         least_top: 1.0,
         lines: &[
-            Line::new("CPU", BLUE, |p| p.vitals.cpu).row("CPU"),
-            Line::new("memory", GREY, |p| p.vitals.memory),
-            Line::new("pool", PURPLE, |p| p.vitals.busy).row("pool use"),
+            Line::new("CPU", BLUE, |point| point.vitals.cpu).row("CPU"),
+            Line::new("memory", GREY, |point| point.vitals.memory),
+            Line::new("pool", PURPLE, |point| point.vitals.busy).row("pool use"),
         ],
-        ..COUNTS
+        ..DEFAULT_PANEL
     },
     Panel {
         title: "Replicas",
         lines: &[
-            Line::new("replicas", INK, |p| p.replicas.map(f64::from)).row("replicas"),
-            Line::new("ready, if fewer", GREEN, |p| {
-                (p.vitals.ready_pods < p.replicas?).then_some(p.vitals.ready_pods.into())
+            Line::new("replicas", INK, |point| point.replicas.map(f64::from)).row("replicas"),
+            Line::new("ready, if fewer", GREEN, |point| {
+                (point.vitals.ready_pods < point.replicas?)
+                    .then_some(point.vitals.ready_pods.into())
             }),
-            Line::new("silent", RED, |p| {
-                Some(f64::from(p.vitals.silent_pods)).filter(|pods| *pods > 0.0)
+            Line::new("silent", RED, |point| {
+                Some(f64::from(point.vitals.silent_pods)).filter(|pods| *pods > 0.0)
             }),
-            Line::new("proposed", BLUE, |p| p.proposed_replicas.map(f64::from)).dashed(),
+            Line::new("proposed", BLUE, |point| {
+                point.proposed_replicas.map(f64::from)
+            })
+            .dashed(),
         ],
-        ..COUNTS
+        ..DEFAULT_PANEL
     },
     Panel {
         title: "Limit",
         when_empty: "none known",
         lines: &[
-            Line::new("in flight", ORANGE, |p| {
-                total(p.limit, LimitKind::Concurrency)
+            Line::new("in flight", ORANGE, |point| {
+                total(point.limit, LimitKind::Concurrency)
             })
             .row("limit"),
-            Line::new("a second", PURPLE, |p| total(p.limit, LimitKind::Rate)).row("limit/s"),
-            Line::new("proposed, in flight", ORANGE, |p| {
-                total(p.proposed_limit, LimitKind::Concurrency)
+            Line::new("a second", PURPLE, |point| {
+                total(point.limit, LimitKind::Rate)
+            })
+            .row("limit/s"),
+            Line::new("proposed, in flight", ORANGE, |point| {
+                total(point.proposed_limit, LimitKind::Concurrency)
             })
             .dashed(),
-            Line::new("proposed, a second", PURPLE, |p| {
-                total(p.proposed_limit, LimitKind::Rate)
+            Line::new("proposed, a second", PURPLE, |point| {
+                total(point.proposed_limit, LimitKind::Rate)
             })
             .dashed(),
         ],
-        ..COUNTS
+        ..DEFAULT_PANEL
     },
 ];
 
 fn total(limit: Option<LimitTotal>, kind: LimitKind) -> Option<f64> {
-    limit.filter(|it| it.kind == kind).map(|it| it.total)
+    limit
+        .filter(|limit| limit.kind == kind)
+        .map(|limit| limit.total)
 }
 
 pub fn shade(verdict: Verdict) -> RGBColor {

@@ -1,4 +1,5 @@
-//! What an episode came from, in one sentence: the traffic, the routes, the pods and the code.
+//! Summarises the causes of an episode in one sentence: the traffic, the routes, the pods and the
+//! code.
 
 use crate::decide::law::Episode;
 use crate::policy::{BlockedFrame, Cause, EpisodeRoute};
@@ -6,15 +7,15 @@ use crate::publish::units::{duration, listed, number, rate};
 use crate::runtimes::Words;
 
 /// A figure within this factor of the usual one has not changed.
-const NOTABLE: f64 = 1.3;
+const NOTABLE_CHANGE: f64 = 1.3;
 const MOST_ROUTES: usize = 3;
 const MOST_FRAMES: usize = 2;
 
-/// `None` if nothing of that is known.
-pub fn tell(episode: &Episode, words: &Words) -> Option<String> {
+/// Gives `None` if nothing is known about the episode's causes.
+pub fn summarise(episode: &Episode, words: &Words) -> Option<String> {
     let mut clauses = Vec::from_iter(cause(episode).map(String::from));
     let routes = episode.routes.iter().take(MOST_ROUTES);
-    clauses.extend(routes.map(|route| part(route, episode.threads, words)));
+    clauses.extend(routes.map(|route| describe_route(route, episode.threads, words)));
     clauses.extend(match episode.stuck_pods.len() {
         0 => None,
         1 => Some(format!("the pod {} was stuck", episode.stuck_pods[0])),
@@ -24,27 +25,31 @@ pub fn tell(episode: &Episode, words: &Words) -> Option<String> {
         )),
     });
     for (index, frame) in episode.blocked_in.iter().take(MOST_FRAMES).enumerate() {
-        let is_understood = index > 0 || !episode.routes.is_empty();
-        clauses.push(blocked(frame, (!is_understood).then_some(words)));
+        let is_noun_implied = index > 0 || !episode.routes.is_empty();
+        clauses.push(blocked(frame, (!is_noun_implied).then_some(words)));
     }
-    // A route's name keeps its case.
-    let is_ours = cause(episode).is_some() || episode.routes.is_empty();
+    // The first letter is capitalised, unless the sentence starts with a route's name.
+    let starts_with_own_words = cause(episode).is_some() || episode.routes.is_empty();
     let mut sentence = clauses.join("; ");
-    if let Some(first) = sentence.get_mut(..1).filter(|_| is_ours) {
+    if let Some(first) = sentence.get_mut(..1).filter(|_| starts_with_own_words) {
         first.make_ascii_uppercase();
     }
     (!clauses.is_empty()).then(|| sentence + ".")
 }
 
 fn differs(usual: f64, then: f64) -> bool {
-    usual.max(then) > NOTABLE * usual.min(then)
+    usual.max(then) > NOTABLE_CHANGE * usual.min(then)
 }
 
 fn cause(episode: &Episode) -> Option<&'static str> {
-    let is_flat = |it: &EpisodeRoute| it.usual_rate.is_some_and(|usual| !differs(usual, it.rate));
+    let is_flat = |route: &EpisodeRoute| {
+        route
+            .usual_rate
+            .is_some_and(|usual| !differs(usual, route.rate))
+    };
     Some(match episode.cause? {
         Cause::MoreTraffic => "traffic rose",
-        // The sentence names them.
+        // The clause on the stuck pods already says this.
         Cause::FewerPods if !episode.stuck_pods.is_empty() => return None,
         Cause::FewerPods => "fewer pods than usual were running",
         Cause::SlowerRequests
@@ -56,7 +61,7 @@ fn cause(episode: &Episode) -> Option<&'static str> {
     })
 }
 
-fn part(route: &EpisodeRoute, pool: Option<f64>, words: &Words) -> String {
+fn describe_route(route: &EpisodeRoute, pool: Option<f64>, words: &Words) -> String {
     let change = |usual: Option<f64>, then, format: fn(f64) -> String| {
         let usual = usual.filter(|usual| differs(*usual, then))?;
         Some(format!("from {} to {}", format(usual), format(then)))
@@ -86,17 +91,17 @@ pub fn held(route: &EpisodeRoute, pool: Option<f64>, words: &Words) -> String {
     }
 }
 
-/// Without `words`, what is counted goes unsaid.
+/// Writes how many threads were blocked in a frame. Without `words`, the noun is left out.
 pub fn blocked(frame: &BlockedFrame, words: Option<&Words>) -> String {
     let (noun, verb) = match frame.count {
         1 => (words.map(|words| &words.thread), "was"),
         _ => (words.map(|words| &words.threads), "were"),
     };
-    let noun = noun.map_or(String::new(), |it| format!(" {it}"));
+    let noun = noun.map_or(String::new(), |noun| format!(" {noun}"));
     let under: String = frame
         .under
         .iter()
-        .map(|it| format!(", under {it}"))
+        .map(|caller| format!(", under {caller}"))
         .collect();
     format!(
         "{}{noun} {verb} blocked in {}{under}",

@@ -1,17 +1,17 @@
-//! The report as text of 80 columns. It reads the same with its colours stripped.
+//! The report as text of 80 columns. No information depends on colour.
 
 use super::{
     Clock, Point, Report,
     panels::{Line, PANELS, Panel},
     story,
     text::{BOLD, DIM, WIDTH, printable, verdict_style, wrap},
-    timeline::{extent, gravest, slices, verdicts},
+    timeline::{extent, most_severe, slices, verdicts},
 };
 use crate::policy::{UnixTime, Verdict};
 use crate::publish::units;
 use crate::runtimes::Words;
 
-const LABEL: usize = 9;
+const LABEL_WIDTH: usize = 9;
 const COLUMNS: usize = 58;
 const MOST_CHANGES: usize = 12;
 const MOST_STORIES: usize = 5;
@@ -39,7 +39,7 @@ pub fn render(report: &Report) -> String {
             report.episode_table(&report.episodes, false).report_lines(),
         ),
         headed("Why", stories(report)),
-        headed("What was done", deeds(report)),
+        headed("What was done", actions(report)),
         headed("Advice", advice.collect()),
         notes.collect(),
     ];
@@ -55,7 +55,7 @@ fn headed(heading: &str, mut lines: Vec<String>) -> Vec<String> {
     lines
 }
 
-/// A row of bars for each figure and one of verdicts, under one time axis.
+/// Draws a row of bars for each figure and a row of verdicts, under one time axis.
 fn strips(report: &Report) -> Vec<String> {
     let points = &report.timeline.points;
     let Some((from, to)) = extent(points) else {
@@ -66,7 +66,7 @@ fn strips(report: &Report) -> Vec<String> {
         let column = ((at as f64 - from.as_secs()) / (to - from) * COLUMNS as f64).round() as usize;
         axis = format!("{axis:column$}|{label}");
     }
-    let mut lines = vec![format!("{DIM}{:LABEL$}{axis}{DIM:#}", "")];
+    let mut lines = vec![format!("{DIM}{:LABEL_WIDTH$}{axis}{DIM:#}", "")];
     for panel in &PANELS {
         let rows = panel.lines.iter();
         lines.extend(rows.filter_map(|line| strip(panel, line, points, report.words())));
@@ -76,17 +76,17 @@ fn strips(report: &Report) -> Vec<String> {
         let (letter, style) = (letter(verdict), verdict_style(verdict));
         format!("{style}{letter}{style:#}")
     };
-    let marks = slices(points, COLUMNS).filter_map(gravest);
+    let marks = slices(points, COLUMNS).filter_map(most_severe);
     let marks: String = marks.map(|point| marked(point.verdict)).collect();
-    lines.push(format!("{:LABEL$}{marks}", "verdict"));
+    lines.push(format!("{:LABEL_WIDTH$}{marks}", "verdict"));
     let key = verdicts(points).into_iter();
     let key = key.map(|verdict| format!("{} {DIM}{verdict}{DIM:#}", marked(verdict)));
     let key: Vec<_> = key.collect();
     for key in key.chunks(5) {
-        lines.push(format!("{:LABEL$}{}", "", key.join("  ")));
+        lines.push(format!("{:LABEL_WIDTH$}{}", "", key.join("  ")));
     }
     let key = "_ is zero; a blank is no data";
-    lines.push(format!("{:LABEL$}{DIM}{key}{DIM:#}", ""));
+    lines.push(format!("{:LABEL_WIDTH$}{DIM}{key}{DIM:#}", ""));
     lines
 }
 
@@ -102,10 +102,12 @@ fn strip(panel: &Panel, line: &Line, points: &[Point], words: &Words) -> Option<
     };
     let bars = slices(points, COLUMNS).map(|column| line.peak(column).map_or(' ', bar));
     let (bars, peak): (String, _) = (bars.collect(), (panel.format)(peak));
-    Some(format!("{name:LABEL$.LABEL$}{bars} {DIM}max {peak}{DIM:#}"))
+    Some(format!(
+        "{name:LABEL_WIDTH$.LABEL_WIDTH$}{bars} {DIM}max {peak}{DIM:#}"
+    ))
 }
 
-/// A date leaves too little room beside it.
+/// Writes a time and a text. After a long date, a text that does not fit starts on the next line.
 fn dated(report: &Report, at: UnixTime, text: &str) -> String {
     let moment = report.clock.moment(at);
     match report.clock {
@@ -118,36 +120,39 @@ fn dated(report: &Report, at: UnixTime, text: &str) -> String {
 
 fn stories(report: &Report) -> Vec<String> {
     let episodes = &report.episodes[report.episodes.len().saturating_sub(MOST_STORIES)..];
-    let told = episodes.iter().filter_map(|episode| {
-        let stacks = episode.stacks.iter().map(|it| format!("Stacks: {it}"));
-        let told = Vec::from_iter(
-            story::tell(episode, report.words())
+    let sentences = episodes.iter().filter_map(|episode| {
+        let stacks = episode
+            .stacks
+            .iter()
+            .map(|stacks| format!("Stacks: {stacks}"));
+        let sentences = Vec::from_iter(
+            story::summarise(episode, report.words())
                 .into_iter()
                 .chain(stacks),
         );
-        (!told.is_empty()).then(|| dated(report, episode.start, &told.join(" ")))
+        (!sentences.is_empty()).then(|| dated(report, episode.start, &sentences.join(" ")))
     });
-    told.collect()
+    sentences.collect()
 }
 
-/// A timeline tells of them already, with the reasons.
-fn deeds(report: &Report) -> Vec<String> {
-    let deeds = report
-        .deeds
+/// Lists the actions, unless the report has a timeline, whose messages already include them.
+fn actions(report: &Report) -> Vec<String> {
+    let actions = report
+        .actions
         .iter()
         .filter(|_| report.timeline.changes.is_empty());
-    deeds
-        .map(|deed| dated(report, deed.at, &deed.message))
+    actions
+        .map(|action| dated(report, (&action.at).into(), &action.message))
         .collect()
 }
 
-/// The first and the last few, where there are many.
+/// Lists the changes of the timeline. Of many changes, only the first and the last few are shown.
 fn changes(report: &Report) -> Vec<String> {
     let changes = report.timeline.changes.iter().map(|change| {
         let (moment, verdict) = (report.clock.moment(change.at), change.verdict.to_string());
         let style = verdict_style(change.verdict);
         let head = format!("{moment}  {style}{verdict}{style:#}");
-        // A date leaves too little room beside it.
+        // A date leaves too little room for the message on the same line.
         if report.clock == Clock::Utc {
             return format!("{head}\n    {}", wrap(&change.message, 4));
         }

@@ -182,37 +182,37 @@ fn slow_quotes(route: &str, frame: &str) -> Episode {
 fn an_episode_is_told_in_one_sentence() {
     let mut episode = slow_quotes("/quote", "QuoteClient.Fetch");
     assert_eq!(
-        story::tell(&episode, runtimes::words(None)).unwrap(),
+        story::summarise(&episode, runtimes::words(None)).unwrap(),
         "Traffic was flat; /quote went from 500 ms to 6 s and held 11 of 12 threads; 11 were blocked \
          in QuoteClient.Fetch, under Task.Result."
     );
     episode.blocked_in.clear();
     (episode.routes[0].rate, episode.routes[0].threads) = (9.0, 54.0);
     assert_eq!(
-        story::tell(&episode, runtimes::words(Some(Runtime::Gunicorn))).unwrap(),
+        story::summarise(&episode, runtimes::words(Some(Runtime::Gunicorn))).unwrap(),
         "Requests got slower; /quote went from 500 ms to 6 s, and from 3/s to 9/s and held 12 of 12 workers."
     );
     assert_eq!(
-        story::tell(&Episode::default(), runtimes::words(None)),
+        story::summarise(&Episode::default(), runtimes::words(None)),
         None
     );
 }
 
 #[test]
-fn routes_frames_and_deeds_are_shown_and_stay_text() {
+fn routes_frames_and_actions_are_shown_and_stay_text() {
     let hostile = "\"><script>\u{1b}]0;";
     let mut report = report(100, |_, _| {});
     report.timeline.changes.clear();
     report.episodes = vec![slow_quotes(hostile, hostile)];
-    let deed = |at| Deed {
-        at,
+    let action = |at: UnixTime| ActionStatus {
+        at: at.into(),
         reason: "Limited".into(),
         message: format!("Limited {hostile}"),
     };
-    report.deeds = vec![
-        deed(NEW_YEAR - 900.0),
-        deed(NEW_YEAR + 110.0),
-        deed(NEW_YEAR + 111.0),
+    report.actions = vec![
+        action(NEW_YEAR - 900.0),
+        action(NEW_YEAR + 110.0),
+        action(NEW_YEAR + 111.0),
     ];
     let page = html::render(&report).unwrap();
     assert!(!page.contains("<script"));
@@ -228,7 +228,7 @@ fn routes_frames_and_deeds_are_shown_and_stay_text() {
 }
 
 #[test]
-fn every_shaded_stretch_has_a_row() {
+fn every_shaded_period_has_a_row() {
     let mut report = report(200, |index, point| match index {
         20..30 | 100..110 => point.verdict = Verdict::Starving,
         110..120 => point.verdict = Verdict::Shedding,
@@ -236,12 +236,12 @@ fn every_shaded_stretch_has_a_row() {
         _ => {}
     });
     report.episodes = vec![advice::tests::episode(NEW_YEAR + 100.0, 4)];
-    let others = report.other_stretches().into_iter();
+    let others = report.periods_without_episode().into_iter();
     assert_eq!(
-        Vec::from_iter(others.map(|it| (
-            it.verdict,
-            it.start - NEW_YEAR,
-            it.end.unwrap() - it.start
+        Vec::from_iter(others.map(|period| (
+            period.verdict,
+            period.start - NEW_YEAR,
+            period.end.unwrap() - period.start
         ))),
         [
             (Verdict::Starving, 500.0, 100.0),

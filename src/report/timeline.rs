@@ -23,12 +23,13 @@ pub struct Point {
     pub vitals: Vitals,
     pub replicas: Option<u32>,
     pub limit: Option<LimitTotal>,
-    /// What a plan that was not carried out asked for.
+    /// What a plan proposed without applying it, as in a replay.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proposed_replicas: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proposed_limit: Option<LimitTotal>,
-    /// Requests a second answered within the objective. Only a simulation knows.
+    /// The requests a second that were answered within the objective. Only a simulation has this
+    /// figure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub good: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -51,9 +52,10 @@ impl From<PlannedLimit> for LimitTotal {
     }
 }
 
-/// A moment when the verdict changed or something was done, with the reason given then.
-#[derive(Debug)]
+/// A moment at which the verdict changed or unstarve acted, with the message of that moment.
+#[derive(Debug, Serialize)]
 pub struct TimelineEntry {
+    #[serde(skip)]
     pub at: UnixTime,
     pub verdict: Verdict,
     pub message: String,
@@ -71,7 +73,8 @@ impl Point {
 }
 
 impl Timeline {
-    /// The message is kept if the verdict changed, or if something was done.
+    /// Appends a point. The message is recorded only if the verdict has changed or unstarve has
+    /// acted.
     pub fn push(&mut self, point: Point, message: impl ToString, acted: bool) {
         if acted || self.points.last().map(|last| last.verdict) != Some(point.verdict) {
             self.changes.push(TimelineEntry {
@@ -95,7 +98,8 @@ pub fn extent(points: &[Point]) -> Option<(UnixTime, UnixTime)> {
     Some((points.first()?.at, points.last()?.at)).filter(|(from, to)| from < to)
 }
 
-/// `count` consecutive slices of equal duration. One that would be empty repeats the point before.
+/// Divides the points into `count` slices of equal duration. A slice that would be empty gets the
+/// preceding point.
 pub fn slices(points: &[Point], count: usize) -> impl Iterator<Item = &[Point]> {
     extent(points).into_iter().flat_map(move |(from, to)| {
         let edge = move |index: usize| match from + (to - from) * index as f64 / count as f64 {
@@ -109,7 +113,8 @@ pub fn slices(points: &[Point], count: usize) -> impl Iterator<Item = &[Point]> 
     })
 }
 
-/// Each point by itself if there are few enough, else no more than `most` slices.
+/// Groups the points into at most `most` slices. If there are few enough points, each is its own
+/// slice.
 pub fn thinned(points: &[Point], most: usize) -> Vec<&[Point]> {
     if points.len() <= most {
         return points.chunks(1).collect();
@@ -119,16 +124,17 @@ pub fn thinned(points: &[Point], most: usize) -> Vec<&[Point]> {
     slices
 }
 
-/// The point that a reader would least like to miss: the gravest verdict, then the worst latency.
-pub fn gravest(points: &[Point]) -> Option<&Point> {
+/// The point with the most severe verdict, and of those the point with the highest latency.
+pub fn most_severe(points: &[Point]) -> Option<&Point> {
     let latency = |point: &Point| point.vitals.latency.unwrap_or(0.0);
     points.iter().max_by(|a, b| {
-        let by_verdict = gravity(a.verdict).cmp(&gravity(b.verdict));
+        let by_verdict = severity(a.verdict).cmp(&severity(b.verdict));
         by_verdict.then(latency(a).total_cmp(&latency(b)))
     })
 }
 
-pub fn gravity(verdict: Verdict) -> u8 {
+/// Ranks verdicts. A higher number is more severe.
+pub fn severity(verdict: Verdict) -> u8 {
     match verdict {
         Verdict::Healthy => 0,
         Verdict::Unknown => 1,

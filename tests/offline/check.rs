@@ -71,7 +71,7 @@ fn a_fault_is_given_with_its_file_policy_field_and_cause() {
     let is_source = |line: &&str| line.starts_with("  From ") || line.starts_with("    ");
     let lines = outcome.stdout.split_inclusive('\n');
     assert_eq!(
-        lines.filter(|it| !is_source(it)).collect::<String>(),
+        lines.filter(|line| !is_source(line)).collect::<String>(),
         format!(
             "{}: shop/orders is valid\n\
              {}: shop/orders is invalid\n  \
@@ -220,7 +220,7 @@ fn a_mistyped_service_is_called_that_if_the_files_show_it() {
         let ingress =
             format!("{{provider: Traefik, targetRefs: [{{kind: Service, name: {name}}}]}}");
         let report = report(format!("{POLICY}  ingress: {ingress}\n{}", others.concat()));
-        ["faults", "warnings"].map(|it| report["policies"][0][it][0]["cause"].clone())
+        ["faults", "warnings"].map(|list| report["policies"][0][list][0]["cause"].clone())
     };
     let slip = json!("Service catalog-svc is not among the files; did you mean catalog?");
     assert_eq!(

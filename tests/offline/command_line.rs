@@ -1,4 +1,4 @@
-//! The habits that every command shares.
+//! The behaviour that all commands share.
 
 use std::process::Command;
 

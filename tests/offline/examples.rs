@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::support::{repository, unstarve};
 
-/// The objects of each file whose name starts so.
+/// The objects of each example whose file name starts with `prefix`.
 fn examples(prefix: &str) -> BTreeMap<String, Vec<Value>> {
     let mut examples = BTreeMap::new();
     for entry in fs::read_dir(repository().join("examples")).unwrap() {
@@ -17,7 +17,7 @@ fn examples(prefix: &str) -> BTreeMap<String, Vec<Value>> {
         if name.starts_with(prefix) && name.ends_with(".yaml") {
             let text = fs::read_to_string(&path).unwrap();
             let documents = serde_yaml::Deserializer::from_str(&text);
-            let objects = documents.map(|it| Value::deserialize(it).unwrap());
+            let objects = documents.map(|document| Value::deserialize(document).unwrap());
             examples.insert(name.to_owned(), objects.collect());
         }
     }
@@ -26,7 +26,7 @@ fn examples(prefix: &str) -> BTreeMap<String, Vec<Value>> {
 }
 
 fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
-    let found = objects.iter().find(|it| it["kind"] == kind);
+    let found = objects.iter().find(|object| object["kind"] == kind);
     found.unwrap_or_else(|| panic!("no {kind} in {objects:?}"))
 }
 
@@ -35,7 +35,10 @@ fn every_example_is_listed_and_only_observes() {
     let list = fs::read_to_string(repository().join("examples/README.md")).unwrap();
     for (file, objects) in examples("") {
         assert!(list.contains(&format!("({file})")), "{file} is not listed");
-        for policy in objects.iter().filter(|it| it["kind"] == "StarvationPolicy") {
+        for policy in objects
+            .iter()
+            .filter(|object| object["kind"] == "StarvationPolicy")
+        {
             assert_eq!(policy["spec"]["mode"], "Observe", "{file}");
         }
     }
@@ -46,7 +49,7 @@ fn every_runtimes_objects_fit_together() {
     for (file, objects) in examples("runtime-") {
         let [workload, service, ingress, policy] =
             ["Deployment", "Service", "Ingress", "StarvationPolicy"]
-                .map(|it| of_kind(&objects, it));
+                .map(|kind| of_kind(&objects, kind));
         let (pod, policy) = (&workload["spec"]["template"], &policy["spec"]);
         let service_name = &service["metadata"]["name"];
         let backend = &ingress["spec"]["rules"][0]["http"]["paths"][0]["backend"];

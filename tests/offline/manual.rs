@@ -19,7 +19,7 @@ fn read(path: impl AsRef<Path>) -> String {
 
 fn markdown_files() -> Vec<PathBuf> {
     let mut files = pages::files();
-    files.retain(|file| file.extension().is_some_and(|it| it == "md"));
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "md"));
     files
 }
 
@@ -151,7 +151,8 @@ fn every_reason_and_verdict_is_explained() {
     }
 }
 
-/// Whether the file exists and, with an anchor, has the heading to which GitHub gives it.
+/// Whether the file exists and, if there is an anchor, has a heading for which GitHub makes that
+/// anchor.
 fn leads_somewhere(file: &Path, anchor: Option<&str>) -> bool {
     let has_heading = |anchor: &str| {
         let page = read(file);
@@ -175,7 +176,7 @@ fn every_link_leads_somewhere() {
                 "" => file.clone(),
                 path => file.with_file_name(path),
             };
-            let anchor = found.get(2).map(|it| it.as_str());
+            let anchor = found.get(2).map(|anchor| anchor.as_str());
             let place = file.display();
             assert!(leads_somewhere(&target, anchor), "{place}: {}", &found[0]);
             count += 1;

@@ -146,7 +146,7 @@ fn second(time: &Value) -> i64 {
 }
 
 /// Without the runtime's metrics nothing shows a wait, so only a shortage of CPU opens an episode.
-fn is_one_episode(trace: &str, verdict: &str, within: i64) {
+fn assert_one_episode(trace: &str, verdict: &str, within: i64) {
     let prometheus = Prometheus::with(trace, &[0]);
     let report = prometheus.report(trace, DOTNET, [0, 300]);
     let changes = &report["changes"];
@@ -166,25 +166,25 @@ fn is_one_episode(trace: &str, verdict: &str, within: i64) {
 #[test]
 #[ignore = "needs Prometheus: run make test"]
 fn a_spike_opens_within_20_seconds() {
-    is_one_episode("spike", "Starving", 20);
+    assert_one_episode("spike", "Starving", 20);
 }
 
 #[test]
 #[ignore = "needs Prometheus: run make test"]
 fn a_slow_dependency_opens_within_20_seconds() {
-    is_one_episode("slowdep", "Starving", 20);
+    assert_one_episode("slowdep", "Starving", 20);
 }
 
 #[test]
 #[ignore = "needs Prometheus: run make test"]
 fn an_elastic_pool_opens_within_20_seconds() {
-    is_one_episode("elastic", "Starving", 20);
+    assert_one_episode("elastic", "Starving", 20);
 }
 
 #[test]
 #[ignore = "needs Prometheus: run make test"]
 fn burning_cpu_is_not_called_starvation() {
-    is_one_episode("cpu", "CpuBound", 45);
+    assert_one_episode("cpu", "CpuBound", 45);
 }
 
 #[test]
@@ -194,7 +194,7 @@ fn a_healthy_service_has_no_episode_and_gets_no_advice() {
     assert_eq!(report["episodes"], json!([]));
     assert_eq!(report["advice"], json!([]));
     let points = report["points"].as_array().unwrap().iter();
-    assert!(points.filter(|it| it["verdict"] == "Healthy").count() > 50);
+    assert!(points.filter(|point| point["verdict"] == "Healthy").count() > 50);
 }
 
 #[test]

@@ -14,7 +14,8 @@ use serde_json::Value;
 use self::references::ObjectIndex;
 use self::results::{CheckResults, CheckedPolicy};
 use super::flags::{ClusterArgs, PrometheusArgs};
-use super::listing::Fields; use super::manifest_routes;
+use super::listing::Fields;
+use super::manifest_routes;
 use super::manifests::{Manifest, Manifests};
 use super::output::{self, Format, OutputArgs};
 use super::reporting::ingress_preset;
@@ -58,7 +59,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut objects = ObjectIndex::in_files(&manifests.others, &args.namespace);
     if args.cluster || args.connection.kubeconfig.is_some() || args.connection.context.is_some() {
         let client = args.connection.client_in(None).await?;
-        let valid = policies.iter().filter_map(|checked| checked.policy.as_ref());
+        let valid = policies
+            .iter()
+            .filter_map(|checked| checked.policy.as_ref());
         objects.add_cluster(&client, valid).await?;
     }
     for checked in &mut policies {
@@ -67,7 +70,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     // If the configuration has no Prometheus and the policy needs none, there is nothing to query.
     let should_query = |checked: &&mut CheckedPolicy| {
         let metrics = checked.policy.as_ref().map(|policy| &policy.spec.metrics);
-        let needs_one = !config.direct.enabled || metrics.is_some_and(|metrics| metrics.needs_prometheus());
+        let needs_one =
+            !config.direct.enabled || metrics.is_some_and(|metrics| metrics.needs_prometheus());
         args.prometheus.is_given() && (needs_one || !config.sources.is_empty())
     };
     stream::iter(policies.iter_mut().filter(should_query))
@@ -97,7 +101,9 @@ fn check_surroundings(checked: &mut CheckedPolicy, objects: &ObjectIndex, config
         return;
     };
     if !config.direct.probes() {
-        checked.faults.extend(feasibility::unmeasured_queue(&policy.spec));
+        checked
+            .faults
+            .extend(feasibility::unmeasured_queue(&policy.spec));
     }
     let (faults, warnings) = objects.missing(policy);
     checked.faults.extend(faults);
@@ -114,7 +120,12 @@ fn check_surroundings(checked: &mut CheckedPolicy, objects: &ObjectIndex, config
 fn sources(policy: &StarvationPolicy, config: &Config) -> Vec<SourceStatus> {
     let (spec, providers) = (&policy.spec, &config.providers);
     let ingress = spec.ingress.as_ref().map(|ingress| ingress.provider);
-    let ingress = ingress.map(|name| (providers.get(name).series(), providers.describe_proxies(name)));
+    let ingress = ingress.map(|name| {
+        (
+            providers.get(name).series(),
+            providers.describe_proxies(name),
+        )
+    });
     let mut sources = match config.direct.enabled {
         true => metrics::forecast(config.direct, spec, ingress),
         false => Vec::new(),

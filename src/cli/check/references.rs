@@ -86,7 +86,10 @@ impl ObjectIndex {
         client: &kube::Client,
         policies: impl Iterator<Item = &'a StarvationPolicy>,
     ) -> anyhow::Result<()> {
-        let scopes: BTreeSet<_> = policies.flat_map(references).map(|reference| reference.scope).collect();
+        let scopes: BTreeSet<_> = policies
+            .flat_map(references)
+            .map(|reference| reference.scope)
+            .collect();
         for scope in scopes {
             let mut kinds = KINDS.into_iter().chain(custom_kinds());
 let Some(kind) = kinds.find(|kind| kind.kind == scope.0) else {
@@ -128,7 +131,8 @@ let Some(kind) = kinds.find(|kind| kind.kind == scope.0) else {
         let provider = spec.ingress.as_ref().map(|ingress| ingress.provider);
         let limits_routes = spec.rate_limit.is_some() && provider.is_some_and(edits_routes);
         let mut warnings = Vec::new();
-        for (position, Reference { field, scope, name }) in references(policy).into_iter().enumerate()
+        for (position, Reference { field, scope, name }) in
+            references(policy).into_iter().enumerate()
         {
             let is_changed = match position {
                 0 => spec.scaling.is_some(),
@@ -152,10 +156,15 @@ let Some(kind) = kinds.find(|kind| kind.kind == scope.0) else {
     /// the workload and a similar name.
     pub fn missing(&self, policy: &StarvationPolicy) -> (Vec<Fault>, Vec<Fault>) {
         let (mut faults, mut warnings) = (Vec::new(), Vec::new());
-        let exists = |reference: &Reference| self.names(&reference.scope).any(|name| name == reference.name);
+        let exists = |reference: &Reference| {
+            self.names(&reference.scope)
+                .any(|name| name == reference.name)
+        };
         let references = references(policy);
         let has_workload = exists(&references[0]);
-        for Reference { field, scope, name } in references.iter().filter(|reference| !exists(reference)) {
+        for Reference { field, scope, name } in
+            references.iter().filter(|reference| !exists(reference))
+        {
             let ((kind, namespace), hint) = (scope, suggestion(name, self.names(scope)));
             if self.listed_in_cluster.contains(scope) {
                 let cause =

@@ -20,8 +20,6 @@ pub struct SignalReport {
     pub signals: Vec<SignalLine>,
 }
 
-
-
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SignalLine {
@@ -37,8 +35,6 @@ pub struct SignalLine {
     /// Why there is no value.
     pub why_empty: Option<String>,
 }
-
-
 
 impl From<Problem> for SignalReport {
     fn from(problem: Problem) -> Self {

@@ -61,7 +61,10 @@ impl Display for CheckedPolicy {
         }
         for source in &self.sources {
             let signals: Vec<_> = source.signals.iter().map(Signal::to_string).collect();
-            let every = source.interval.iter().map(|interval| format!(", every {interval}"));
+            let every = source
+                .interval
+                .iter()
+                .map(|interval| format!(", every {interval}"));
             let every: String = every.collect();
             let heading = format!("  From {:?}{every}: {}", source.source, signals.join(", "));
             writeln!(f, "{}", heading.trim_end())?;

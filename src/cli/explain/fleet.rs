@@ -39,7 +39,11 @@ struct PolicyLine {
     rejected_share: Option<f64>,
 }
 
-pub async fn run(client: &kube::Client, all_namespaces: bool, format: Format) -> anyhow::Result<ExitCode> {
+pub async fn run(
+    client: &kube::Client,
+    all_namespaces: bool,
+    format: Format,
+) -> anyhow::Result<ExitCode> {
     let namespace = (!all_namespaces).then(|| client.default_namespace());
     let policies = match listing::POLICIES.list(client, namespace).await {
         Err(error @ ListError::NotServed(_)) => bail!("{error}: is unstarve installed?"),
@@ -54,7 +58,9 @@ pub async fn run(client: &kube::Client, all_namespaces: bool, format: Format) ->
     match format {
         Format::Json => output::print_json(&json!({"policies": lines}))?,
         Format::Text if lines.is_empty() => {
-            let place = namespace.map_or("the cluster".into(), |namespace| format!("the namespace {namespace}"));
+            let place = namespace.map_or("the cluster".into(), |namespace| {
+                format!("the namespace {namespace}")
+            });
             anstream::eprintln!("There is no policy in {place}. `unstarve suggest` writes some.");
         }
         Format::Text => output::print(table(&lines, now).listing())?,
@@ -63,7 +69,10 @@ pub async fn run(client: &kube::Client, all_namespaces: bool, format: Format) ->
 }
 
 fn ranked(policies: &[Value], now: UnixTime, count: usize) -> Vec<PolicyLine> {
-    let mut lines: Vec<_> = policies.iter().map(|policy| PolicyLine::of(policy, now, count)).collect();
+    let mut lines: Vec<_> = policies
+        .iter()
+        .map(|policy| PolicyLine::of(policy, now, count))
+        .collect();
     lines.sort_by(|a, b| {
         (b.severity().cmp(&a.severity()))
             .then(b.harmed_share().total_cmp(&a.harmed_share()))
@@ -204,7 +213,9 @@ mod tests {
         ];
         let text = table(&ranked(&policies, NOW, 8), NOW).listing();
         let text = anstream::adapter::strip_str(&text).to_string();
-        let names = text.lines().filter_map(|line| line.split_whitespace().nth(1));
+        let names = text
+            .lines()
+            .filter_map(|line| line.split_whitespace().nth(1));
         assert_eq!(
             Vec::from_iter(names).join(" "),
             "NAME down shed mild slow abandoned new near idle"

@@ -19,7 +19,7 @@ use super::reporting::{ReportArgs, full_name};
 use crate::decide::Settings;
 use crate::decide::law::Record;
 use crate::metrics;
-use crate::policy::{LimitWhen, PolicyKey,  StarvationPolicy, UnixTime, Verdict};
+use crate::policy::{LimitWhen, PolicyKey, StarvationPolicy, UnixTime, Verdict};
 use crate::report::advice::{Facts, advise};
 use crate::report::{LimitTotal, Point, Report};
 
@@ -129,7 +129,6 @@ async fn fetch(client: kube::Client, name: &str) -> anyhow::Result<StarvationPol
     let api = Api::<StarvationPolicy>::default_namespaced(client);
     let context = || format!("cannot read the policy {namespace}/{name}");
     if let Some(policy) = api.get_opt(name).await.with_context(context)? {
-        
         return Ok(policy);
     }
     match api.list_metadata(&Default::default()).await {

@@ -128,7 +128,11 @@ pub fn notes(policy: &StarvationPolicy, status: &PolicyStatus) -> Vec<String> {
     if status.observed_generation < policy.metadata.generation {
         notes.push("The operator has not yet seen the latest edit of the policy.".into());
     }
-    if let Some(hint) = status.runtime.as_ref().and_then(|runtime| runtime.hint.as_ref()) {
+    if let Some(hint) = status
+        .runtime
+        .as_ref()
+        .and_then(|runtime| runtime.hint.as_ref())
+    {
         notes.push(format!("The runtime's metrics were not found. {hint}"));
     }
     notes

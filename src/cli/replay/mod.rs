@@ -121,7 +121,8 @@ fn outcome(episodes: &[Episode]) -> String {
     let (start, verdict) = (Clock::Utc.moment(first.start), first.verdict);
     match episodes.len() {
         1 => format!("this policy would have fired once: on {start}, as {verdict}."),
-        many => format!(
-            "this policy would have fired {many} times, first on {start}, as {verdict}."),
+        many => {
+            format!("this policy would have fired {many} times, first on {start}, as {verdict}.")
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Runs the control law over the samples that Prometheus has stored.
 
-use std::ops::Range;  use indicatif::ProgressBar;
+use indicatif::ProgressBar;
+use std::ops::Range;
 
 use super::pods::PastPods;
 use crate::cli::reporting::ingress_preset;
@@ -39,7 +40,8 @@ impl Replay {
         range: Range<UnixTime>,
         progress: &ProgressBar,
     ) -> anyhow::Result<Self> {
-        let (from, to) = (range.start, range.end); let settings = Settings::from(&policy.spec);
+        let (from, to) = (range.start, range.end);
+        let settings = Settings::from(&policy.spec);
         let mut history = History::new(source, policy, ingress_preset(policy), backends, from, to);
         let (mut replay, mut memory) = (Self::default(), PlannerMemory::default());
         replay.runtime = policy.spec.runtime;
@@ -55,7 +57,10 @@ impl Replay {
     }
 
     fn step(&mut self, settings: &Settings, moment: Moment, memory: &mut PlannerMemory) {
-        let in_episode = self.episodes.last().is_some_and(|episode| episode.end.is_none());
+        let in_episode = self
+            .episodes
+            .last()
+            .is_some_and(|episode| episode.end.is_none());
         let (fleet, readings) = (
             self.pods.fleet(&moment, in_episode),
             moment.measurements.readings,
@@ -81,8 +86,11 @@ impl Replay {
 
         let kept = &memory.law.record.episodes;
         if let Some(oldest) = kept.first() {
-            let dropped_from_record = self.episodes.partition_point(|episode| episode.start < oldest.start);
-            self.episodes.splice(dropped_from_record.., kept.iter().cloned());
+            let dropped_from_record = self
+                .episodes
+                .partition_point(|episode| episode.start < oldest.start);
+            self.episodes
+                .splice(dropped_from_record.., kept.iter().cloned());
         }
         let message = Message::for_runtime(proposal, self.runtime);
         if proposal.verdict == Verdict::Unknown {

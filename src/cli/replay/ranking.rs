@@ -76,7 +76,15 @@ impl<'a> Ranking<'a> {
         let entry = async |manifest: &'a Manifest| {
             let namespace = manifest.namespace_or(default_namespace);
             let others = &manifests.others;
-            let outcome = replay(manifest, namespace, others, prometheus, range.clone(), &progress).await;
+            let outcome = replay(
+                manifest,
+                namespace,
+                others,
+                prometheus,
+                range.clone(),
+                &progress,
+            )
+            .await;
             RankedPolicy {
                 file: &manifest.file,
                 namespace,
@@ -106,7 +114,8 @@ impl<'a> Ranking<'a> {
 
     /// Prints the ranking. The exit status is 1 if a policy could not be replayed.
     pub fn emit(&self, format: Format) -> anyhow::Result<ExitCode> {
-        let ok = self.unreadable.is_empty() && self.entries.iter().all(|entry| entry.error.is_none());
+        let ok =
+            self.unreadable.is_empty() && self.entries.iter().all(|entry| entry.error.is_none());
         match format {
             Format::Text => output::print(self.text())?,
             Format::Json => output::print_json(&json!({
@@ -128,7 +137,10 @@ impl<'a> Ranking<'a> {
             .collect();
         let mut text = String::new();
         if !replayed.is_empty() {
-            let fired = replayed.iter().filter(|(_, outcome)| outcome.first.is_some()).count();
+            let fired = replayed
+                .iter()
+                .filter(|(_, outcome)| outcome.first.is_some())
+                .count();
             text = format!(
                 "{}\nFrom {}, {fired} of {} would have fired.\n--policy NAME shows one in full, and what a replay cannot know.\n",
                 table(&replayed).listing(),
@@ -186,7 +198,8 @@ async fn replay(
     policy.metadata.namespace = Some(namespace.into());
     let source = prometheus.source_for(&policy)?;
     let backends = manifest_routes::backends(&policy, others);
-    let to = range.end; let past = Replay::run(&source, &policy, &backends, range, progress).await?;
+    let to = range.end;
+    let past = Replay::run(&source, &policy, &backends, range, progress).await?;
     // Missing data is an error, because a report of no episodes would suggest a healthy service.
     if let Some(cause) = past.why_no_verdict() {
         bail!("found nothing to replay: {cause}");
@@ -202,8 +215,13 @@ async fn replay(
     let lasted = |episode: &Episode| episode.end.unwrap_or(to) - episode.start;
     let json = |episode| EpisodeJson::new(episode, Clock::Utc, to);
     Ok(Outcome {
-        verdict: verdicts.max_by_key(|verdict| severity(*verdict)).unwrap_or_default(),
-        episode_seconds: past.episodes.iter().fold(0.0, |sum, episode| sum + lasted(episode)),
+        verdict: verdicts
+            .max_by_key(|verdict| severity(*verdict))
+            .unwrap_or_default(),
+        episode_seconds: past
+            .episodes
+            .iter()
+            .fold(0.0, |sum, episode| sum + lasted(episode)),
         slow_seconds: slow.fold(0.0, |sum, pair| sum + (pair[1].at - pair[0].at)),
         blind_seconds: past.unknown_for,
         peak_latency: points

@@ -2,8 +2,8 @@
 
 use crate::decide::law::{Proposal, StuckRemedy};
 use crate::policy::{ActionStatus, LimitKind};
-use crate::simulate::Frame;
 use crate::publish::units::number;
+use crate::simulate::Frame;
 
 /// Lists the actions between two frames. Changes of a limit's size are left out, because they are
 /// too frequent.
@@ -51,8 +51,13 @@ fn describe_limit(proposal: &Proposal) -> Option<String> {
         LimitKind::Rate => "a second",
     };
     let routes = proposal.routes.iter();
-    let routes =
-        routes.filter_map(|route| Some(format!("{} {unit} for {}", number(route.limit?), route.name)));
+    let routes = routes.filter_map(|route| {
+        Some(format!(
+            "{} {unit} for {}",
+            number(route.limit?),
+            route.name
+        ))
+    });
     Some(match Vec::from_iter(routes).join(", ") {
         none if none.is_empty() => format!("{} {unit}", number(limit.total)),
         routes => routes,

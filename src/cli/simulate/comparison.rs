@@ -95,8 +95,8 @@ impl Comparison {
     }
 
     pub fn headline(&self) -> String {
-        let [with, without] =
-            [&self.with_policy, &self.doing_nothing].map(|simulation| share(simulation.totals.good, &simulation.totals));
+        let [with, without] = [&self.with_policy, &self.doing_nothing]
+            .map(|simulation| share(simulation.totals.good, &simulation.totals));
         format!("In all, {with} of requests were good, against {without} doing nothing.")
     }
 
@@ -115,8 +115,12 @@ impl Comparison {
             count(scenario.threads as usize, "thread"),
             duration(scenario.call.at(START)),
         );
-        let scale = (settings.scaling.as_ref())
-            .map(|scaling| format!("scale to {}", count(scaling.max_replicas as usize, "replica")));
+        let scale = (settings.scaling.as_ref()).map(|scaling| {
+            format!(
+                "scale to {}",
+                count(scaling.max_replicas as usize, "replica")
+            )
+        });
         let limit = settings
             .limiting
             .as_ref()
@@ -133,13 +137,20 @@ impl Comparison {
             remedies => format!("The policy may {remedies}"),
         };
         let sentences = [scenario.about.trim_end_matches('.'), &service, &policy];
-        let sentences: Vec<_> = sentences.into_iter().filter(|sentence| !sentence.is_empty()).collect();
+        let sentences: Vec<_> = sentences
+            .into_iter()
+            .filter(|sentence| !sentence.is_empty())
+            .collect();
         sentences.join(". ") + ". The service is simulated; the decisions are the operator's own."
     }
 
     fn table(&self) -> Table {
         let row = |name: &str, cell: &dyn Fn(&Simulation) -> String| {
-            vec![name.into(), cell(&self.doing_nothing), cell(&self.with_policy)]
+            vec![
+                name.into(),
+                cell(&self.doing_nothing),
+                cell(&self.with_policy),
+            ]
         };
         let share_row = |name: &str, part: fn(&Totals) -> f64| {
             row(name, &|run| share(part(&run.totals), &run.totals))
@@ -176,9 +187,12 @@ impl Comparison {
         // The first frames have no verdict and are skipped, because the simulated sources start
         // without samples.
         let frames = self.with_policy.frames.iter().enumerate();
-        for (index, frame) in frames.skip_while(|(_, frame)| frame.proposal.verdict == Verdict::Unknown) {
+        for (index, frame) in
+            frames.skip_while(|(_, frame)| frame.proposal.verdict == Verdict::Unknown)
+        {
             let recent = |simulation: &Simulation, figure: fn(&Frame) -> f64| {
-                let frames = &simulation.frames[(index + 1).saturating_sub(SMOOTHED_FRAMES)..=index];
+                let frames =
+                    &simulation.frames[(index + 1).saturating_sub(SMOOTHED_FRAMES)..=index];
                 Some(frames.iter().map(figure).sum::<f64>() / frames.len() as f64)
             };
             let mut point = Point {

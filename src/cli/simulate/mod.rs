@@ -1,7 +1,7 @@
 //! `unstarve simulate`
 
-mod comparison;
 mod actions;
+mod comparison;
 mod setup;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -66,7 +66,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         // The result is repeated at the end, because the table may have scrolled off the screen.
         if format == Format::Text {
             let headline = comparison.headline();
-            output::print(format!("\n{BOLD}{headline}{BOLD:#}\n{DIM}{NEXT_STEPS}{DIM:#}\n"))?;
+            output::print(format!(
+                "\n{BOLD}{headline}{BOLD:#}\n{DIM}{NEXT_STEPS}{DIM:#}\n"
+            ))?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -28,7 +28,10 @@ pub fn scenario(name: &str) -> anyhow::Result<Scenario> {
         return Ok(scenario.clone());
     }
     if !Path::new(name).exists() {
-        let names: Vec<_> = built_in.iter().map(|scenario| scenario.name.as_str()).collect();
+        let names: Vec<_> = built_in
+            .iter()
+            .map(|scenario| scenario.name.as_str())
+            .collect();
         let names = names.join(", ");
         bail!("{name} is neither a file nor a built-in scenario: {names}");
     }

@@ -1,10 +1,11 @@
-//! What is done about it, or in `Observe` mode would be.
+//! The last part of a message: what unstarve does, or in `Observe` mode would do.
 
 use crate::decide::law::{Proposal, Shortfall, StuckRemedy};
 use crate::policy::{LimitKind, Verdict};
 use crate::publish::units::{listed, minutes, number, short};
 
-/// `spent_budget` is the operator's `maxAddedReplicas`, if that holds replicas back.
+/// Describes the remedies. `spent_budget` is the operator's `maxAddedReplicas`, if that budget
+/// prevents scaling out.
 pub fn describe(proposal: &Proposal, spent_budget: Option<u32>) -> String {
     let shortfall = match (spent_budget, proposal.shortfall) {
         (Some(most), _) => Some(format!(
@@ -45,7 +46,7 @@ fn eviction(proposal: &Proposal) -> Option<String> {
     let stuck = proposal.stuck.as_ref()?;
     let them = if stuck.pods.len() == 1 { "it" } else { "them" };
     Some(match &stuck.remedy {
-        // A PodDisruptionBudget may yet refuse.
+        // The eviction is only asked for, because a PodDisruptionBudget may still refuse it.
         StuckRemedy::Evict(pod) => format!(
             "{} {}",
             verb(proposal, "asking to evict", "evict"),
@@ -109,7 +110,7 @@ fn limit(proposal: &Proposal) -> Option<String> {
     let mut routes: Vec<_> = (proposal.routes.iter())
         .filter_map(|route| Some((route, route.limit?)))
         .collect();
-    // Those that it bites come first.
+    // The routes that reject the most requests come first.
     routes.sort_by(|(a, _), (b, _)| {
         b.rejected
             .unwrap_or(0.0)

@@ -1,6 +1,6 @@
-//! What the pods and the record say of the harm's cause.
+//! The middle part of a message: the evidence for the cause of the harm.
 
-use super::words::Vocabulary;
+use super::vocabulary::Vocabulary;
 use crate::decide::law::{Finding, Harm, Hold, Proposal, WaitSource};
 use crate::policy::Verdict;
 use crate::publish::units::{duration, listed, minutes, number, percent, short};
@@ -39,6 +39,7 @@ pub fn clauses(proposal: &Proposal, words: Vocabulary) -> Vec<String> {
     clauses
 }
 
+/// Says why scaling in is delayed.
 fn hold(hold: Hold) -> String {
     let (cause, left) = match hold {
         Hold::NoData { left: 0.0 } => {
@@ -54,7 +55,8 @@ fn hold(hold: Hold) -> String {
     )
 }
 
-/// Which pods have a queue. Where none has, how to get a measurement that would show one.
+/// Says which pods have a queue. If the service is slow and no queue was seen, says how to measure
+/// the wait.
 fn queues(proposal: &Proposal, words: Vocabulary) -> Option<String> {
     let (facts, slot) = (&proposal.explanation, &words.pool.a_thread);
     let (waiting, measured) = (&facts.queues.waiting, facts.queues.measured as usize);
@@ -79,8 +81,12 @@ fn queues(proposal: &Proposal, words: Vocabulary) -> Option<String> {
         ),
         _ => {
             let pods = format!("in {} of {measured} measured pods", waiting.len());
-            let is_told = facts.finding == Finding::Over(Harm::QueueWait);
-            match proposal.vitals.queue_wait.filter(|_| !is_told) {
+            let is_wait_already_given = facts.finding == Finding::Over(Harm::QueueWait);
+            match proposal
+                .vitals
+                .queue_wait
+                .filter(|_| !is_wait_already_given)
+            {
                 Some(wait) => format!("{} wait {} for {slot} {pods}", words.work, duration(wait)),
                 None => format!("there is a queue {pods}"),
             }
@@ -88,7 +94,7 @@ fn queues(proposal: &Proposal, words: Vocabulary) -> Option<String> {
     })
 }
 
-/// The figures that were measured and bear on the verdict.
+/// The CPU and memory figures that were measured and matter to the verdict.
 fn resources(proposal: &Proposal) -> Vec<String> {
     let (resources, verdict) = (proposal.explanation.resources, proposal.verdict);
 

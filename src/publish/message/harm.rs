@@ -1,30 +1,31 @@
-//! What callers feel, the worst first. Every message opens with it.
+//! The first part of a message: the harm to callers, the worst harm first.
 
-use super::words::Vocabulary;
+use super::vocabulary::Vocabulary;
 use crate::decide::law::{Finding, Harm, Proposal};
 use crate::policy::{Seconds, Verdict};
 use crate::publish::units::{
     duration, exact_duration, listed, number, percent, rounded_duration, short,
 };
 
-/// The latency is then that of an earlier moment.
-fn leaves_none(proposal: &Proposal) -> bool {
+/// If nearly all requests are rejected, the latency dates from an earlier moment and is not shown.
+fn rejects_nearly_all(proposal: &Proposal) -> bool {
     let rates = (proposal.explanation.rejected).zip(proposal.explanation.demand);
     rates.is_some_and(|(rejected, demand)| rejected >= 0.995 * demand)
 }
 
-/// Never empty.
+/// Describes the harm, or its absence. There is always at least one clause.
 pub fn clauses(proposal: &Proposal, words: Vocabulary) -> Vec<String> {
     let (facts, verdict) = (&proposal.explanation, proposal.verdict);
     let is_rejecting = facts.shedding && !matches!(verdict, Verdict::Healthy | Verdict::Unknown);
     let stuck = stuck(proposal, words);
     let mut clauses = Vec::from_iter(is_rejecting.then(|| rejections(proposal)));
     match facts.finding {
-        // What a stuck pod holds never ends, so the figures are those of its peers.
+        // A stuck pod's requests never finish, so good figures describe only the other pods and are
+        // left out.
         Finding::Within | Finding::Idle if stuck.is_some() => {}
         Finding::Idle if is_rejecting => {}
         Finding::Idle => clauses.push("no requests are arriving".into()),
-        Finding::Within if is_rejecting && leaves_none(proposal) => {}
+        Finding::Within if is_rejecting && rejects_nearly_all(proposal) => {}
         Finding::Within if is_rejecting => {
             clauses.push(format!("for the rest {}", within(proposal)));
         }
@@ -47,9 +48,9 @@ pub fn clauses(proposal: &Proposal, words: Vocabulary) -> Vec<String> {
         )),
         Finding::NoData(signal) => clauses.push(format!("the {signal} signal has no current data")),
     }
-    // A missing signal is no harm, and the stuck pod is.
-    let is_blind = !matches!(facts.finding, Finding::Over(_)) && !is_rejecting;
-    let place = if is_blind { 0 } else { clauses.len() };
+    // The stuck pod comes first if no other harm was found.
+    let is_only_harm = !matches!(facts.finding, Finding::Over(_)) && !is_rejecting;
+    let place = if is_only_harm { 0 } else { clauses.len() };
     clauses.splice(place..place, stuck);
     clauses
 }
@@ -59,10 +60,10 @@ fn rejections(proposal: &Proposal) -> String {
     let Some((rejected, demand)) = rates.filter(|(rejected, _)| *rejected > 0.0) else {
         return "requests are rejected at the limit".into();
     };
-    // The two are read apart.
+    // The two rates are sampled at different times, so the rejected rate can exceed the demand.
     let demand = demand.max(rejected);
     let mut routes: Vec<_> = (proposal.routes.iter())
-        .filter_map(|route| Some((route.rejected.filter(|it| *it > 0.0)?, &route.name)))
+        .filter_map(|route| Some((route.rejected.filter(|rate| *rate > 0.0)?, &route.name)))
         .collect();
     routes.sort_by(|a, b| b.0.total_cmp(&a.0));
     let place = match routes.is_empty() {
@@ -92,16 +93,16 @@ fn stuck(proposal: &Proposal, words: Vocabulary) -> Option<String> {
     Some(format!("{names} stuck with {}", words.pool.no_free_thread))
 }
 
-/// A figure and what it is held to, ready to be related.
-struct Measure {
+/// A measured time and its objective.
+struct Comparison {
     name: String,
     value: Option<Seconds>,
     most: Seconds,
-    /// As in "the 2 s objective".
+    /// The objective in words, such as "the 2 s objective".
     objective: String,
 }
 
-impl Measure {
+impl Comparison {
     fn latency(proposal: &Proposal) -> Option<Self> {
         let facts = &proposal.explanation;
         let most = facts.latency_objective?;
@@ -127,20 +128,21 @@ impl Measure {
         })
     }
 
-    /// By the figure as it is shown, since that is what the reader compares.
+    /// Compares the rounded value, because the reader sees that value.
     fn looks_over(&self) -> bool {
         self.value
             .is_some_and(|value| rounded_duration(value) > self.most)
     }
 
-    fn is(&self, relation: &str) -> String {
+    fn describe(&self, relation: &str) -> String {
         let value = self.value.map(|value| format!(" {}", duration(value)));
         let (name, value) = (&self.name, value.unwrap_or_default());
         format!("{name}{value} is {relation} {}", self.objective)
     }
 
-    /// The finding rests on more samples than the last, whose figure may point the other way.
-    fn is_over(&self) -> String {
+    /// Says that the objective is missed. The finding rests on many samples, so the latest value
+    /// may be within the objective.
+    fn describe_over(&self) -> String {
         match self.value {
             Some(value) if !self.looks_over() => format!(
                 "{} has been over {} and is now {}",
@@ -148,12 +150,12 @@ impl Measure {
                 self.objective,
                 duration(value)
             ),
-            _ => self.is("over"),
+            _ => self.describe("over"),
         }
     }
 
-    fn is_within(&self) -> String {
-        self.is(match self.looks_over() {
+    fn describe_within(&self) -> String {
+        self.describe(match self.looks_over() {
             true => "still within chance of",
             false => "within",
         })
@@ -161,7 +163,7 @@ impl Measure {
 }
 
 fn within(proposal: &Proposal) -> String {
-    let latency = Measure::latency(proposal).filter(|it| it.value.is_some());
+    let latency = Comparison::latency(proposal).filter(|comparison| comparison.value.is_some());
     match (latency, proposal.explanation.percentile) {
         (Some(latency), Some((percentile, late))) => {
             let (name, objective) = (latency.name, latency.objective);
@@ -171,38 +173,43 @@ fn within(proposal: &Proposal) -> String {
             };
             format!("{name} at p{percentile} is {relation} {objective}")
         }
-        (latency, _) => (latency.or_else(|| Measure::queue_wait(proposal)))
-            .map_or("no objective is missed".into(), |it| it.is_within()),
+        (latency, _) => (latency.or_else(|| Comparison::queue_wait(proposal)))
+            .map_or("no objective is missed".into(), |comparison| {
+                comparison.describe_within()
+            }),
     }
 }
 
 fn over(proposal: &Proposal, harm: Harm, words: Vocabulary) -> String {
-    let latency = Measure::latency(proposal);
-    let told = match (harm, proposal.explanation.percentile) {
+    let latency = Comparison::latency(proposal);
+    let text = match (harm, proposal.explanation.percentile) {
         (Harm::Latency, Some(percentile)) => {
-            latency.map(|it| late_share(proposal, &it, percentile))
+            latency.map(|comparison| late_share(proposal, &comparison, percentile))
         }
-        (Harm::Latency, None) => latency.map(|it| it.is_over()),
-        (Harm::QueueWait, _) => match Measure::queue_wait(proposal).filter(Measure::looks_over) {
-            Some(wait) => Some(wait.is_over()),
-            None => (proposal.vitals.queue_wait).map(|wait| {
-                format!(
-                    "{} wait {} for {}",
-                    words.work,
-                    duration(wait),
-                    words.pool.a_thread
-                )
-            }),
-        },
+        (Harm::Latency, None) => latency.map(|comparison| comparison.describe_over()),
+        (Harm::QueueWait, _) => {
+            match Comparison::queue_wait(proposal).filter(Comparison::looks_over) {
+                Some(wait) => Some(wait.describe_over()),
+                None => (proposal.vitals.queue_wait).map(|wait| {
+                    format!(
+                        "{} wait {} for {}",
+                        words.work,
+                        duration(wait),
+                        words.pool.a_thread
+                    )
+                }),
+            }
+        }
         (Harm::NoReadyPod, _) => Some("no pod is ready".into()),
         (Harm::Stalled, _) => None,
     };
-    told.unwrap_or_else(|| format!("{} are waiting and none is seen to finish", words.work))
+    text.unwrap_or_else(|| format!("{} are waiting and none is seen to finish", words.work))
 }
 
-fn late_share(proposal: &Proposal, latency: &Measure, (percentile, late): (f64, f64)) -> String {
+fn late_share(proposal: &Proposal, latency: &Comparison, (percentile, late): (f64, f64)) -> String {
     let (allowed, objective) = (100.0 - percentile, &latency.objective);
-    // The shown share is a tenth or a whole percent off at most.
+    // A share that is barely above the allowed share is not shown, because the two could look equal
+    // once rounded.
     if late * 100.0 <= allowed * 1.05 + 0.05 {
         return format!("{} at p{percentile} is over {objective}", latency.name);
     }
@@ -210,27 +217,27 @@ fn late_share(proposal: &Proposal, latency: &Measure, (percentile, late): (f64, 
     format!(
         "{}% of requests{} take longer than {objective} (p{percentile} allows {}%)",
         number(late * 100.0),
-        route.map_or(String::new(), |it| format!(" to {}", short(it))),
+        route.map_or(String::new(), |route| format!(" to {}", short(route))),
         (allowed * 1e4).round() / 1e4
     )
 }
 
-/// The verdict is still `Healthy`, so nothing may be said to be wrong.
+/// Describes a breach that has been too short to change the verdict from `Healthy`.
 fn unconfirmed(proposal: &Proposal, harm: Harm, words: Vocabulary) -> String {
     let measure = match harm {
-        Harm::Latency => Measure::latency(proposal),
-        Harm::QueueWait => Measure::queue_wait(proposal),
+        Harm::Latency => Comparison::latency(proposal),
+        Harm::QueueWait => Comparison::queue_wait(proposal),
         Harm::Stalled | Harm::NoReadyPod => None,
     };
     let seen = match measure {
-        Some(Measure {
+        Some(Comparison {
             name,
             value: Some(value),
             ..
         }) if proposal.explanation.percentile.is_none() => {
             format!("{name} rose to {}", duration(value))
         }
-        Some(Measure { name, .. }) => format!("{name} rose"),
+        Some(Comparison { name, .. }) => format!("{name} rose"),
         None => format!("no {} were seen to finish", words.work),
     };
     format!("{seen} for a moment, too short a time to judge by")

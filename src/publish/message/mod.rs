@@ -1,15 +1,16 @@
-//! A proposal in one sentence: the harm, the evidence for its cause, then the action.
+//! Writes a proposal as one sentence: the harm to callers, the evidence for its cause, and then the
+//! action.
 
 mod action;
 mod cause;
 mod harm;
 #[cfg(test)]
 mod tests;
-mod words;
+mod vocabulary;
 
 use std::fmt;
 
-use words::Vocabulary;
+use vocabulary::Vocabulary;
 
 use crate::decide::{Plan, law::Proposal};
 use crate::policy::Runtime;
@@ -29,21 +30,17 @@ impl Message {
         Self::for_runtime(proposal, None)
     }
 
-    /// In the words that the runtime has for its pool.
+    /// Describes a proposal in the runtime's terms, such as "worker" for a thread.
     pub fn for_runtime(proposal: &Proposal, runtime: Option<Runtime>) -> Self {
-        Self::within_budget(proposal, runtime, None)
+        Self::new(proposal, runtime, None)
     }
 
-    /// `None` if nothing was proposed.
+    /// Describes a plan's proposal, or gives `None` if the plan has none.
     pub fn of_plan(plan: &Plan, runtime: Option<Runtime>) -> Option<Self> {
-        Some(Self::within_budget(
-            plan.proposal()?,
-            runtime,
-            plan.spent_budget,
-        ))
+        Some(Self::new(plan.proposal()?, runtime, plan.spent_budget))
     }
 
-    fn within_budget(proposal: &Proposal, runtime: Option<Runtime>, spent: Option<u32>) -> Self {
+    fn new(proposal: &Proposal, runtime: Option<Runtime>, spent_budget: Option<u32>) -> Self {
         let words = Vocabulary::of(runtime, &proposal.explanation);
         let mut clauses = harm::clauses(proposal, words);
         clauses.extend(cause::clauses(proposal, words));
@@ -51,8 +48,8 @@ impl Message {
         if let Some(first) = evidence.get_mut(..1) {
             first.make_ascii_uppercase();
         }
-        let action = action::describe(proposal, spent);
-        // Very long names cost the end of the evidence, and never the action.
+        let action = action::describe(proposal, spent_budget);
+        // If long names make the message too long, the evidence is cut and the action stays whole.
         let room = LONGEST_MESSAGE.saturating_sub(action.len() + "...; .".len());
         if evidence.len() > room {
             evidence.replace_range(evidence.floor_char_boundary(room).., "...");

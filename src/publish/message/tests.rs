@@ -31,7 +31,7 @@ fn in_flight(total: u32) -> Option<PlannedLimit> {
     })
 }
 
-fn told(proposal: &Proposal) -> String {
+fn message(proposal: &Proposal) -> String {
     Message::for_runtime(proposal, Some(Runtime::Gunicorn)).to_string()
 }
 
@@ -55,7 +55,7 @@ fn rejections_come_first_with_their_route_and_the_pods_are_counted_by_their_queu
     };
     proposal.routes = vec![route("/item", 0.0, 30.0), route("/quote", 25.0, 8.0)];
     assert_eq!(
-        told(&proposal),
+        message(&proposal),
         "63% of requests are rejected (25 of 40 a second, on /quote), for the rest latency 1.5 s \
          is within the 2 s objective, requests wait 1.1 s for a worker in 4 of 5 measured \
          pods, CPU is at 1%; limiting requests in flight by route: /quote to 8 and /item to 30."
@@ -66,7 +66,11 @@ fn rejections_come_first_with_their_route_and_the_pods_are_counted_by_their_queu
 fn a_percentile_and_a_route_s_own_objective_are_named() {
     let mut proposal = proposal(Verdict::Slow, Finding::Over(Harm::Latency), 3.3);
     let opens = |proposal: &Proposal, words: &str| {
-        assert!(told(proposal).starts_with(words), "{}", told(proposal));
+        assert!(
+            message(proposal).starts_with(words),
+            "{}",
+            message(proposal)
+        );
     };
     proposal.explanation.late_route = Some("/quote".into());
     opens(
@@ -108,7 +112,11 @@ fn a_stuck_pod_is_named_with_what_happens_to_it() {
             remedy,
         });
         let wanted = format!("Pod a is stuck with no free worker; {action}");
-        assert!(told(&proposal).starts_with(&wanted), "{}", told(&proposal));
+        assert!(
+            message(&proposal).starts_with(&wanted),
+            "{}",
+            message(&proposal)
+        );
     }
 }
 
@@ -121,7 +129,11 @@ fn slowness_with_no_measured_queue_says_how_to_get_a_measurement() {
         (Some(WaitSource::Runtime), "the runtime reports no queue"),
     ] {
         proposal.explanation.queues.source = source;
-        assert!(told(&proposal).contains(advice), "{}", told(&proposal));
+        assert!(
+            message(&proposal).contains(advice),
+            "{}",
+            message(&proposal)
+        );
     }
 }
 
@@ -129,7 +141,8 @@ fn pick<T: Clone>(rng: &mut Rng, items: &[T]) -> T {
     items[rng.usize(..items.len())].clone()
 }
 
-/// From a hundredth of `usual` to a hundred times it, often very near it, and at times missing.
+/// A random value from a hundredth of `usual` to a hundred times `usual`. The value is often very
+/// near `usual`, and sometimes missing.
 fn around(rng: &mut Rng, usual: f64) -> Option<f64> {
     let spread = pick(rng, &[0.01, 0.3, 2.0]);
     (rng.u8(..5) > 0).then(|| usual * 10_f64.powf(spread * (2.0 * rng.f64() - 1.0)))
@@ -141,7 +154,8 @@ fn names(rng: &mut Rng, prefix: &str, most: usize) -> Vec<String> {
     (0..rng.usize(1..=most)).map(name).collect()
 }
 
-/// The verdict fits the finding. The figures are free: each comes from a window of its own.
+/// Makes a proposal whose verdict fits its finding. The figures are independent of each other, as
+/// each is measured over its own period.
 fn random_proposal(rng: &mut Rng) -> Proposal {
     use Verdict::*;
     let harms = [
@@ -246,7 +260,7 @@ fn no_message_contradicts_its_verdict_its_figures_or_its_mode() {
     let alarm = pattern(
         "over (the|its)|longer than|climbing|rejected|limiting|would limit|bottleneck|stuck",
     );
-    let deed = pattern("(; |, )(scaling|setting|limiting|lifting|keeping|asking|waiting) ");
+    let action = pattern("(; |, )(scaling|setting|limiting|lifting|keeping|asking|waiting) ");
     let rejections = pattern(r"^((under )?[\d.]+% of requests are rejected|Requests are rejected)");
     let relation =
         pattern(r"([\d.]+) (m?s) is (over|within|climbing \w+) \w+ ([\d.]+) (m?s) objective");
@@ -279,8 +293,8 @@ fn no_message_contradicts_its_verdict_its_figures_or_its_mode() {
             "Healthy raises no alarm",
         );
         holds(
-            facts.enforcing || !deed.is_match(&text),
-            "claims no deed that is only proposed",
+            facts.enforcing || !action.is_match(&text),
+            "claims no action that is only proposed",
         );
         holds(
             !facts.enforcing || !text.contains("would "),

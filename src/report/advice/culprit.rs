@@ -1,4 +1,4 @@
-//! Advice on the one pod, route or call that an episode was put down to.
+//! Advice on the pod, the route or the call that caused an episode.
 
 use std::collections::BTreeMap;
 
@@ -8,13 +8,15 @@ use crate::{publish::units::listed, report::story};
 
 pub fn stuck_pod(facts: &Facts) -> Option<Advice> {
     let is_now = facts.verdict == Verdict::StuckPod;
-    // Its replacement may open an episode of its own, so it need not be the last one.
+    // The stuck pod's episode need not be the last, because replacing the pod can open another
+    // episode.
     let mut episodes = facts.episodes.iter();
-    let episode = episodes.rfind(|it| it.verdict == Verdict::StuckPod || !it.stuck_pods.is_empty());
+    let episode = episodes
+        .rfind(|episode| episode.verdict == Verdict::StuckPod || !episode.stuck_pods.is_empty());
     if !is_now && episode.is_none() {
         return None;
     }
-    let pods = episode.map_or(&[][..], |it| &it.stuck_pods);
+    let pods = episode.map_or(&[][..], |episode| &episode.stuck_pods);
     let who = match pods {
         [] => "A pod".into(),
         [only] => format!("The pod {only}"),
@@ -35,7 +37,7 @@ pub fn stuck_pod(facts: &Facts) -> Option<Advice> {
         "`kubectl delete pod {}{}`",
         facts
             .namespace
-            .map_or(String::new(), |it| format!("-n {it} ")),
+            .map_or(String::new(), |namespace| format!("-n {namespace} ")),
         pods.last().map_or("NAME", String::as_str)
     );
     let dump = match facts.blocked_in() {
@@ -47,7 +49,7 @@ pub fn stuck_pod(facts: &Facts) -> Option<Advice> {
     };
     let action = match (is_now, facts.eviction) {
         (true, Eviction::Off) => format!("{dump}To replace it: {by_hand}. {automate}"),
-        (true, Eviction::Idle) => format!(
+        (true, Eviction::NotEnforced) => format!(
             "{dump}To replace it: {by_hand}. The policy evicts only while it is enforced, and not suspended."
         ),
         (true, Eviction::Refused(refusal)) => format!(

@@ -1,4 +1,4 @@
-//! What advice rests on, and what a piece of it holds.
+//! The input and the output of the advice.
 
 use std::collections::BTreeMap;
 
@@ -15,15 +15,15 @@ pub struct Facts<'a> {
     /// The latest verdict.
     pub verdict: Verdict,
     pub capacity: Option<Capacity>,
-    /// The replicas that the workload has outside an episode.
+    /// The resting replicas.
     pub replicas: Option<u32>,
-    /// The policy already says `when: Always`.
+    /// The policy has a standing limit.
     pub limit_stands: bool,
     pub episodes: &'a [Episode],
     pub points: &'a [Point],
-    /// Stands in for `points` where there are none.
+    /// The latest figures, which are used if `points` is empty.
     pub latest: Option<Point>,
-    /// For commands that can be pasted.
+    /// The workload's namespace, for the commands in the advice.
     pub namespace: Option<&'a str>,
     pub eviction: Eviction<'a>,
     /// The policy has `stacks`.
@@ -35,10 +35,10 @@ pub struct Facts<'a> {
 pub enum Eviction<'a> {
     #[default]
     Off,
-    /// The policy has it, and is not enforced.
-    Idle,
+    /// The policy allows eviction, but is suspended or only observes.
+    NotEnforced,
     On,
-    /// With the last attempt's message.
+    /// The last eviction was refused, with this message.
     Refused(&'a str),
 }
 
@@ -46,7 +46,7 @@ pub enum Eviction<'a> {
 pub struct Advice {
     pub topic: Topic,
     pub finding: String,
-    /// Backticks mark code.
+    /// What to do. Backticks mark code.
     pub action: String,
     /// The numbers behind the finding.
     pub figures: BTreeMap<&'static str, f64>,
@@ -69,7 +69,7 @@ pub enum Topic {
 }
 
 impl Facts<'_> {
-    /// What is wrong now, or else what was wrong last.
+    /// The current verdict if it names a cause, or else the verdict of the last episode.
     pub(super) fn cause(&self) -> Option<Verdict> {
         match self.verdict {
             Verdict::Healthy | Verdict::Shedding | Verdict::Unknown => {
@@ -86,7 +86,7 @@ impl Facts<'_> {
         )
     }
 
-    /// Whether it would not contradict the verdict to blame requests that hold the pool.
+    /// Whether the cause allows advice about requests that occupy the pool.
     pub(super) fn is_about_the_pool(&self) -> bool {
         !self.lacks_cpu_or_memory() && self.cause() != Some(Verdict::StuckPod)
     }
@@ -104,7 +104,8 @@ impl Facts<'_> {
         self.episodes.last()?.blocked_in.first()
     }
 
-    /// A sentence and a space, or nothing.
+    /// A sentence that recommends `stacks`, followed by a space. It is empty if the policy already
+    /// has `stacks`, or if the runtime's stacks cannot be read.
     pub(super) fn how_to_see_stacks(&self) -> &'static str {
         match self.runtime.and_then(runtimes::stack_format) {
             Some(_) if !self.takes_stacks => {

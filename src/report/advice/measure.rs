@@ -1,52 +1,54 @@
-//! Figures that take a history to measure.
+//! Figures for the advice that are derived from a timeline.
 
 use crate::{policy::Verdict, report::Point};
 
-/// From this share of CPU up, threads may be computing rather than waiting.
+/// From this share of CPU up, threads may be computing rather than pool_use.
 pub const BUSY_CPU: f64 = 0.7;
-/// Fewer points than this may be chance.
-const ENOUGH: usize = 3;
-/// Threads for each request from which requests count as holding them. Asynchronous code is far
-/// below it and blocking code near 1.
-const HOLDING: f64 = 0.7;
-/// The least rise of requests in flight, for each pod, that a pool's own jitter cannot mimic.
+/// A figure needs at least this many points, since fewer could be chance.
+const FEWEST_POINTS: usize = 3;
+/// From this ratio of threads to requests in flight, requests count as blocking their threads.
+/// Asynchronous code is far below the ratio, and blocking code is near 1.
+const LEAST_THREADS_PER_REQUEST: f64 = 0.7;
+/// The smallest rise of the requests in flight, for each pod, that is clearly more than a pool's
+/// normal variation.
 const CLEAR_RISE: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Held {
+pub struct PoolUse {
     pub threads: f64,
     pub in_flight: f64,
 }
 
-impl Held {
-    /// Far more threads than requests means that something else holds them.
-    fn is_one_each(&self) -> bool {
-        (HOLDING..=3.0).contains(&(self.threads / self.in_flight))
+impl PoolUse {
+    /// The ratio has an upper bound, because far more threads than requests must be doing other
+    /// work.
+    fn has_a_thread_per_request(&self) -> bool {
+        (LEAST_THREADS_PER_REQUEST..=3.0).contains(&(self.threads / self.in_flight))
     }
 }
 
-/// Threads and requests in flight, where there is about a thread for each request.
-///
-/// Runtimes count idle threads too, so a quiet service has that many whatever its code does. Two
-/// things rule idleness out: work that keeps waiting for a thread, and a pool that grew in step
-/// with the requests.
-pub fn threads_held(points: &[Point]) -> Option<Held> {
+/// Gives the typical threads and requests in flight, if each request occupies about one thread.
+/// Runtimes also count idle threads, so equal numbers alone prove nothing. Work must also have
+/// waited for a thread, or the pool must have grown in step with the requests.
+pub fn threads_held(points: &[Point]) -> Option<PoolUse> {
     held_while_work_waits(points).or_else(|| grown_in_step(points))
 }
 
-/// The same from one reading, where the verdict vouches that the waiting has gone on.
-pub fn threads_held_at(point: &Point) -> Option<Held> {
+/// Does what [`threads_held`] does from a single point. The verdict must show that the overload has
+/// lasted.
+pub fn threads_held_at(point: &Point) -> Option<PoolUse> {
     let overloaded = matches!(
         point.verdict,
         Verdict::Starving | Verdict::Shedding | Verdict::DependencyBound
     );
-    waiting(point).filter(|held| overloaded && is_full(point) && held.is_one_each())
+    pool_use(point).filter(|held| overloaded && is_full(point) && held.has_a_thread_per_request())
 }
 
-fn held_while_work_waits(points: &[Point]) -> Option<Held> {
-    let spells = points.split(|point| !is_full(point));
-    let spells = spells.filter(|spell| spell.len() >= ENOUGH);
-    typical(spells.flatten().filter_map(waiting).collect()).filter(Held::is_one_each)
+fn held_while_work_waits(points: &[Point]) -> Option<PoolUse> {
+    let periods = points.split(|point| !is_full(point));
+    let periods = periods.filter(|period| period.len() >= FEWEST_POINTS);
+    typical(periods.flatten().filter_map(pool_use).collect())
+        .filter(PoolUse::has_a_thread_per_request)
 }
 
 fn is_full(point: &Point) -> bool {
@@ -55,73 +57,80 @@ fn is_full(point: &Point) -> bool {
         || point.vitals.busy.is_some_and(|busy| busy >= 0.95)
 }
 
-fn grown_in_step(points: &[Point]) -> Option<Held> {
-    // For each pod, or adding pods would pass for a growing pool.
+fn grown_in_step(points: &[Point]) -> Option<PoolUse> {
+    // The figures are divided by the pods, so that added pods are not mistaken for a growing pool.
     let for_each_pod = |point: &Point| {
         let pods = Some(f64::from(point.vitals.ready_pods)).filter(|pods| *pods > 0.0)?;
-        Some((waiting(point)?, pods))
+        Some((pool_use(point)?, pods))
     };
     let mut samples: Vec<_> = points.iter().filter_map(for_each_pod).collect();
     samples.sort_by(|(a, m), (b, n)| (a.in_flight / m).total_cmp(&(b.in_flight / n)));
-    let tail = (samples.len() / 20).max(ENOUGH);
+    let tail = (samples.len() / 20).max(FEWEST_POINTS);
     let (quiet, rest) = samples.split_at_checked(tail)?;
     let loaded = &rest[rest.len().checked_sub(tail)?..];
-    let rise = |figure: fn(&Held) -> f64| {
-        let level = |part: &[(Held, f64)]| median(part.iter().map(|(it, pods)| figure(it) / pods));
+    let rise = |figure: fn(&PoolUse) -> f64| {
+        let level = |part: &[(PoolUse, f64)]| {
+            median(part.iter().map(|(sample, pods)| figure(sample) / pods))
+        };
         Some(level(loaded)? - level(quiet)?)
     };
-    let (threads, requests) = (rise(|it| it.threads)?, rise(|it| it.in_flight)?);
-    let in_step = requests >= CLEAR_RISE && threads >= requests * HOLDING;
+    let (threads, requests) = (
+        rise(|sample| sample.threads)?,
+        rise(|sample| sample.in_flight)?,
+    );
+    let in_step = requests >= CLEAR_RISE && threads >= requests * LEAST_THREADS_PER_REQUEST;
     typical(loaded.iter().map(|(held, _)| *held).collect()).filter(|_| in_step)
 }
 
-/// A point's threads and requests, unless CPU says that they were at work, or a silent pod leaves
-/// the counts incomplete.
-fn waiting(point: &Point) -> Option<Held> {
+/// Gives a point's threads and requests in flight. Gives `None` if the CPU use shows that the
+/// threads were computing, or if a silent pod makes the counts incomplete.
+fn pool_use(point: &Point) -> Option<PoolUse> {
     let computing = point.vitals.cpu.is_some_and(|cpu| cpu >= BUSY_CPU);
-    let held = Held {
+    let held = PoolUse {
         threads: point.vitals.threads?,
         in_flight: point.vitals.in_flight?,
     };
     (!computing && point.vitals.silent_pods == 0).then_some(held)
 }
 
-fn typical(samples: Vec<Held>) -> Option<Held> {
-    Some(Held {
-        threads: median(samples.iter().map(|it| it.threads))?,
-        in_flight: median(samples.iter().map(|it| it.in_flight))?,
+fn typical(samples: Vec<PoolUse>) -> Option<PoolUse> {
+    Some(PoolUse {
+        threads: median(samples.iter().map(|sample| sample.threads))?,
+        in_flight: median(samples.iter().map(|sample| sample.in_flight))?,
     })
 }
 
-/// With next to no traffic, background calls outweigh the rest.
+/// The median of the outbound calls for each request. Points with almost no traffic are left out,
+/// because background calls would dominate them.
 pub fn calls_per_request(points: &[Point]) -> Option<f64> {
     median(points.iter().filter_map(|point| calls_each(point, 1.0)))
 }
 
-/// One reading needs more requests behind it than a history does.
+/// The outbound calls for each request at one point, which needs more traffic than a median does.
 pub fn calls_per_request_at(point: &Point) -> Option<f64> {
     calls_each(point, 5.0)
 }
 
-/// Taken only while callers are served: in an overload, calls go on for abandoned requests.
+/// Gives `None` during an overload, when calls continue for requests that their callers have
+/// abandoned.
 fn calls_each(point: &Point, least_served: f64) -> Option<f64> {
-    let coping = matches!(point.verdict, Verdict::Healthy | Verdict::Shedding)
+    let is_serving = matches!(point.verdict, Verdict::Healthy | Verdict::Shedding)
         && point.vitals.silent_pods == 0;
     let served = point
         .vitals
         .served
-        .filter(|it| coping && *it >= least_served);
+        .filter(|served| is_serving && *served >= least_served);
     Some(point.vitals.outbound_calls? / served?)
 }
 
 fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
-    (values.len() >= ENOUGH).then(|| values[values.len() / 2])
+    (values.len() >= FEWEST_POINTS).then(|| values[values.len() / 2])
 }
 
 /// The means of the earlier and of the later half.
-pub fn then_and_now(values: impl Iterator<Item = f64>) -> Option<(f64, f64)> {
+pub fn means_of_halves(values: impl Iterator<Item = f64>) -> Option<(f64, f64)> {
     let values: Vec<_> = values.collect();
     let half = values.len() / 2;
     let mean = |part: &[f64]| part.iter().sum::<f64>() / half as f64;

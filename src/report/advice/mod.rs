@@ -1,4 +1,5 @@
-//! What to change, from what was measured. Whatever was not measured is left out.
+//! Advice on what to change in a service. A piece of advice is given only if its figures were
+//! measured.
 
 mod culprit;
 mod facts;
@@ -14,17 +15,18 @@ use crate::policy::{Cause, Verdict};
 use crate::publish::units::{count, number, percent, span};
 use crate::runtimes::Words;
 
-/// A standing limit sits this far under the breaking point.
+/// The advised standing limit, as a share of the service's capacity.
 const LIMIT_SHARE: f64 = 0.9;
-/// One or two calls are ordinary: a look-up and a write.
+/// From this many outbound calls for each request, advice is given. One or two calls, such as a
+/// look-up and a write, are normal.
 const MANY_CALLS: f64 = 2.5;
 /// How much later episodes must differ from earlier ones to be called a trend.
-const TREND: f64 = 1.25;
+const TREND_FACTOR: f64 = 1.25;
 
 pub fn advise(facts: &Facts) -> Vec<Advice> {
     let rules = [
         culprit::stuck_pod,
-        other_cause,
+        cause_other_than_blocking,
         culprit::blocked_in,
         culprit::route,
         breaking_point,
@@ -36,8 +38,8 @@ pub fn advise(facts: &Facts) -> Vec<Advice> {
     rules.iter().filter_map(|rule| rule(facts)).collect()
 }
 
-fn other_cause(facts: &Facts) -> Option<Advice> {
-    let waits = facts.latest.and_then(|it| it.vitals.queue) >= Some(1.0);
+fn cause_other_than_blocking(facts: &Facts) -> Option<Advice> {
+    let waits = facts.latest.and_then(|point| point.vitals.queue) >= Some(1.0);
     let Words {
         threads, a_thread, ..
     } = facts.words();
@@ -95,26 +97,32 @@ fn other_cause(facts: &Facts) -> Option<Advice> {
 }
 
 fn breaking_point(facts: &Facts) -> Option<Advice> {
-    // Behind a shared bottleneck, what one pod serves depends on how many there are.
-    let is_moot = matches!(
+    // With a shared bottleneck or a stuck pod, the measured throughput is not a pod's capacity.
+    let is_capacity_misleading = matches!(
         facts.cause(),
         Some(Verdict::DependencyBound | Verdict::StuckPod)
     );
-    // What it served while requests were slow says nothing of ordinary days.
-    let was_slowed = facts.episodes.last().and_then(|it| it.cause) == Some(Cause::SlowerRequests);
-    if is_moot || was_slowed {
+    // A capacity that was measured while requests were slow is too low for normal days.
+    let was_slowed =
+        facts.episodes.last().and_then(|episode| episode.cause) == Some(Cause::SlowerRequests);
+    if is_capacity_misleading || was_slowed {
         return None;
     }
-    let per_pod = facts.capacity.filter(|it| it.measured)?.per_pod;
+    let per_pod = facts.capacity.filter(|capacity| capacity.measured)?.per_pod;
     let replicas = facts.replicas.filter(|replicas| *replicas > 0)?;
     let breaks_at = per_pod * f64::from(replicas);
-    let calm = facts.latest.filter(|it| it.verdict == Verdict::Healthy);
-    let fleet = calm.map_or(0, |it| it.vitals.ready_pods).max(replicas);
-    if calm.and_then(|it| it.vitals.served) > Some(per_pod * f64::from(fleet)) {
+    let calm = facts
+        .latest
+        .filter(|point| point.verdict == Verdict::Healthy);
+    let fleet = calm
+        .map_or(0, |point| point.vitals.ready_pods)
+        .max(replicas);
+    if calm.and_then(|point| point.vitals.served) > Some(per_pod * f64::from(fleet)) {
         return None;
     }
     let limit = breaks_at * LIMIT_SHARE;
-    // So that it agrees with the rate as that is shown.
+    // The rate is rounded first, so that the figure for a minute is 60 times the figure that is
+    // shown.
     let a_minute = |rate: f64| number(60.0 * if rate < 10.0 { rate } else { rate.round() });
     let how = if facts.limit_stands {
         "`rateLimit.when: Always` already keeps a limit armed."
@@ -151,7 +159,8 @@ fn blocking_cost(facts: &Facts) -> Option<Advice> {
         .filter_map(|episode| Some((episode.peak_replicas, episode.cpu?)))
         .filter(|(_, cpu)| *cpu < measure::BUSY_CPU)
         .max_by_key(|(replicas, _)| *replicas)?;
-    // A running pod reads exactly 0 only if its limit is unknown, and throttling is all there is.
+    // The CPU signal of a running pod is exactly 0 only if its limit is unknown. Throttling is then
+    // all that was measured.
     let idle = if cpu > 0.0 {
         format!("at {} CPU", percent(cpu))
     } else {
@@ -173,7 +182,7 @@ fn blocking_cost(facts: &Facts) -> Option<Advice> {
 }
 
 fn threads_held(facts: &Facts) -> Option<Advice> {
-    // Stacks say the same, and where.
+    // If there are stacks, their advice replaces this one, because it also names the call.
     if !facts.is_about_the_pool() || facts.blocked_in().is_some() {
         return None;
     }
@@ -184,8 +193,8 @@ fn threads_held(facts: &Facts) -> Option<Advice> {
     let Words {
         thread, threads, ..
     } = facts.words();
-    let [size, requests] = [held.threads, held.in_flight].map(|it| number(it.round()));
-    // The rest of a pool is idle, not held.
+    let [size, requests] = [held.threads, held.in_flight].map(|count| number(count.round()));
+    // Threads beyond the number of requests are idle, so they are not called held.
     let counted = match held.threads.round() > held.in_flight.round() {
         true => {
             format!(
@@ -232,27 +241,28 @@ fn outbound_calls(facts: &Facts) -> Option<Advice> {
 }
 
 fn trend(facts: &Facts) -> Option<Advice> {
-    // More replicas do nothing for a stuck pod.
+    // Episodes of stuck pods are left out, because they do not come from load.
     let overloads = facts
         .episodes
         .iter()
-        .filter(|it| it.verdict != Verdict::StuckPod);
+        .filter(|episode| episode.verdict != Verdict::StuckPod);
     let episodes: Vec<_> = overloads.collect();
     let gaps = episodes.windows(2);
-    let (gap_was, gap) = measure::then_and_now(gaps.map(|two| two[1].start - two[0].start))?;
+    let (gap_was, gap) = measure::means_of_halves(gaps.map(|pair| pair[1].start - pair[0].start))?;
     let (replicas_were, replicas) =
-        measure::then_and_now(episodes.iter().map(|e| e.peak_replicas.into()))?;
-    let traffic = measure::then_and_now(episodes.iter().filter_map(|e| e.peak_offered));
+        measure::means_of_halves(episodes.iter().map(|episode| episode.peak_replicas.into()))?;
+    let traffic =
+        measure::means_of_halves(episodes.iter().filter_map(|episode| episode.peak_offered));
 
     let mut signs = Vec::new();
-    if gap * TREND <= gap_was {
+    if gap * TREND_FACTOR <= gap_was {
         let (now, then) = (span(gap), span(gap_was));
         signs.push(format!("sooner ({now} apart, down from {then})"));
     }
-    if replicas >= replicas_were * TREND && replicas_were > 0.0 {
+    if replicas >= replicas_were * TREND_FACTOR && replicas_were > 0.0 {
         let (now, then) = (number(replicas), number(replicas_were));
         signs.push(format!("larger ({now} replicas, up from {then})"));
-    } else if let Some((then, now)) = traffic.filter(|(then, now)| *now > then * TREND) {
+    } else if let Some((then, now)) = traffic.filter(|(then, now)| *now > then * TREND_FACTOR) {
         let (now, then) = (number(now), number(then));
         signs.push(format!("larger ({now} requests a second, up from {then})"));
     }

@@ -18,7 +18,9 @@ pub fn episode(start: UnixTime, peak_replicas: u32) -> Episode {
 }
 
 fn about(topic: Topic, facts: Facts) -> Option<Advice> {
-    advise(&facts).into_iter().find(|it| it.topic == topic)
+    advise(&facts)
+        .into_iter()
+        .find(|advice| advice.topic == topic)
 }
 
 fn from_points(topic: Topic, points: &[Point]) -> Option<Advice> {
@@ -39,7 +41,7 @@ fn from_episodes(topic: Topic, episodes: &[Episode]) -> Option<Advice> {
 }
 
 /// Ten healthy points of two pods at 5% CPU, as changed by `edit`.
-fn spell(edit: impl Fn(&mut Vitals)) -> Vec<Point> {
+fn ten_points(edit: impl Fn(&mut Vitals)) -> Vec<Point> {
     let mut point = Point {
         verdict: Verdict::Healthy,
         ..Point::default()
@@ -50,7 +52,9 @@ fn spell(edit: impl Fn(&mut Vitals)) -> Vec<Point> {
 }
 
 fn pool(threads: f64, in_flight: f64, queue: f64) -> Vec<Point> {
-    spell(|it| [it.threads, it.in_flight, it.queue] = [threads, in_flight, queue].map(Some))
+    ten_points(|vitals| {
+        [vitals.threads, vitals.in_flight, vitals.queue] = [threads, in_flight, queue].map(Some)
+    })
 }
 
 fn measured(per_pod: f64, measured: bool) -> Facts<'static> {
@@ -64,7 +68,7 @@ fn measured(per_pod: f64, measured: bool) -> Facts<'static> {
 #[test]
 fn nothing_measured_is_nothing_said() {
     let facts = Facts {
-        points: &spell(|_| {}),
+        points: &ten_points(|_| {}),
         episodes: &[episode(UnixTime::EPOCH, 7)],
         ..measured(125.0, false)
     };
@@ -92,7 +96,7 @@ fn a_bottleneck_behind_the_service_replaces_the_breaking_point_even_after_recove
             episodes: &episodes,
             ..measured(125.0, true)
         };
-        let topics: Vec<_> = advise(&facts).iter().map(|it| it.topic).collect();
+        let topics: Vec<_> = advise(&facts).iter().map(|advice| advice.topic).collect();
         assert_eq!(topics, [Topic::Dependency]);
     }
 }
@@ -170,8 +174,9 @@ fn idle_computing_or_added_threads_are_not_held() {
 
 #[test]
 fn calls_are_counted_only_while_callers_are_served() {
-    let calling =
-        |calls, served| spell(|it| (it.outbound_calls, it.served) = (Some(calls), served));
+    let calling = |calls, served| {
+        ten_points(|vitals| (vitals.outbound_calls, vitals.served) = (Some(calls), served))
+    };
     let advice = from_points(Topic::OutboundCalls, &calling(120.0, Some(24.0))).unwrap();
     assert_eq!(advice.figures["callsPerRequest"], 5.0);
 
@@ -201,7 +206,10 @@ fn without_a_history_one_reading_serves_if_it_is_plain_enough() {
             latest: Some(point),
             ..Facts::default()
         };
-        advise(&facts).iter().map(|it| it.topic).collect::<Vec<_>>()
+        advise(&facts)
+            .iter()
+            .map(|advice| advice.topic)
+            .collect::<Vec<_>>()
     };
     assert_eq!(topics(Verdict::Healthy, 2.0), []);
     assert_eq!(topics(Verdict::Healthy, 24.0), [Topic::OutboundCalls]);
@@ -223,7 +231,7 @@ fn a_stuck_pod_gets_the_advice_that_fits_its_policy_and_none_on_overload() {
         ),
         (
             Verdict::StuckPod,
-            Eviction::Idle,
+            Eviction::NotEnforced,
             "only while it is enforced",
         ),
         (Verdict::StuckPod, Eviction::On, "one at a time"),
@@ -280,7 +288,7 @@ fn advice_does_not_contradict_the_figures() {
     );
 
     let serves_more = Facts {
-        latest: Some(spell(|it| it.served = Some(39.0))[0]),
+        latest: Some(ten_points(|vitals| vitals.served = Some(39.0))[0]),
         ..measured(2.0, true)
     };
     assert!(about(Topic::BreakingPoint, serves_more).is_none());
@@ -293,7 +301,7 @@ fn advice_does_not_contradict_the_figures() {
         ..measured(2.0, true)
     };
     assert_eq!(
-        Vec::from_iter(advise(&now_out_of_cpu).iter().map(|it| it.topic)),
+        Vec::from_iter(advise(&now_out_of_cpu).iter().map(|advice| advice.topic)),
         [Topic::Cpu]
     );
 }
@@ -307,7 +315,7 @@ fn stacks_take_the_place_of_the_hunt_for_the_call() {
             points: &pool(16.0, 16.0, 30.0),
             ..Facts::default()
         };
-        Vec::from_iter(advise(&facts).iter().map(|it| it.topic))
+        Vec::from_iter(advise(&facts).iter().map(|advice| advice.topic))
     };
     assert_eq!(topics(&episodes), [Topic::ThreadsHeld]);
     episodes[0].blocked_in = vec![BlockedFrame {

@@ -1,4 +1,4 @@
-//! Each runtime's terms.
+//! The nouns of a message, which depend on the runtime and on the kind of work.
 
 use crate::decide::law::{Explanation, WaitSource};
 use crate::policy::Runtime;
@@ -6,7 +6,7 @@ use crate::runtimes::{self, Words};
 
 #[derive(Clone, Copy)]
 pub struct Vocabulary {
-    /// What waits, in the plural.
+    /// What waits in the queue, in the plural: "requests" or "jobs".
     pub work: &'static str,
     pub pool: &'static Words,
 }
