@@ -119,9 +119,7 @@ fn causes(report: &Report, episode: &Episode) -> Markup {
     let routes: [Column<EpisodeRoute>; 6] = [
         ("Route", &|route| Some(route.name.clone())),
         (&held, &|route| {
-            Some(units::number(
-                route.threads.min(episode.threads.unwrap_or(f64::MAX)),
-            ))
+            story::threads_held(route, episode.threads).map(units::number)
         }),
         ("For each request", &|route| {
             Some(units::duration(route.hold))

@@ -13,9 +13,14 @@ const MOST_FRAMES: usize = 2;
 
 /// Gives `None` if nothing is known about the episode's causes.
 pub fn summarise(episode: &Episode, words: &Words) -> Option<String> {
-    let mut clauses = Vec::from_iter(cause(episode).map(String::from));
     let routes = episode.routes.iter().take(MOST_ROUTES);
-    clauses.extend(routes.map(|route| describe_route(route, episode.threads, words)));
+    let routes =
+        Vec::from_iter(routes.filter_map(|route| describe_route(route, episode.threads, words)));
+    // A route's name keeps its case at the start of the sentence.
+    let starts_with_route = cause(episode).is_none() && !routes.is_empty();
+    let has_named_threads = routes.iter().any(|clause| clause.ends_with(&words.threads));
+    let mut clauses = Vec::from_iter(cause(episode).map(String::from));
+    clauses.extend(routes);
     clauses.extend(match episode.stuck_pods.len() {
         0 => None,
         1 => Some(format!("the pod {} was stuck", episode.stuck_pods[0])),
@@ -25,13 +30,12 @@ pub fn summarise(episode: &Episode, words: &Words) -> Option<String> {
         )),
     });
     for (index, frame) in episode.blocked_in.iter().take(MOST_FRAMES).enumerate() {
-        let is_noun_implied = index > 0 || !episode.routes.is_empty();
+        let is_noun_implied = index > 0 || has_named_threads;
         clauses.push(blocked(frame, (!is_noun_implied).then_some(words)));
     }
-    // The first letter is capitalised, unless the sentence starts with a route's name.
-    let starts_with_own_words = cause(episode).is_some() || episode.routes.is_empty();
+
     let mut sentence = clauses.join("; ");
-    if let Some(first) = sentence.get_mut(..1).filter(|_| starts_with_own_words) {
+    if let Some(first) = sentence.get_mut(..1).filter(|_| !starts_with_route) {
         first.make_ascii_uppercase();
     }
     (!clauses.is_empty()).then(|| sentence + ".")
@@ -61,7 +65,8 @@ fn cause(episode: &Episode) -> Option<&'static str> {
     })
 }
 
-fn describe_route(route: &EpisodeRoute, pool: Option<f64>, words: &Words) -> String {
+/// Says how a route changed and how many threads it held, or gives `None` if neither is known.
+fn describe_route(route: &EpisodeRoute, pool: Option<f64>, words: &Words) -> Option<String> {
     let change = |usual: Option<f64>, then, format: fn(f64) -> String| {
         let usual = usual.filter(|usual| differs(*usual, then))?;
         Some(format!("from {} to {}", format(usual), format(then)))
@@ -70,25 +75,29 @@ fn describe_route(route: &EpisodeRoute, pool: Option<f64>, words: &Words) -> Str
         change(route.usual_hold, route.hold, duration),
         change(route.usual_rate, route.rate, rate),
     ];
-    let went = match Vec::from_iter(changes.into_iter().flatten()).join(", and ") {
-        none if none.is_empty() => none,
-        changes => format!("went {changes} and "),
-    };
-    format!("{} {went}held {}", route.name, held(route, pool, words))
+    let changes = Vec::from_iter(changes.into_iter().flatten()).join(", and ");
+    let went = (!changes.is_empty()).then(|| format!("went {changes}"));
+    let held = held(route, pool, words).map(|threads| format!("held {threads}"));
+    let facts = Vec::from_iter(went.into_iter().chain(held)).join(" and ");
+    (!facts.is_empty()).then(|| format!("{} {facts}", route.name))
 }
 
-/// As in `11 of 12 threads`.
-pub fn held(route: &EpisodeRoute, pool: Option<f64>, words: &Words) -> String {
+/// The threads that a route held, up to the size of the pool.
+///
+/// The figure is the route's throughput times its service time. While none of the route's requests
+/// complete, it is therefore recorded as 0, which means that it was not measured.
+pub fn threads_held(route: &EpisodeRoute, pool: Option<f64>) -> Option<f64> {
+    Some(route.threads.min(pool.unwrap_or(f64::MAX))).filter(|threads| *threads > 0.0)
+}
+
+/// Writes the threads that a route held, as in `11 of 12 threads`, if they were measured.
+pub fn held(route: &EpisodeRoute, pool: Option<f64>, words: &Words) -> Option<String> {
     let whole = |count: f64| number(if count < 1.0 { count } else { count.round() });
-    match pool {
-        Some(pool) => format!(
-            "{} of {} {}",
-            whole(route.threads.min(pool)),
-            whole(pool),
-            words.threads
-        ),
-        None => format!("{} {}", whole(route.threads), words.threads),
-    }
+    let held = whole(threads_held(route, pool)?);
+    Some(match pool {
+        Some(pool) => format!("{held} of {} {}", whole(pool), words.threads),
+        None => format!("{held} {}", words.threads),
+    })
 }
 
 /// Writes how many threads were blocked in a frame. Without `words`, the noun is left out.

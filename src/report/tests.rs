@@ -199,6 +199,26 @@ fn an_episode_is_told_in_one_sentence() {
 }
 
 #[test]
+fn threads_that_were_not_measured_are_left_out() {
+    // No request of the route completes, so its throughput gives no count of threads.
+    let mut episode = slow_quotes("/quote", "QuoteClient.Fetch");
+    (episode.routes[0].threads, episode.threads) = (0.0, Some(4.0));
+    let summary = |episode: &Episode| story::summarise(episode, runtimes::words(None)).unwrap();
+    assert_eq!(
+        summary(&episode),
+        "Traffic was flat; /quote went from 500 ms to 6 s; 11 threads were blocked in \
+         QuoteClient.Fetch, under Task.Result."
+    );
+    let mut report = report(3, |_, _| {});
+    report.episodes = vec![episode.clone()];
+    let page = html::render(&report).unwrap();
+    assert!(page.contains("For each request") && !page.contains("Held, in"));
+
+    (episode.cause, episode.routes[0].usual_hold) = (None, None);
+    assert!(summary(&episode).starts_with("11 threads were blocked"));
+}
+
+#[test]
 fn routes_frames_and_actions_are_shown_and_stay_text() {
     let hostile = "\"><script>\u{1b}]0;";
     let mut report = report(100, |_, _| {});

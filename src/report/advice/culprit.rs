@@ -99,12 +99,12 @@ pub fn route(facts: &Facts) -> Option<Advice> {
         .last()
         .filter(|_| facts.is_about_the_pool())?;
     let (route, pool) = (episode.routes.first()?, episode.threads?);
+    let held = story::held(route, Some(pool), facts.words())?;
     (route.threads > pool / 2.0).then(|| Advice {
         topic: Topic::Route,
         finding: format!(
-            "The route {} held {}, which left few for the others.",
-            route.name,
-            story::held(route, Some(pool), facts.words())
+            "The route {} held {held}, which left few for the others.",
+            route.name
         ),
         action: "Put a timeout on what it calls, or serve it from a Deployment of its own. In \
                  `ingress.routes`, `priority: Low` has it rejected first."
