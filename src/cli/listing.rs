@@ -1,4 +1,4 @@
-//! All objects of a kind, a page at a time.
+//! Lists all objects of a kind as JSON, one page at a time.
 
 use std::time::Duration;
 
@@ -9,14 +9,18 @@ const PAGE_SIZE: u32 = 500;
 const PAGE_DEADLINE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
-pub struct Listed {
+pub struct ListableKind {
     pub api_version: &'static str,
     pub kind: &'static str,
     pub plural: &'static str,
 }
 
-pub const fn listed(api_version: &'static str, kind: &'static str, plural: &'static str) -> Listed {
-    Listed {
+pub const fn listed(
+    api_version: &'static str,
+    kind: &'static str,
+    plural: &'static str,
+) -> ListableKind {
+    ListableKind {
         api_version,
         kind,
         plural,
@@ -26,31 +30,33 @@ pub const fn listed(api_version: &'static str, kind: &'static str, plural: &'sta
 const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
 const NETWORKING: &str = "networking.k8s.io/v1";
 
-pub const CONFIG_MAPS: Listed = listed("v1", "ConfigMap", "configmaps");
-pub const DEPLOYMENTS: Listed = listed("apps/v1", "Deployment", "deployments");
-pub const GATEWAYS: Listed = listed(GATEWAY_API, "Gateway", "gateways");
-pub const GATEWAY_CLASSES: Listed = listed(GATEWAY_API, "GatewayClass", "gatewayclasses");
-pub const GRPC_ROUTES: Listed = listed(GATEWAY_API, "GRPCRoute", "grpcroutes");
-pub const HPAS: Listed = listed(
+pub const CONFIG_MAPS: ListableKind = listed("v1", "ConfigMap", "configmaps");
+pub const DEPLOYMENTS: ListableKind = listed("apps/v1", "Deployment", "deployments");
+pub const GATEWAYS: ListableKind = listed(GATEWAY_API, "Gateway", "gateways");
+pub const GATEWAY_CLASSES: ListableKind = listed(GATEWAY_API, "GatewayClass", "gatewayclasses");
+pub const GRPC_ROUTES: ListableKind = listed(GATEWAY_API, "GRPCRoute", "grpcroutes");
+pub const HPAS: ListableKind = listed(
     "autoscaling/v2",
     "HorizontalPodAutoscaler",
     "horizontalpodautoscalers",
 );
-pub const HTTP_ROUTES: Listed = listed(GATEWAY_API, "HTTPRoute", "httproutes");
-pub const INGRESSES: Listed = listed(NETWORKING, "Ingress", "ingresses");
-pub const INGRESS_CLASSES: Listed = listed(NETWORKING, "IngressClass", "ingressclasses");
-pub const NAMESPACES: Listed = listed("v1", "Namespace", "namespaces");
-pub const PODS: Listed = listed("v1", "Pod", "pods");
-pub const POLICIES: Listed = listed(
+pub const HTTP_ROUTES: ListableKind = listed(GATEWAY_API, "HTTPRoute", "httproutes");
+pub const INGRESSES: ListableKind = listed(NETWORKING, "Ingress", "ingresses");
+pub const INGRESS_CLASSES: ListableKind = listed(NETWORKING, "IngressClass", "ingressclasses");
+pub const NAMESPACES: ListableKind = listed("v1", "Namespace", "namespaces");
+pub const PODS: ListableKind = listed("v1", "Pod", "pods");
+pub const POLICIES: ListableKind = listed(
     "unstarve.io/v1alpha1",
     "StarvationPolicy",
     "starvationpolicies",
 );
-pub const ROLLOUTS: Listed = listed("argoproj.io/v1alpha1", "Rollout", "rollouts");
-pub const SCALED_OBJECTS: Listed = listed("keda.sh/v1alpha1", "ScaledObject", "scaledobjects");
-pub const SERVICES: Listed = listed("v1", "Service", "services");
-pub const STATEFUL_SETS: Listed = listed("apps/v1", "StatefulSet", "statefulsets");
-pub const VOLUME_CLAIMS: Listed = listed("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+pub const ROLLOUTS: ListableKind = listed("argoproj.io/v1alpha1", "Rollout", "rollouts");
+pub const SCALED_OBJECTS: ListableKind =
+    listed("keda.sh/v1alpha1", "ScaledObject", "scaledobjects");
+pub const SERVICES: ListableKind = listed("v1", "Service", "services");
+pub const STATEFUL_SETS: ListableKind = listed("apps/v1", "StatefulSet", "statefulsets");
+pub const VOLUME_CLAIMS: ListableKind =
+    listed("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 
 #[derive(Debug, thiserror::Error)]
 pub enum ListError {
@@ -62,8 +68,8 @@ pub enum ListError {
     Failed(&'static str, String),
 }
 
-impl Listed {
-    /// Those of one namespace, or of all.
+impl ListableKind {
+    /// Lists the objects in one namespace, or in all namespaces.
     pub async fn list(
         self,
         client: &kube::Client,
@@ -72,7 +78,7 @@ impl Listed {
         (self.list_with(client, namespace, ListParams::default(), |object| object)).await
     }
 
-    /// `keep` makes of each object what is worth its memory.
+    /// Lists the objects, and reduces each with `keep` as its page arrives, to save memory.
     pub async fn list_with<T>(
         self,
         client: &kube::Client,
@@ -85,7 +91,9 @@ impl Listed {
         } else {
             "apis"
         };
-        let within = namespace.map_or(String::new(), |it| format!("/namespaces/{it}"));
+        let within = namespace.map_or(String::new(), |namespace| {
+            format!("/namespaces/{namespace}")
+        });
         let path = format!("/{root}/{}{within}/{}", self.api_version, self.plural);
         let failed = |cause: String| ListError::Failed(self.plural, cause);
         let (mut all, mut params) = (Vec::new(), params.limit(PAGE_SIZE));
@@ -97,7 +105,7 @@ impl Listed {
             let mut page = page.map_err(|error| match error {
                 kube::Error::Api(status) if status.code == 404 => ListError::NotServed(self.kind),
                 kube::Error::Api(status) if status.code == 403 => {
-                    let place = namespace.map(|it| format!("in the namespace {it}"));
+                    let place = namespace.map(|namespace| format!("in the namespace {namespace}"));
                     ListError::Forbidden(self.plural, place.unwrap_or("across the cluster".into()))
                 }
                 error => failed(format!("{:#}", anyhow::Error::from(error))),
@@ -106,7 +114,8 @@ impl Listed {
             for mut object in items.into_iter().flat_map(|items| items.drain(..)) {
                 if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
                     metadata.remove("managedFields");
-                    // The items of a built-in kind's list come without these.
+                    // The API server leaves `apiVersion` and `kind` out of the items of a built-in
+                    // kind.
                     object["apiVersion"] = self.api_version.into();
                     object["kind"] = self.kind.into();
                     all.push(keep(object));
@@ -120,7 +129,7 @@ impl Listed {
     }
 }
 
-/// Reads an object whose kind has no type here. What is absent is empty.
+/// Reads the fields of an object in JSON. A missing field reads as empty.
 pub trait Fields {
     fn text(&self) -> &str;
     fn items(&self) -> std::slice::Iter<'_, Value>;

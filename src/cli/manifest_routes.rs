@@ -6,7 +6,7 @@ use kube::{ResourceExt, core::DynamicObject};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::listing::{Listed, listed};
+use super::listing::{ListableKind, listed};
 use crate::{
     cluster::{Kind, Object, Objects, Schema},
     ingress::{Context, CustomRoutes, Providers, default_provider, discovery},
@@ -25,12 +25,12 @@ pub fn custom_routes() -> impl Iterator<Item = (ProviderName, &'static CustomRou
     providers.filter_map(|provider| Some((provider, discovery(provider).custom_routes.as_ref()?)))
 }
 
-pub fn listed_kind(custom: &CustomRoutes, kind: Kind) -> Listed {
+pub fn listed_kind(custom: &CustomRoutes, kind: Kind) -> ListableKind {
     listed(custom.api_version, kind.kind, kind.plural)
 }
 
 /// The providers' own kinds of route and of balancer.
-pub fn custom_kinds() -> impl Iterator<Item = Listed> {
+pub fn custom_kinds() -> impl Iterator<Item = ListableKind> {
     custom_routes().flat_map(|(_, custom)| {
         let kinds = [custom.kind].into_iter().chain(custom.balancer);
         kinds.map(|kind| listed_kind(custom, kind))

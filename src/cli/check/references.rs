@@ -8,11 +8,11 @@ use kube::{ResourceExt, core::params::ListParams};
 use serde_json::Value;
 
 use crate::cli::hazards;
-use crate::cli::listing::{self, Fields, ListError, Listed};
+use crate::cli::listing::{self, Fields, ListError, ListableKind};
 use crate::cli::manifest_routes::{custom_kinds, edits_routes};
 use crate::policy::{Fault, StarvationPolicy, suggestion};
 
-const KINDS: [Listed; 7] = [
+const KINDS: [ListableKind; 7] = [
     listing::DEPLOYMENTS,
     listing::STATEFUL_SETS,
     listing::ROLLOUTS,
@@ -92,7 +92,7 @@ impl ObjectIndex {
             .collect();
         for scope in scopes {
             let mut kinds = KINDS.into_iter().chain(custom_kinds());
-let Some(kind) = kinds.find(|kind| kind.kind == scope.0) else {
+            let Some(kind) = kinds.find(|kind| kind.kind == scope.0) else {
                 continue;
             };
             let keep = |object: Value| name_and_hazard(&object);

@@ -1,4 +1,4 @@
-//! What the cluster holds, from one list of each kind.
+//! The cluster's objects that `suggest` needs, read with one list call for each kind.
 
 use std::collections::BTreeMap;
 
@@ -6,12 +6,13 @@ use anyhow::bail;
 use kube::core::params::ListParams;
 use serde_json::{Value, json};
 
-use crate::cli::listing::{self, Fields, ListError, Listed};
+use crate::cli::listing::{self, Fields, ListError, ListableKind};
 use crate::cli::manifest_routes::custom_kinds;
 
-/// Without these, a suggestion would be wrong rather than incomplete.
-const REQUIRED: [Listed; 3] = [listing::DEPLOYMENTS, listing::SERVICES, listing::POLICIES];
-const OPTIONAL: [Listed; 8] = [
+/// The kinds that the user must be allowed to list. Without them, a suggestion would be wrong and
+/// not only incomplete.
+const REQUIRED: [ListableKind; 3] = [listing::DEPLOYMENTS, listing::SERVICES, listing::POLICIES];
+const OPTIONAL: [ListableKind; 8] = [
     listing::STATEFUL_SETS,
     listing::ROLLOUTS,
     listing::HPAS,
@@ -21,8 +22,8 @@ const OPTIONAL: [Listed; 8] = [
     listing::GRPC_ROUTES,
     listing::VOLUME_CLAIMS,
 ];
-/// These matter to a namespace from outside it.
-const EVERYWHERE: [Listed; 4] = [
+/// The kinds that are listed across the cluster, because they affect a namespace from outside it.
+const CLUSTER_WIDE: [ListableKind; 4] = [
     listing::INGRESS_CLASSES,
     listing::GATEWAYS,
     listing::GATEWAY_CLASSES,
@@ -33,7 +34,7 @@ const EVERYWHERE: [Listed; 4] = [
 pub struct Inventory {
     /// By kind, then by namespace. A kind that the cluster does not serve has no entry.
     objects: BTreeMap<String, BTreeMap<String, Vec<Value>>>,
-    /// What could not be listed.
+    /// Notes on the kinds that could not be listed.
     pub notes: Vec<String>,
 }
 
@@ -43,9 +44,9 @@ impl Inventory {
             .into_iter()
             .chain(OPTIONAL)
             .chain(custom_kinds())
-            .map(|it| (it, namespace));
+            .map(|kind| (kind, namespace));
         let kinds: Vec<_> = local
-            .chain(EVERYWHERE.into_iter().map(|it| (it, None)))
+            .chain(CLUSTER_WIDE.into_iter().map(|kind| (kind, None)))
             .collect();
         let lists = kinds
             .iter()
@@ -64,7 +65,7 @@ impl Inventory {
                 }
                 Err(ListError::NotServed(_)) => {}
                 Err(error @ ListError::Forbidden(..))
-                    if REQUIRED.iter().all(|it| it.kind != kind) =>
+                    if REQUIRED.iter().all(|required| required.kind != kind) =>
                 {
                     (inventory.notes).push(format!("{error}, so they are not taken into account"));
                 }
@@ -85,32 +86,36 @@ impl Inventory {
         }
     }
 
-    pub fn serves(&self, kind: Listed) -> bool {
+    pub fn serves(&self, kind: ListableKind) -> bool {
         self.objects.contains_key(kind.kind)
     }
 
-    pub fn all(&self, kind: Listed) -> impl Iterator<Item = &Value> {
+    pub fn all(&self, kind: ListableKind) -> impl Iterator<Item = &Value> {
         let of_kind = self.objects.get(kind.kind).into_iter();
         of_kind.flat_map(BTreeMap::values).flatten()
     }
 
-    pub fn within(&self, kind: Listed, namespace: &str) -> &[Value] {
-        let found = self.objects.get(kind.kind).and_then(|it| it.get(namespace));
+    pub fn within(&self, kind: ListableKind, namespace: &str) -> &[Value] {
+        let found = self
+            .objects
+            .get(kind.kind)
+            .and_then(|by_namespace| by_namespace.get(namespace));
         found.map_or(&[], Vec::as_slice)
     }
 
-    /// The namespace of a kind that has none is empty.
-    pub fn get(&self, kind: Listed, namespace: &str, name: &str) -> Option<&Value> {
+    /// Finds an object. For a kind that has no namespace, `namespace` is empty.
+    pub fn get(&self, kind: ListableKind, namespace: &str, name: &str) -> Option<&Value> {
         let mut all = self.within(kind, namespace).iter();
-        all.find(|it| it.name() == name)
+        all.find(|object| object.name() == name)
     }
 }
 
-/// A large cluster's pods would otherwise take gigabytes.
+/// Keeps only a pod's metadata and ports. The whole pods of a large cluster would take gigabytes.
 pub fn summarise_pod(mut pod: Value) -> Value {
-    let containers = ["containers", "initContainers"].map(|it| pod["spec"][it].items());
+    let containers = ["containers", "initContainers"].map(|field| pod["spec"][field].items());
     let containers = containers.into_iter().flatten();
-    let containers = containers.map(|it| json!({"name": it["name"], "ports": it["ports"]}));
+    let containers =
+        containers.map(|container| json!({"name": container["name"], "ports": container["ports"]}));
     let spec = json!({
         "containers": containers.collect::<Vec<_>>(),
         "hostNetwork": pod["spec"]["hostNetwork"],

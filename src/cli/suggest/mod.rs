@@ -8,6 +8,7 @@ mod proxies;
 mod routes;
 mod runtime;
 mod singleton;
+mod suggestion;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -19,10 +20,10 @@ use anyhow::Context;
 use indicatif::ProgressBar;
 use serde_json::json;
 
-use self::candidate::Suggestion;
 use self::inventory::Inventory;
 use self::numbers::Basis;
 use self::proxies::{PROVIDERS, ProxySettings};
+use self::suggestion::Suggestion;
 use super::flags::{KubeArgs, PrometheusArgs};
 use super::output::{self, Format, OutputArgs};
 use super::replay::when::{self, TimeArg};
@@ -91,24 +92,27 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut suggestions = Vec::new();
     for candidate in &candidates {
         match candidate.suggest(&inventory) {
-            Ok(suggestion) => suggestions.push(suggestion),
+            Ok(suggestion) => {
+                notes.extend(suggestion.note.clone());
+                suggestions.push(suggestion);
+            }
             Err(why) => skipped.push((candidate.workload, why)),
         }
     }
-    notes.extend(
-        suggestions
-            .iter()
-            .filter_map(|suggestion| suggestion.note.clone()),
-    );
     notes.extend(chart_notes(&suggestions, &inventory, &settings));
     drop(progress);
     match args.output.output {
         Format::Text => {
-            let documents = suggestions.iter().map(|it| format!("---\n{}", it.yaml));
+            let documents = suggestions
+                .iter()
+                .map(|suggestion| format!("---\n{}", suggestion.yaml));
             output::print(documents.collect::<String>())?;
         }
         Format::Json => {
-            let items: Vec<_> = suggestions.iter().map(|it| &it.object).collect();
+            let items: Vec<_> = suggestions
+                .iter()
+                .map(|suggestion| &suggestion.object)
+                .collect();
             output::print_json(&json!({"apiVersion": "v1", "kind": "List", "items": items}))?;
         }
     }
@@ -124,7 +128,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Moves the bar on while `work` lasts.
+/// Advances the progress bar each second while `work` runs.
 async fn each_second<T>(progress: &ProgressBar, work: impl Future<Output = T>) -> T {
     let mut work = std::pin::pin!(work);
     loop {
@@ -135,27 +139,30 @@ async fn each_second<T>(progress: &ProgressBar, work: impl Future<Output = T>) -
     }
 }
 
-/// What the operator needs before it can follow these policies.
+/// Notes on the Helm values that the operator needs for these policies.
 fn chart_notes(all: &[Suggestion], inventory: &Inventory, settings: &ProxySettings) -> Vec<String> {
     let mut notes = Vec::new();
     let mut need = |wanted: &dyn Fn(&Suggestion) -> bool, what: &str, value: String| {
-        let users = all.iter().filter(|it| wanted(it)).count();
+        let users = all.iter().filter(|suggestion| wanted(suggestion)).count();
         let users = (users > 0).then(|| count(users, "workload"));
         notes.extend(users.map(|users| format!("for {users} {what}, the chart needs {value}")));
     };
-    for provider in PROVIDERS.into_iter().filter(|it| !settings.is_enabled(*it)) {
+    for provider in PROVIDERS
+        .into_iter()
+        .filter(|provider| !settings.is_enabled(*provider))
+    {
         let value = format!(
             "providers.{}.enabled=true",
             crate::ingress::config_key(provider)
         );
         need(
-            &|it| it.provider == Some(provider),
+            &|suggestion| suggestion.provider == Some(provider),
             &format!("behind {provider:?}"),
             value,
         );
     }
     need(
-        &|it| it.object["spec"]["targetRef"]["kind"] == "Rollout",
+        &|suggestion| suggestion.object["spec"]["targetRef"]["kind"] == "Rollout",
         "of the kind Rollout",
         "rbac.extraTargets to hold {apiGroup: argoproj.io, resource: rollouts}".into(),
     );
@@ -177,7 +184,10 @@ fn summary(all: &[Suggestion], skipped: usize, namespace: Option<&str>) -> Strin
         (Basis::Guess, "guessed"),
     ];
     let parts = bases.into_iter().filter_map(|(basis, words)| {
-        let count = all.iter().filter(|it| it.basis == basis).count();
+        let count = all
+            .iter()
+            .filter(|suggestion| suggestion.basis == basis)
+            .count();
         (count > 0).then(|| format!("{count} {words}"))
     });
     let objectives = match Vec::from_iter(parts).join(", ") {

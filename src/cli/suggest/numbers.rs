@@ -1,19 +1,23 @@
-//! A policy's objective and replica bounds, from what is known of the workload, each with its reason.
+//! Derives a policy's objective and replica bounds from the workload's traffic, each with its
+//! reason.
 
 use super::workload::Autoscaler;
 use crate::metrics::{TrafficHistory, survey::TrafficSummary};
 use crate::policy::Seconds;
 use crate::publish::units::{count, duration, number, rate, span};
 
-/// The mean of fewer requests may be chance.
+/// A mean latency needs at least this many requests, since fewer could be chance.
 const ENOUGH_REQUESTS: f64 = 20.0;
-/// A starving service is many times slower than usual, and a busy one is not.
+/// The objective as a multiple of the usual latency. A starving service is many times slower than
+/// usual, and a service that is only busy is not.
 const OVER_USUAL: f64 = 4.0;
-/// An objective clears the slow hours of an ordinary week by this much.
+/// The objective is at least this multiple of the latency in the slowest 5% of the history.
 const OVER_SLOW_HOURS: f64 = 1.5;
-/// Past this many times the usual, the slow hours were an incident.
+/// The highest objective, as a multiple of the usual latency. Slower periods are taken to be
+/// incidents.
 const MOST_OVER_USUAL: f64 = 10.0;
-/// Under the first of these, a pause for garbage collection would be an incident.
+/// The objectives that are suggested. With less than the first, a pause for garbage collection
+/// would open an episode.
 const ROUND_OBJECTIVES: [Seconds; 14] = [
     0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0, 7.5, 10.0, 15.0, 20.0, 30.0, 60.0,
 ];
@@ -21,11 +25,12 @@ const LONGEST_OBJECTIVE: Seconds = 3600.0;
 const GUESSED_OBJECTIVE: Seconds = 2.0;
 const MOST_REPLICAS: u64 = 10_000;
 
-pub struct Reasoned<T> {
+pub struct Explained<T> {
     pub value: T,
     pub reason: String,
 }
 
+/// What an objective was derived from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Basis {
     History,
@@ -36,17 +41,19 @@ pub enum Basis {
 #[derive(Default)]
 pub struct Traffic {
     pub history: Option<TrafficHistory>,
-    /// From the proxies' start to the look, and during the look.
+    /// The traffic from the proxies' start until `--look` began, and the traffic during `--look`.
     pub live: Option<[TrafficSummary; 2]>,
 }
 
 impl Traffic {
-    /// The level of a figure that this share of all requests stayed within.
+    /// A quantile of the history's mean latencies, in which each period is weighted by its
+    /// requests.
     fn quantile(&self, share: f64) -> Option<Seconds> {
         let stretches = self.history.as_ref()?.stretches.iter();
-        let mut timed = Vec::from_iter(stretches.filter_map(|it| Some((it.latency?, it.requests))));
+        let mut timed =
+            Vec::from_iter(stretches.filter_map(|period| Some((period.latency?, period.requests))));
         timed.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let total: f64 = timed.iter().map(|it| it.1).sum();
+        let total: f64 = timed.iter().map(|(_, requests)| requests).sum();
         let mut left = share * total;
         let reached = timed.into_iter().find(|(_, requests)| {
             left -= requests;
@@ -65,13 +72,13 @@ impl Traffic {
         let rates = history
             .stretches
             .iter()
-            .map(|it| it.requests / history.step);
-        let mut rates: Vec<_> = rates.filter(|it| *it > 0.0).collect();
+            .map(|period| period.requests / history.step);
+        let mut rates: Vec<_> = rates.filter(|rate| *rate > 0.0).collect();
         rates.sort_by(f64::total_cmp);
         Some((*rates.get(rates.len() / 2)?, *rates.last()?))
     }
 
-    pub fn objective(&self) -> (Basis, Reasoned<Seconds>) {
+    pub fn objective(&self) -> (Basis, Explained<Seconds>) {
         let (basis, value, reason) = match (self.past_objective(), self.live_mean()) {
             (Some((value, reason)), _) => (Basis::History, value, reason),
             (None, Some((mean, seen))) => {
@@ -84,7 +91,7 @@ impl Traffic {
                 (Basis::Guess, GUESSED_OBJECTIVE, reason.into())
             }
         };
-        (basis, Reasoned { value, reason })
+        (basis, Explained { value, reason })
     }
 
     fn past_objective(&self) -> Option<(Seconds, String)> {
@@ -106,12 +113,18 @@ impl Traffic {
         Some((value, reason))
     }
 
-    /// A service that is in trouble during the look must not set its own objective.
+    /// The mean latency of live traffic, and a sentence about it. If the latency has more than
+    /// doubled during `--look`, the earlier mean is used, so that an incident does not set the
+    /// objective.
     fn live_mean(&self) -> Option<(Seconds, String)> {
         let [before, look] = self.live?;
-        let mean = |it: TrafficSummary| it.latency.filter(|_| it.requests >= ENOUGH_REQUESTS);
-        let seen = |it: TrafficSummary, mean, when| {
-            let (requests, took) = (number(it.requests), duration(mean));
+        let mean = |traffic: TrafficSummary| {
+            traffic
+                .latency
+                .filter(|_| traffic.requests >= ENOUGH_REQUESTS)
+        };
+        let seen = |traffic: TrafficSummary, mean, when| {
+            let (requests, took) = (number(traffic.requests), duration(mean));
             Some((
                 mean,
                 format!("{requests} requests {when} took {took} on average."),
@@ -127,7 +140,9 @@ impl Traffic {
 }
 
 fn round_up(least: Seconds, what: &str) -> (Seconds, String) {
-    let round = ROUND_OBJECTIVES.into_iter().find(|it| *it >= least - 1e-9);
+    let round = ROUND_OBJECTIVES
+        .into_iter()
+        .find(|objective| *objective >= least - 1e-9);
     match round.unwrap_or((least / 60.0).ceil() * 60.0) {
         value if least < ROUND_OBJECTIVES[0] / 2.0 => (
             value,
@@ -142,11 +157,12 @@ fn round_up(least: Seconds, what: &str) -> (Seconds, String) {
 }
 
 pub struct Bounds {
-    pub minimum: Option<Reasoned<u64>>,
-    pub maximum: Reasoned<u64>,
+    pub minimum: Option<Explained<u64>>,
+    pub maximum: Explained<u64>,
 }
 
-/// `past` is the fewest and the most replicas in the history. Only the most counts.
+/// Chooses the replica bounds. `past` is the fewest and the most replicas in the history, of which
+/// only the most is used.
 pub fn bounds(
     now: u64,
     autoscaler: Option<Autoscaler>,
@@ -165,7 +181,7 @@ pub fn bounds(
         let value = maximum.clamp(1, MOST_REPLICAS);
         return Bounds {
             minimum: None,
-            maximum: Reasoned { value, reason },
+            maximum: Explained { value, reason },
         };
     }
     let most = past.map_or(now, |(_, most)| now.max(most.into()));
@@ -192,10 +208,97 @@ pub fn bounds(
     };
     let value = (most * factor).max(most + 2).min(MOST_REPLICAS);
     Bounds {
-        minimum: (now > 0).then(|| Reasoned {
+        minimum: (now > 0).then(|| Explained {
             value: now.min(value),
             reason: "What it has now. Once enforced, it is kept at this many or more.".into(),
         }),
-        maximum: Reasoned { value, reason },
+        maximum: Explained { value, reason },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn period(requests: f64, latency: f64) -> TrafficSummary {
+        let latency = Some(latency);
+        TrafficSummary { requests, latency }
+    }
+
+    fn history(parts: &[(usize, f64, f64)]) -> Traffic {
+        let stretches = parts
+            .iter()
+            .flat_map(|(count, requests, latency)| vec![period(*requests, *latency); *count]);
+        let (step, stretches) = (100.0, stretches.collect());
+        Traffic {
+            history: Some(TrafficHistory { step, stretches }),
+            live: None,
+        }
+    }
+
+    #[test]
+    fn an_incident_does_not_set_the_objective() {
+        let live = |before, look| Traffic {
+            history: None,
+            live: Some([before, look]),
+        };
+        for (traffic, basis, objective) in [
+            (history(&[(100, 50.0, 0.1)]), Basis::History, 0.5),
+            (history(&[(100, 50.0, 0.001)]), Basis::History, 0.25),
+            (
+                history(&[(90, 50.0, 0.1), (10, 50.0, 0.4)]),
+                Basis::History,
+                0.75,
+            ),
+            (
+                history(&[(98, 50.0, 0.1), (2, 50.0, 30.0)]),
+                Basis::History,
+                0.5,
+            ),
+            (
+                history(&[(70, 50.0, 0.1), (30, 50.0, 30.0)]),
+                Basis::History,
+                1.0,
+            ),
+            (history(&[(3, 2.0, 0.1)]), Basis::Guess, 2.0),
+            (live(period(0.0, 0.0), period(50.0, 0.2)), Basis::Live, 1.0),
+            (
+                live(period(900.0, 0.1), period(50.0, 9.0)),
+                Basis::Live,
+                0.5,
+            ),
+            (live(period(900.0, 0.1), period(3.0, 0.2)), Basis::Live, 0.5),
+            (live(period(5.0, 0.1), period(3.0, 0.2)), Basis::Guess, 2.0),
+        ] {
+            let (found, explained) = traffic.objective();
+            assert_eq!(
+                (found, explained.value),
+                (basis, objective),
+                "{}",
+                explained.reason
+            );
+            assert_eq!(
+                explained.reason.starts_with("A guess"),
+                basis == Basis::Guess
+            );
+        }
+    }
+
+    #[test]
+    fn the_bounds_leave_room_for_the_peaks_of_the_history() {
+        let peaky = history(&[(90, 1000.0, 0.1), (10, 3000.0, 0.1)]);
+        let found = bounds(3, None, Some((2, 5)), &peaky);
+        assert_eq!((found.minimum.unwrap().value, found.maximum.value), (3, 15));
+        assert!(
+            found
+                .maximum
+                .reason
+                .contains("peaked at 30/s against a usual 10/s")
+        );
+        for (now, most) in [(0, 2), (1, 3), (9000, 10_000)] {
+            let found = bounds(now, None, None, &Traffic::default());
+            let floor = found.minimum.map_or(0, |minimum| minimum.value);
+            assert_eq!((floor, found.maximum.value), (now, most));
+        }
     }
 }

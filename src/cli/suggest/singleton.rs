@@ -1,4 +1,4 @@
-//! Signs that a workload cannot safely be copied, or shrunk again.
+//! Finds signs that a workload cannot safely be scaled out, or scaled in again.
 
 use serde_json::Value;
 
@@ -20,7 +20,7 @@ const DISKS: [&str; 9] = [
 
 /// Why the workload should keep its replicas as they are, if it should.
 pub fn why_not_scalable(workload: &Workload, inventory: &Inventory) -> Option<String> {
-    // Its owner has said that it can be scaled.
+    // An autoscaler shows that the workload's owner allows scaling.
     if workload.autoscaler().is_some() {
         return None;
     }

@@ -1,4 +1,5 @@
-//! Measures all candidates together: from a Prometheus, and what that lacks from the pods' pages.
+//! Measures all candidates together: first from Prometheus, and then from the pages of pods and
+//! proxies.
 
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use crate::metrics::survey::{PodPage, TrafficSummary, look_at_traffic};
 use crate::metrics::{RouteSelector, Server};
 use crate::policy::{ProviderName, Seconds};
 
-/// The candidates behind a provider that lack a history, by position.
+/// The index and the selector of each candidate behind `provider` that has no history yet.
 fn unmeasured(candidates: &[Candidate], provider: ProviderName) -> Vec<(usize, RouteSelector)> {
     let preset = ingress::series(provider);
     let selector = |(index, candidate): (usize, &Candidate)| {
@@ -50,7 +51,9 @@ pub async fn from_history(
         }
         progress.inc(1);
     }
-    let namespaces = candidates.iter().map(|it| it.workload.namespace());
+    let namespaces = candidates
+        .iter()
+        .map(|candidate| candidate.workload.namespace());
     let replicas = source.replica_history(&namespaces.collect(), span).await?;
     progress.inc(1);
     let exporters = source.exporters().await?;
@@ -61,13 +64,14 @@ pub async fn from_history(
         candidate.past_replicas = replicas.get(&key.map(String::from)).copied();
         let mut pods = workload.pods().into_iter();
         let exporter =
-            pods.find_map(|it| exporters.get(&[it.namespace(), it.name()].map(String::from)));
+            pods.find_map(|pod| exporters.get(&[pod.namespace(), pod.name()].map(String::from)));
         candidate.exporter = exporter.copied();
     }
     Ok(())
 }
 
-/// Gives notes on what could not be read.
+/// Reads the runtimes' pages, and watches the proxies' traffic for `span`. Returns notes on the
+/// pages that could not be read.
 pub async fn from_pages(
     candidates: &mut [Candidate<'_>],
     client: &kube::Client,
@@ -77,10 +81,13 @@ pub async fn from_pages(
     let unknown = candidates
         .iter()
         .enumerate()
-        .filter(|(_, it)| it.exporter.is_none());
-    let page = |(index, it): (usize, &Candidate)| {
-        let guess = it.guessed_runtime.as_ref().map(|it| it.0);
-        Some((index, runtime::page(&it.workload, guess)?))
+        .filter(|(_, candidate)| candidate.exporter.is_none());
+    let page = |(index, candidate): (usize, &Candidate)| {
+        let guess = candidate
+            .guessed_runtime
+            .as_ref()
+            .map(|(runtime, _)| *runtime);
+        Some((index, runtime::page(&candidate.workload, guess)?))
     };
     let (indices, pages): (Vec<_>, Vec<_>) = unknown.filter_map(page).unzip();
     let looks = PROVIDERS.map(|provider| look(candidates, client, settings, provider, span));
@@ -111,7 +118,7 @@ async fn look(
     let targets = unmeasured(candidates, provider);
     let pages = match proxies::page(provider) {
         _ if targets.is_empty() => return (Vec::new(), None),
-        // One sidecar speaks for its workload.
+        // Where the proxies are sidecars, one pod of each workload is read.
         Some(page) if page.namespaces.is_empty() => {
             let pods = targets
                 .iter()

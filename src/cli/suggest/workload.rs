@@ -1,19 +1,25 @@
-//! The workloads that could have a policy, and what stands around each.
+//! A workload, with the Services, pods, autoscaler and policy that belong to it.
 
 use std::fmt;
 
 use serde_json::Value;
 
 use super::inventory::Inventory;
-use crate::cli::listing::{self, Fields};
+use crate::cli::listing::{self, Fields, ListableKind};
+pub const KINDS: [ListableKind; 3] = [
+    listing::DEPLOYMENTS,
+    listing::STATEFUL_SETS,
+    listing::ROLLOUTS,
+];
 
-/// Argo Rollouts adds it to the selectors of a Rollout's Services, and to the pods.
+/// The label that Argo Rollouts adds to a Rollout's pods and to its Services' selectors. The pod
+/// template lacks this label.
 const ROLLOUT_HASH: &str = "rollouts-pod-template-hash";
 
 #[derive(Clone, Copy)]
 pub struct Workload<'a> {
     pub object: &'a Value,
-    /// Its pods' metadata and spec.
+    /// The pod template. A Rollout with a `workloadRef` uses the template of that Deployment.
     pub template: &'a Value,
     inventory: &'a Inventory,
 }
@@ -26,25 +32,20 @@ pub struct Autoscaler {
 }
 
 impl<'a> Workload<'a> {
-    /// In order of namespace and name.
+    /// Lists all workloads, in order of namespace and name.
     pub fn all(inventory: &'a Inventory) -> Vec<Self> {
-        let kinds = [
-            listing::DEPLOYMENTS,
-            listing::STATEFUL_SETS,
-            listing::ROLLOUTS,
-        ];
         let of = |object: &'a Value| {
-            let lender = object["spec"]["workloadRef"]["name"].text();
-            let lender = inventory.get(listing::DEPLOYMENTS, object.namespace(), lender);
+            let referenced = object["spec"]["workloadRef"]["name"].text();
+            let referenced = inventory.get(listing::DEPLOYMENTS, object.namespace(), referenced);
             Self {
                 object,
-                template: &lender.unwrap_or(object)["spec"]["template"],
+                template: &referenced.unwrap_or(object)["spec"]["template"],
                 inventory,
             }
         };
-        let objects = kinds.into_iter().flat_map(|kind| inventory.all(kind));
+        let objects = KINDS.into_iter().flat_map(|kind| inventory.all(kind));
         let mut all: Vec<_> = objects.map(of).collect();
-        all.sort_by_key(|it| (it.namespace(), it.name()));
+        all.sort_by_key(|workload| (workload.namespace(), workload.name()));
         all
     }
 
@@ -68,19 +69,20 @@ impl<'a> Workload<'a> {
         self.object["spec"]["replicas"].as_u64().unwrap_or(1)
     }
 
-    /// Sidecars that are declared as init containers too.
+    /// The pods' containers, including the sidecars that are declared as init containers.
     pub fn containers(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
         let spec = &self.template["spec"];
         let sidecars = spec["initContainers"].items();
-        (spec["containers"].items()).chain(sidecars.filter(|it| it["restartPolicy"] == "Always"))
+        (spec["containers"].items())
+            .chain(sidecars.filter(|container| container["restartPolicy"] == "Always"))
     }
 
-    fn nearby(&self, kind: listing::Listed) -> std::slice::Iter<'a, Value> {
+    fn in_namespace(&self, kind: ListableKind) -> std::slice::Iter<'a, Value> {
         self.inventory.within(kind, self.namespace()).iter()
     }
 
     fn is_named_by(&self, reference: &Value) -> bool {
-        // KEDA's default.
+        // A ScaledObject's reference may leave out the kind, which then is Deployment.
         let kind = reference["kind"].as_str().unwrap_or("Deployment");
         reference["name"] == self.name() && kind == self.kind()
     }
@@ -91,8 +93,9 @@ impl<'a> Workload<'a> {
         selector.peek().is_some() && selector.all(|(key, value)| self.labels()[key] == *value)
     }
 
-    /// Whether the Service sends these pods the traffic of `port`, a name or a number, or else of
-    /// any port. Kubernetes leaves out the pods that do not declare a named `targetPort`.
+    /// Whether the Service sends these pods the traffic of `port`, which is a name or a number.
+    /// With no `port`, any port counts. Kubernetes sends nothing to a pod that does not declare a
+    /// named `targetPort`.
     pub fn receives(&self, service: &Value, port: Option<&str>) -> bool {
         let is_meant = |entry: &&Value| {
             port.is_none_or(|port| {
@@ -111,11 +114,12 @@ impl<'a> Workload<'a> {
     }
 
     pub fn services(&self) -> Vec<&'a Value> {
-        let all = self.nearby(listing::SERVICES);
+        let all = self.in_namespace(listing::SERVICES);
         all.filter(|service| self.receives(service, None)).collect()
     }
 
-    /// Those that run. A pod is named after its controller, which may be a ReplicaSet in between.
+    /// The workload's running pods. A Deployment or a Rollout owns its pods through a ReplicaSet,
+    /// whose name is the workload's name and a hash.
     pub fn pods(&self) -> Vec<&'a Value> {
         let is_own = |pod: &&Value| {
             let owner = controller(pod).unwrap_or(&Value::Null);
@@ -128,36 +132,37 @@ impl<'a> Workload<'a> {
             };
             name == self.name() && pod["metadata"]["deletionTimestamp"].is_null()
         };
-        self.nearby(listing::PODS).filter(is_own).collect()
+        self.in_namespace(listing::PODS).filter(is_own).collect()
     }
 
     pub fn policy(&self) -> Option<&'a str> {
-        let mut policies = self.nearby(listing::POLICIES);
-        let found = policies.find(|it| self.is_named_by(&it["spec"]["targetRef"]));
+        let mut policies = self.in_namespace(listing::POLICIES);
+        let found = policies.find(|policy| self.is_named_by(&policy["spec"]["targetRef"]));
         found.map(Fields::name)
     }
 
     /// The Rollout that runs this Deployment's pods in its place.
-    pub fn borrower(&self) -> Option<&'a str> {
-        let mut rollouts = self.nearby(listing::ROLLOUTS);
-        let found = rollouts.find(|it| self.is_named_by(&it["spec"]["workloadRef"]));
+    pub fn running_rollout(&self) -> Option<&'a str> {
+        let mut rollouts = self.in_namespace(listing::ROLLOUTS);
+        let found = rollouts.find(|rollout| self.is_named_by(&rollout["spec"]["workloadRef"]));
         found.map(Fields::name)
     }
 
-    /// A ScaledObject outranks the HPA that KEDA derives from it.
+    /// The workload's autoscaler. A ScaledObject is preferred to the HPA that KEDA derives from it.
     pub fn autoscaler(&self) -> Option<Autoscaler> {
         let kinds = [
             (listing::SCALED_OBJECTS, "ReplicaCount", 0),
             (listing::HPAS, "Replicas", 1),
         ];
         kinds.into_iter().find_map(|(kind, suffix, usual_minimum)| {
-            let mut all = self.nearby(kind);
-            let found = all.find(|it| self.is_named_by(&it["spec"]["scaleTargetRef"]))?;
+            let mut all = self.in_namespace(kind);
+            let found =
+                all.find(|autoscaler| self.is_named_by(&autoscaler["spec"]["scaleTargetRef"]))?;
             let bound = |end| found["spec"][format!("{end}{suffix}")].as_u64();
             Some(Autoscaler {
                 title: format!("{} {}", kind.kind, found.name()),
                 minimum: bound("min").unwrap_or(usual_minimum),
-                // KEDA's default. An HPA always states its maximum.
+                // 100 is KEDA's default. An HPA always states its maximum.
                 maximum: bound("max").unwrap_or(100),
             })
         })
@@ -173,5 +178,5 @@ impl fmt::Display for Workload<'_> {
 /// The reference to the object that manages this one.
 pub fn controller(object: &Value) -> Option<&Value> {
     let mut owners = object["metadata"]["ownerReferences"].items();
-    owners.find(|it| it["controller"] == true)
+    owners.find(|owner| owner["controller"] == true)
 }

@@ -1,0 +1,81 @@
+//! The runtime that is suggested, and the workloads that have no ingress.
+
+use super::*;
+
+#[test]
+fn the_runtime_is_told_from_the_template_and_no_secret_is_quoted() {
+    for (container, runtime) in [
+        (
+            json!({"image": "mcr.example/dotnet/aspnet:9.0"}),
+            Some("DotNet"),
+        ),
+        (
+            json!({"image": "mcr.example/dotnet/framework/aspnet:4.8"}),
+            Some("DotNetFramework"),
+        ),
+        (
+            json!({"env": [{"name": "SPRING_DATASOURCE_PASSWORD", "value": "hunter2"}]}),
+            Some("Tomcat"),
+        ),
+        (
+            json!({"command": ["sh", "-c", "exec /venv/bin/gunicorn --key hunter2 app"]}),
+            Some("Gunicorn"),
+        ),
+        (json!({"image": "php:8.3-fpm-alpine"}), Some("PhpFpm")),
+        (
+            json!({"image": "node:22", "args": ["bundle", "exec", "puma"]}),
+            Some("Puma"),
+        ),
+        (json!({"image": "library/node:22-slim"}), Some("Node")),
+        (json!({"ports": [{"containerPort": 9253}]}), Some("PhpFpm")),
+        (
+            json!({"image": "tomcat.example/prometheus/node-exporter", "args": ["--path=/node"]}),
+            None,
+        ),
+        (
+            json!({"args": ["sidekiq"], "env": [{"name": "RAILS_MAX_THREADS"}]}),
+            None,
+        ),
+    ] {
+        let workload = deployment("orders", container.clone());
+        let objects = vec![
+            workload,
+            service("web", "orders"),
+            ingress("r", None, &["web"]),
+        ];
+        let suggestion = suggest(objects).unwrap();
+        assert_eq!(
+            suggestion.object["spec"]["runtime"].as_str(),
+            runtime,
+            "{container}"
+        );
+        assert!(!suggestion.yaml.contains("hunter2"));
+    }
+}
+
+#[test]
+fn a_worker_needs_a_queue_that_can_be_read() {
+    let ports = json!([{"containerPort": 8000}, {"name": "http-metrics", "containerPort": 9102}]);
+    let worker = |image: &str, ports: &Value| {
+        suggest(vec![deployment(
+            "w",
+            json!({"image": image, "ports": ports}),
+        )])
+    };
+    let spec = &worker("gunicorn", &ports).unwrap().object["spec"];
+    assert_eq!(
+        (&spec["queueObjective"], &spec["metrics"]["port"]),
+        (&json!("500ms"), &json!(9102))
+    );
+    for (image, ports, why) in [
+        ("gunicorn", &json!([]), "no metrics of its Gunicorn"),
+        ("node", &ports, "no metrics of its Node"),
+        ("redis", &ports, "no known runtime"),
+    ] {
+        let found = worker(image, ports).err().unwrap();
+        assert!(
+            found.starts_with("nothing measures it: no Service") && found.contains(why),
+            "{found}"
+        );
+    }
+}
