@@ -1,37 +1,39 @@
-//! Gives back the replicas that cannot come, and makes room for a rollout that they would block.
+//! The replica ceiling, which gives back added replicas that cannot start or that block a rollout.
 
 use crate::policy::{ReplicaCeiling, Seconds, UnixTime};
 
-/// How long a refusal to create a pod must last. A pod that has just gone may still count.
-const REFUSAL: Seconds = 10.0;
+/// How long a refusal to create a pod must last, since a quota may still count a pod that has just
+/// been deleted.
+const REFUSAL_DEADLINE: Seconds = 10.0;
 /// How long a rollout may wait for a node before room is made for it.
-const ROLLOUT_WITHOUT_NODE: Seconds = 30.0;
-/// How long a controller with nothing to wait for may create no pod without saying why.
-const SILENT_REFUSAL: Seconds = 60.0;
-/// Long enough for a node autoscaler.
+const ROLLOUT_NODE_DEADLINE: Seconds = 30.0;
+/// How long a workload whose pods are all ready may lack further pods with no reason given.
+const SILENT_REFUSAL_DEADLINE: Seconds = 60.0;
+/// How long a pod may wait for a node. This leaves time for a node autoscaler.
 const NODE_DEADLINE: Seconds = 300.0;
-/// A Deployment's default `progressDeadlineSeconds`.
+/// How long a scheduled pod may take to become ready: a Deployment's default
+/// `progressDeadlineSeconds`.
 const START_DEADLINE: Seconds = 600.0;
-/// Room that others have freed does not show, so a ceiling is tried again after this long.
+/// A ceiling expires after this long, because the operator cannot see when others free up room.
 const LIFETIME: Seconds = 1800.0;
 
-/// How the workload's pods are coming along.
+/// Which of the workload's pods exist and run, and what holds up the others.
 #[derive(Clone, Debug, Default)]
 pub struct PodSupply {
-    /// Without those that are terminating.
+    /// The number of pods that are not terminating.
     pub existing: u32,
     pub are_all_ready: bool,
     pub any_terminating: bool,
     pub is_rolling_out: bool,
-    /// Those that have never been ready.
+    /// The pods that have never been ready.
     pub waiting: Vec<WaitingPod>,
     /// Why the workload's controller cannot create pods.
     pub refusal: Option<PodObstacle>,
-    /// Names a quota that is used up. A StatefulSet does not say when one stops it.
+    /// Describes a quota that is used up. A StatefulSet does not report when a quota stops it.
     pub exhausted_quota: Option<String>,
     /// A digest of the namespace's quotas, if they are known.
     pub quotas: Option<String>,
-    /// Of the newest pod.
+    /// The revision of the newest pod.
     pub revision: Option<String>,
 }
 
@@ -44,17 +46,24 @@ pub struct WaitingPod {
     pub obstacle: Option<PodObstacle>,
 }
 
+/// What keeps a pod from being created, scheduled or started.
 #[derive(Clone, Debug)]
 pub struct PodObstacle {
-    /// In the cluster's own words.
+    /// The message of the controller, the scheduler or the kubelet.
     pub message: String,
-    /// Fewer pods would remove it, as with a quota or full nodes.
+    /// The obstacle would go away if there were fewer pods, as with a quota or full nodes.
     pub is_lack_of_room: bool,
 }
 
-/// Since when the replicas wanted and the pods that exist have stood still, and at which counts.
-pub type Standstill = Option<(UnixTime, (u32, u32))>;
+/// A period in which neither the wanted replicas nor the number of pods has changed.
+#[derive(Clone, Copy, Debug)]
+pub struct Stall {
+    since: UnixTime,
+    wanted: u32,
+    existing: u32,
+}
 
+/// The finding that some of the wanted replicas cannot run.
 struct Shortage {
     /// The replicas that run, or soon will.
     fitting: u32,
@@ -78,7 +87,7 @@ impl PodSupply {
             && !self.waiting.iter().any(is_unproven)
     }
 
-    fn shortage(&self, wanted: u32, still_for: Seconds, now: UnixTime) -> Option<Shortage> {
+    fn shortage(&self, wanted: u32, stalled_for: Seconds, now: UnixTime) -> Option<Shortage> {
         let shortage = |fitting, blocks_rollout, cause: Option<&PodObstacle>| {
             Some(Shortage {
                 fitting,
@@ -86,12 +95,12 @@ impl PodSupply {
                 cause: cause.cloned(),
             })
         };
-        let patience = if self.refusal.is_some() {
-            REFUSAL
+        let deadline = if self.refusal.is_some() {
+            REFUSAL_DEADLINE
         } else {
-            ROLLOUT_WITHOUT_NODE
+            ROLLOUT_NODE_DEADLINE
         };
-        if self.is_rolling_out && self.lacks_only_room() && still_for >= patience {
+        if self.is_rolling_out && self.lacks_only_room() && stalled_for >= deadline {
             let unplaced = self.waiting.iter().filter(|pod| !pod.is_scheduled).count();
             return shortage(
                 wanted.min(self.existing - unplaced as u32),
@@ -99,7 +108,8 @@ impl PodSupply {
                 self.obstacle(),
             );
         }
-        // With fewer replicas a broken release would be just as stuck, and sound pods would go.
+        // Pods of a revision that has never been ready do not count during a rollout. That rollout
+        // would be just as stuck with fewer replicas, and healthy pods would be deleted.
         let stuck = self.waiting.iter().filter(|pod| pod.is_overdue(now));
         let stuck: Vec<_> = stuck
             .filter(|pod| pod.has_sound_revision || !self.is_rolling_out)
@@ -116,15 +126,15 @@ impl PodSupply {
             message,
             is_lack_of_room: true,
         });
-        let patience = match (&self.refusal, &quota) {
-            (Some(_), _) if !self.is_rolling_out => REFUSAL,
-            (None, Some(_)) if self.are_all_ready => REFUSAL,
-            (None, None) if self.are_all_ready => SILENT_REFUSAL,
+        let deadline = match (&self.refusal, &quota) {
+            (Some(_), _) if !self.is_rolling_out => REFUSAL_DEADLINE,
+            (None, Some(_)) if self.are_all_ready => REFUSAL_DEADLINE,
+            (None, None) if self.are_all_ready => SILENT_REFUSAL_DEADLINE,
             _ => return None,
         };
         let cause = self.refusal.as_ref().or(quota.as_ref());
         shortage(self.existing, false, cause)
-            .filter(|_| wanted > self.existing && still_for >= patience)
+            .filter(|_| wanted > self.existing && stalled_for >= deadline)
     }
 }
 
@@ -140,7 +150,7 @@ impl WaitingPod {
 }
 
 /// Lifts or raises the ceiling if its cause may be gone.
-pub fn review(ceiling: &mut Option<ReplicaCeiling>, supply: &PodSupply, now: UnixTime) {
+pub fn relax(ceiling: &mut Option<ReplicaCeiling>, supply: &PodSupply, now: UnixTime) {
     let is_settled = !supply.is_rolling_out && !supply.any_terminating;
     let differs =
         |old: &Option<String>, new: &Option<String>| old.is_some() && new.is_some() && old != new;
@@ -158,33 +168,51 @@ pub fn review(ceiling: &mut Option<ReplicaCeiling>, supply: &PodSupply, now: Uni
     }
 }
 
-/// Lowers the ceiling if some of the `wanted` replicas, which unstarve has raised from `resting`,
-/// cannot come or are in a rollout's way.
-pub fn lower(
-    ceiling: &mut Option<ReplicaCeiling>,
+/// Updates `stall`, and returns how long the workload has made no progress towards `wanted`
+/// replicas. A pod that is starting or terminating counts as progress.
+pub fn stalled_for(
+    stall: &mut Option<Stall>,
     supply: &PodSupply,
-    (resting, wanted): (u32, u32),
-    standstill: &mut Standstill,
+    wanted: u32,
     now: UnixTime,
-) {
+) -> Seconds {
     let is_starting = supply
         .waiting
         .iter()
         .any(|pod| pod.is_scheduled && !pod.is_overdue(now));
-    let counts = (wanted, supply.existing);
-    standstill.take_if(|(since, before)| {
-        *before != counts || *since > now || is_starting || supply.any_terminating
+    let existing = supply.existing;
+    stall.take_if(|stall| {
+        let has_changed = (stall.wanted, stall.existing) != (wanted, existing);
+        has_changed || stall.since > now || is_starting || supply.any_terminating
     });
-    let (since, _) = *standstill.get_or_insert((now, counts));
+    let new = Stall {
+        since: now,
+        wanted,
+        existing,
+    };
+    now - stall.get_or_insert(new).since
+}
+
+/// Lowers the ceiling if some of the `wanted` replicas cannot start, or block a rollout. The ceiling
+/// never goes below the `resting` replicas.
+pub fn lower(
+    ceiling: &mut Option<ReplicaCeiling>,
+    supply: &PodSupply,
+    resting: u32,
+    wanted: u32,
+    stalled_for: Seconds,
+    now: UnixTime,
+) {
     let Some(Shortage {
         fitting,
         blocks_rollout,
         cause,
-    }) = supply.shortage(wanted, now - since, now)
+    }) = supply.shortage(wanted, stalled_for, now)
     else {
         return;
     };
-    // A rollout needs room for a new pod before it removes an old one. A large one takes a tenth.
+    // A rollout creates a new pod before it removes an old one, so it gets a tenth of the replicas
+    // as room, and at least one.
     let room = if blocks_rollout {
         (fitting / 10).max(1)
     } else {
@@ -198,13 +226,13 @@ pub fn lower(
         return;
     }
     let before = ceiling.as_ref().and_then(|ceiling| ceiling.after_rollout);
-    let is_lack_of_room = cause.as_ref().is_some_and(|it| it.is_lack_of_room);
+    let is_lack_of_room = cause.as_ref().is_some_and(|cause| cause.is_lack_of_room);
     *ceiling = Some(ReplicaCeiling {
         replicas,
         after_rollout: before
             .or(Some(fitting.max(resting)))
             .filter(|_| blocks_rollout),
-        cause: cause.map(|it| it.message),
+        cause: cause.map(|cause| cause.message),
         quotas: supply.quotas.clone(),
         revision: supply.revision.clone().filter(|_| !is_lack_of_room),
         until: (now + LIFETIME).into(),

@@ -1,4 +1,5 @@
-//! Keeps a clock that is set back, or a new leader's slower one, from prolonging any wait.
+//! Corrects stored times when the clock goes back, so that no delay or deadline is prolonged. The
+//! clock may have been set back, or a new leader's clock may be behind the old leader's.
 
 use std::mem;
 
@@ -7,28 +8,35 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use super::{ChangeRecords, PlannerMemory, conflicts::LONGEST_BACK_OFF, law};
 use crate::policy::{Seconds, UnixTime};
 
-/// Stored moments are rounded, and no two nodes agree exactly.
+/// Smaller differences are ignored, because stored times are rounded and no two nodes agree
+/// exactly.
 const TOLERANCE: Seconds = 1.0;
 
-/// Moves all that is remembered back by as much as the clock has gone back since the last pass.
-pub fn follow(now: UnixTime, records: &mut ChangeRecords, memory: &mut PlannerMemory) {
+/// Moves every remembered time back by as much as the clock has gone back since the last pass.
+pub fn correct_for_step_back(
+    now: UnixTime,
+    records: &mut ChangeRecords,
+    memory: &mut PlannerMemory,
+) {
     let step = memory.last_pass.replace(now).map(|last| last - now);
     let step = step.filter(|&step| step > TOLERANCE);
     if step.is_some() {
-        // The windows would take every new sample for an old one.
+        // The sample history is dropped, since every new sample would seem older than those in it.
         memory.law = law::Memory::resume(mem::take(&mut memory.law.record));
-        memory.standing = Default::default();
+        memory.budget = Default::default();
     }
     let step = step.unwrap_or(0.0);
     for moment in memory.law.record.moments() {
         *moment = no_later(*moment - step, now);
     }
-    set_back(records, step, now);
+    move_records_back(records, step, now);
 }
 
-/// Whatever the step, nothing began after `now`, and no wait has more than its full length left.
-pub fn set_back(records: &mut ChangeRecords, step: Seconds, now: UnixTime) {
-    // Gives how far it moved. An untouched moment keeps its digits, or it would count as news.
+/// Moves the times in `records` back by `step`. Even with a `step` of 0, no start is left after
+/// `now`, and no back-off has more than its longest length left.
+pub fn move_records_back(records: &mut ChangeRecords, step: Seconds, now: UnixTime) {
+    // Returns how far the time was moved. A time that does not move is not rewritten, because
+    // rounding would make the status look changed.
     let move_back = |time: &mut MicroTime| {
         let old = UnixTime::from(&*time);
         let new = no_later(old - step, now);
@@ -107,26 +115,26 @@ mod tests {
         (records, record)
     }
 
-    fn followed(
+    fn corrected(
         (mut records, record): (ChangeRecords, law::Record),
         last_pass: Option<UnixTime>,
     ) -> (ChangeRecords, law::Record) {
         let mut memory = PlannerMemory::resume(record, last_pass);
-        follow(NOW, &mut records, &mut memory);
+        correct_for_step_back(NOW, &mut records, &mut memory);
         (records, memory.law.record)
     }
 
     #[test]
     fn every_wait_has_as_long_left_after_a_step_back_as_before() {
         for step in [0.0, 30.0, 600.0, 86_400.0] {
-            let after = followed(stored(NOW + step, 100.0, 240.0), Some(NOW + step));
+            let after = corrected(stored(NOW + step, 100.0, 240.0), Some(NOW + step));
             assert_eq!(after, stored(NOW, 100.0, 240.0), "{step}");
         }
     }
 
     #[test]
     fn after_a_step_of_unknown_size_no_wait_exceeds_its_full_length() {
-        let after = followed(stored(NOW + 86_400.0, 100.0, 240.0), None);
+        let after = corrected(stored(NOW + 86_400.0, 100.0, 240.0), None);
         assert_eq!(after, stored(NOW, 0.0, LONGEST_BACK_OFF));
     }
 }

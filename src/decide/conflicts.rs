@@ -3,31 +3,33 @@
 use super::replicas::Overwrite;
 use crate::policy::{Override, Overrides, Seconds, UnixTime};
 
-/// One deployment may well reset a field once or twice. A third time it is a sync loop.
+/// A deploy may reset a field once or twice. A third revert indicates a GitOps tool's sync loop.
 const REVERTS_TOLERATED: u32 = 2;
-/// Doubled at each further revert.
+/// The first back-off after too many reverts. It doubles with each further revert.
 const FIRST_BACK_OFF: Seconds = 120.0;
 pub const LONGEST_BACK_OFF: Seconds = 1800.0;
-/// How long a count that a person has lowered stands, however starved the service.
-const MANUAL_RESPITE: Seconds = 300.0;
+/// How long no replica is added after a person has lowered the count, however starved the service
+/// is.
+const BACK_OFF_AFTER_PERSON: Seconds = 300.0;
 /// How long after a back-off the reverts still count.
-const REMEMBERED: Seconds = 1800.0;
+const REVERTS_REMEMBERED_FOR: Seconds = 1800.0;
 /// The field managers of `kubectl scale`, `kubectl edit` and k9s.
-const BY_HAND: [&str; 3] = ["kubectl", "kubectl-edit", "k9s"];
+const INTERACTIVE_MANAGERS: [&str; 3] = ["kubectl", "kubectl-edit", "k9s"];
 
 pub fn forget_old(overrides: &mut Overrides, now: UnixTime) {
     for last in [&mut overrides.replicas, &mut overrides.limit] {
-        last.take_if(|last| now > UnixTime::from(&last.hands_off_until) + REMEMBERED);
+        last.take_if(|last| now > UnixTime::from(&last.hands_off_until) + REVERTS_REMEMBERED_FOR);
     }
 }
 
+/// Counts a revert by `manager`, and backs off if there have been too many.
 pub fn note_revert(last: &mut Option<Override>, manager: String, now: UnixTime) {
     let reverts = last
         .as_ref()
         .map_or(0, |last| last.reverts)
         .saturating_add(1);
     let pause = match reverts.checked_sub(REVERTS_TOLERATED + 1) {
-        Some(relapses) => LONGEST_BACK_OFF.min(FIRST_BACK_OFF * f64::from(relapses).exp2()),
+        Some(doublings) => LONGEST_BACK_OFF.min(FIRST_BACK_OFF * f64::from(doublings).exp2()),
         None => 0.0,
     };
     *last = Some(Override {
@@ -37,14 +39,18 @@ pub fn note_revert(last: &mut Option<Override>, manager: String, now: UnixTime) 
     });
 }
 
-/// A count that somebody has raised further calls for no restraint: it is simply the new floor.
+/// Backs off after somebody has lowered a raised count. A count that was raised further needs no
+/// back-off, and simply becomes the resting replicas.
 pub fn note_overwrite(last: &mut Option<Override>, overwrite: Overwrite, now: UnixTime) {
     if !overwrite.lowered {
         return;
     }
-    // Tools that deploy write the object itself, and so always leave their name.
+    // Deploy tools write the whole object, and so always leave the name of their field manager. A
+    // write with no name is therefore taken for a person's.
     let manager = match overwrite.manager {
-        Some(manager) if overwrite.put_back && !BY_HAND.contains(&manager.as_str()) => {
+        Some(manager)
+            if overwrite.put_back && !INTERACTIVE_MANAGERS.contains(&manager.as_str()) =>
+        {
             return note_revert(last, manager, now);
         }
         manager => manager.unwrap_or_else(|| "unknown".into()),
@@ -52,7 +58,7 @@ pub fn note_overwrite(last: &mut Option<Override>, overwrite: Overwrite, now: Un
     *last = Some(Override {
         manager,
         reverts: 0,
-        hands_off_until: (now + MANUAL_RESPITE).into(),
+        hands_off_until: (now + BACK_OFF_AFTER_PERSON).into(),
     });
 }
 

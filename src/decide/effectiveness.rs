@@ -1,4 +1,4 @@
-//! Whether a limit in force limits anything.
+//! Detects a limit that is attached but has no effect.
 
 use super::ServiceState;
 use crate::policy::{Limit, LimitKind, LimitUndo, Readings, Signal};
@@ -7,12 +7,12 @@ use crate::policy::{Limit, LimitKind, LimitUndo, Readings, Signal};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct IneffectiveLimit {
     pub limit: Limit,
-    /// In the limit's own unit.
+    /// The traffic that passes, in the limit's unit: requests in flight, or requests a second.
     pub passing: f64,
     pub advice: &'static str,
 }
 
-pub fn judge(
+pub fn detect(
     undo: &LimitUndo,
     service: &ServiceState,
     readings: &Readings,
@@ -32,7 +32,7 @@ pub fn judge(
         true => service.fleet.pods.len() as f64,
         false => value(Signal::Proxies).unwrap_or(1.0),
     };
-    let most = (ingress.route_limits.values()).fold(limit.per_counter, |most, it| most.max(*it));
+    let most = (ingress.route_limits.values()).fold(limit.per_counter, |most, own| most.max(*own));
     let allowed = f64::from(most) * f64::from(limiter.counters_per_proxy) * enforcers;
     (passing > 2.0 * allowed && rejected < 0.01 * admitted).then_some(IneffectiveLimit {
         limit,

@@ -1,14 +1,16 @@
 //! What is carried from one pass to the next. Only the law's record has to be stored.
 
-use super::{Revert, budget::BudgetMemory, ceiling::Standstill, law};
+use super::{Revert, budget::BudgetMemory, ceiling::Stall, law};
 use crate::policy::UnixTime;
 
 #[derive(Clone, Debug, Default)]
 pub struct PlannerMemory {
     pub law: law::Memory,
+    /// The last revert of the limit that was counted, so that the next pass does not count it
+    /// again.
     pub(super) counted_revert: Option<Revert>,
-    pub(super) standstill: Standstill,
-    pub(super) standing: BudgetMemory,
+    pub(super) stall: Option<Stall>,
+    pub(super) budget: BudgetMemory,
     pub(super) last_pass: Option<UnixTime>,
 }
 

@@ -1,21 +1,24 @@
-//! Every decision, as a pure function: no I/O, no clock and no prose.
+//! Every decision, as a pure function that does no I/O, reads no clock and writes no messages.
 //!
-//! The control [`law`] says what the service needs. The rest says what may be done about it, given
-//! the policy's mode, what others have written, and how the proxy took the limit.
+//! The control [`law`] proposes what the service needs. The other modules decide how much of that
+//! may be done, given the policy's mode, the writes of others, and the effect of the limit.
 
 mod attachment;
+mod autoscaled;
 mod budget;
 mod ceiling;
 mod clock;
 mod conflicts;
 mod counts;
 mod effectiveness;
+mod give_back;
 pub mod law;
 mod memory;
 mod observation;
 mod permissions;
 mod plan;
 mod planner;
+mod remedies;
 mod replicas;
 mod scale_in;
 mod settings;
@@ -26,10 +29,11 @@ mod tests;
 pub use budget::{Budget, BudgetRequest, added_replicas, allowance};
 pub use ceiling::{PodObstacle, PodSupply, WaitingPod};
 pub use effectiveness::IneffectiveLimit;
+pub use give_back::{GiveBackScope, give_back};
 pub use memory::PlannerMemory;
 pub use observation::*;
 pub use plan::*;
-pub use planner::{GiveBackScope, decide, decide_within, give_back};
+pub use planner::{decide, decide_within};
 pub use replicas::{AutoscalerBounds, CountWrite, ReplicaCount, SetBy};
 pub use scale_in::{ScaleInLimit, Shutdown};
 pub use settings::*;

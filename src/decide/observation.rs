@@ -16,7 +16,7 @@ pub struct Observation {
     /// The counts of the workload and the autoscaler that the undo record names, as far as they
     /// exist. The policy may no longer point at them.
     pub raised: Result<Vec<ReplicaCount>, Problem>,
-    /// Fails if nothing can be said of the service.
+    /// An error if the service cannot be observed at all.
     pub service: Result<ServiceState, Problem>,
     pub stacks: Option<StackReport>,
 }
@@ -25,7 +25,7 @@ pub struct Observation {
 #[derive(Clone, Debug, PartialEq)]
 pub struct StackReport {
     pub episode_start: UnixTime,
-    /// Which pods they came from, or why there are none.
+    /// Which pods the stacks came from, or why there are none.
     pub origin: String,
     pub blocked_in: Vec<BlockedFrame>,
     pub is_running: bool,
@@ -41,7 +41,8 @@ pub struct PolicyState {
     pub suspend: bool,
 }
 
-/// What the status remembers of the changes made, and of those that others have overwritten.
+/// What the status stores about the operator's changes: the undo records, the changes that others
+/// have overwritten, and the replica ceiling.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ChangeRecords {
     pub replicas: Option<ReplicasUndo>,
@@ -52,7 +53,7 @@ pub struct ChangeRecords {
 
 #[derive(Clone, Debug)]
 pub struct ServiceState {
-    /// `None` until the first answer about the objective.
+    /// `None` until the source has first answered for the objective's signal.
     pub readings: Option<Readings>,
     pub metrics: MetricsHealth,
     pub fleet: Fleet,
@@ -60,7 +61,7 @@ pub struct ServiceState {
     /// The workload's own replicas, where `count` is an autoscaler's minimum.
     pub autoscaled: Option<ReplicaCount>,
     pub supply: PodSupply,
-    /// `None` without an `ingress`. Fails if no limit can be applied at all.
+    /// `None` if the policy has no `ingress`. An error if no limit can be applied at all.
     pub ingress: Option<Result<IngressState, Problem>>,
 }
 
@@ -82,7 +83,7 @@ pub struct IngressState {
     pub limiter: LimiterState,
     /// Empty where the proxy cannot tell routes apart.
     pub routes: Vec<RouteState>,
-    /// The numbers in force that differ from the limiter's own.
+    /// The limits in force on the routes whose limit differs from `limiter.in_force`.
     pub route_limits: RouteLimits,
     /// What the set-up cannot do for single routes, and what would change that.
     pub notes: Vec<String>,
@@ -109,12 +110,12 @@ pub struct AttachmentLag {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Revert {
     pub manager: String,
-    /// Of the object. It tells one revert from the next.
+    /// The `resourceVersion` of the reverted object, which tells one revert from the next.
     pub version: Option<String>,
 }
 
 impl Observation {
-    /// For a simulation or a replay, where nobody else writes and nothing fails.
+    /// An observation for a replay or a test, in which nobody else writes and nothing fails.
     pub fn without_cluster(
         now: UnixTime,
         mode: Mode,
@@ -156,7 +157,7 @@ impl Observation {
 }
 
 impl ServiceState {
-    /// If it could be inspected.
+    /// The state of the ingress, if the policy has one and it could be inspected.
     pub fn inspected_ingress(&self) -> Option<&IngressState> {
         self.ingress.as_ref()?.as_ref().ok()
     }

@@ -17,22 +17,29 @@ pub struct Permissions<'a> {
 }
 
 impl<'a> Permissions<'a> {
-    /// A source or a query that fails starts nothing. A limit in force is still looked after,
-    /// and so are added replicas once the failure `is_overdue`.
+    /// While a source or a query fails, no new remedy is started, but a limit in force is still
+    /// adjusted. Added replicas are adjusted again once the failure `is_overdue`, which means that
+    /// it has outlasted the control law's deadline.
     pub fn of(
         settings: &'a Settings,
-        seen: &Observation,
+        observation: &Observation,
         service: &ServiceState,
-        overridden: &Overrides,
+        overrides: &Overrides,
         is_overdue: bool,
     ) -> Self {
         let mut readings = service.readings.iter().flat_map(|all| all.signals.values());
         let is_broken = !is_overdue
             && service.metrics.problem.is_some()
-            && readings.any(|r| *r == Reading::Failed);
-        let is_free =
-            |last: &Option<Override>| !last.as_ref().is_some_and(|last| last.is_in_force(seen.now));
-        let (policy, in_force) = (seen.policy, service.limiter().and_then(|it| it.in_force));
+            && readings.any(|reading| *reading == Reading::Failed);
+        let is_free = |last: &Option<Override>| {
+            !last
+                .as_ref()
+                .is_some_and(|last| last.is_in_force(observation.now))
+        };
+        let (policy, in_force) = (
+            observation.policy,
+            service.limiter().and_then(|limiter| limiter.in_force),
+        );
         Self {
             settings,
             policy,
@@ -41,13 +48,14 @@ impl<'a> Permissions<'a> {
                 && !policy.suspend
                 && (!is_broken || in_force.is_some()),
             plans_replicas: !is_broken
-                && is_free(&overridden.replicas)
+                && is_free(&overrides.replicas)
                 && service.count.pause().is_none(),
-            plans_limit: settings.limiting.is_some() && is_free(&overridden.limit),
+            plans_limit: settings.limiting.is_some() && is_free(&overrides.limit),
         }
     }
 
-    pub fn settings(&self, ceiling: Option<u32>) -> Settings {
+    /// The settings for the control law, with `scaling` removed or bounded by the replica `ceiling`.
+    pub fn law_settings(&self, ceiling: Option<u32>) -> Settings {
         let mut settings = self.settings.clone();
         settings.scaling.take_if(|_| !self.plans_replicas);
         if let Some((scaling, ceiling)) = settings.scaling.as_mut().zip(ceiling) {
@@ -56,9 +64,10 @@ impl<'a> Permissions<'a> {
         settings
     }
 
-    /// A policy that may start nothing still finishes what it has begun at the ingress.
-    pub fn limit(&self, proposal: &Proposal, has_begun: bool) -> DesiredLimit {
-        let idle = if has_begun {
+    /// The limit to aim for. `has_objects` says whether the policy has changed anything at the
+    /// ingress already; a policy that may start no remedy keeps such objects on standby.
+    pub fn limit(&self, proposal: &Proposal, has_objects: bool) -> DesiredLimit {
+        let idle = if has_objects {
             DesiredLimit::Standby
         } else {
             DesiredLimit::Released

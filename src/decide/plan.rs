@@ -6,21 +6,22 @@ use crate::policy::{Limit, Problem, RouteLimits};
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub assessment: Assessment,
-    /// To be stored before anything is changed.
+    /// These are stored in the status before anything is changed.
     pub records: ChangeRecords,
     /// `None` leaves the ingress as it is.
     pub limit: Option<DesiredLimit>,
-    /// With a limit in force, the routes whose number is another.
+    /// The limits of the routes whose limit differs from the one in `limit`.
     pub route_limits: RouteLimits,
     /// A pod to evict. It is planned in each pass until the pod goes or recovers.
     pub eviction: Option<String>,
-    /// In order.
+    /// The writes of replica counts, in the order in which they must be made.
     pub counts: Vec<CountWrite>,
     pub ineffective: Option<IneffectiveLimit>,
     /// The operator's `maxAddedReplicas`, if that is why there are fewer replicas than are needed.
     pub spent_budget: Option<u32>,
 }
 
+/// Whether the control law has judged the service in this pass.
 #[derive(Clone, Debug)]
 pub enum Assessment {
     /// A cache or the first reading has yet to arrive, or what was read is about to change.
@@ -34,14 +35,14 @@ pub enum DesiredLimit {
     InForce(Limit),
     /// No limit, but ready to apply one at once.
     Standby,
-    /// Nothing of the operator's is left.
+    /// No limit, and none of the operator's objects or references at the ingress.
     Released,
 }
 
 /// A change that was made.
 #[derive(Debug)]
 pub enum Action {
-    /// The count as it was, and what it is now.
+    /// Has the count as it was read, and the value that was written.
     CountSet(super::ReplicaCount, u32),
     LimitWritten,
     /// Somebody had deleted the operator's own object.
@@ -49,7 +50,7 @@ pub enum Action {
         kind: &'static str,
         name: String,
     },
-    /// With the cause.
+    /// The limit was withdrawn, for the cause given.
     LimitTakenBack(String),
     Evicted(String),
     /// The cause is in the API server's words, or names the chart's value.
@@ -60,7 +61,7 @@ pub enum Action {
 }
 
 impl Plan {
-    /// Changes nothing.
+    /// A plan that changes nothing.
     pub fn unchanged(records: ChangeRecords) -> Self {
         Self {
             assessment: Assessment::Pending,

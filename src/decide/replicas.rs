@@ -10,7 +10,7 @@ pub struct ReplicaCount {
     pub autoscaler: Option<AutoscalerBounds>,
     pub value: u32,
     pub set_by: SetBy,
-    /// What the object itself says of having been raised.
+    /// The object's label `unstarve.io/raised`.
     pub label: Option<Raised>,
     /// These are a workload's replicas, and an autoscaler sets them.
     pub is_autoscaled: bool,
@@ -22,14 +22,15 @@ pub struct AutoscalerBounds {
     pub reference: AutoscalerRef,
     /// The name of the minimum's field within `spec`.
     pub field: &'static str,
-    /// The minimum as written, if it is.
+    /// The minimum in the autoscaler's spec, if the field is set.
     pub stated_minimum: Option<u32>,
     pub default_minimum: u32,
     pub maximum: u32,
-    /// The annotation by which it is paused.
+    /// The annotation that pauses the autoscaler, if it is paused.
     pub pause: Option<String>,
 }
 
+/// Who wrote a count last, according to `managedFields`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum SetBy {
     Operator,
@@ -45,7 +46,7 @@ pub enum SetBy {
 pub struct CountWrite {
     pub count: ReplicaCount,
     pub value: u32,
-    /// An autoscaler's minimum is removed, which amounts to `value`.
+    /// The autoscaler's minimum is to be removed from its spec. Its default is then `value`.
     pub is_unset: bool,
     pub label: Option<Raised>,
 }
@@ -53,20 +54,24 @@ pub struct CountWrite {
 /// Somebody else has written the count while it was raised.
 pub struct Overwrite {
     pub manager: Option<String>,
-    /// It is lower than unstarve had made it.
+    /// The new count is lower than the one that unstarve wrote.
     pub lowered: bool,
-    /// It is exactly what it was before unstarve raised it.
+    /// The new count is exactly what it was before unstarve raised it.
     pub put_back: bool,
 }
 
 impl ReplicaCount {
-    /// Where the count returns to.
+    /// The value to which the count returns after an episode.
     pub fn resting(&self, undo: Option<&ReplicasUndo>) -> u32 {
-        let unset = || self.autoscaler.as_ref().map_or(0, |it| it.default_minimum);
+        let unset = || {
+            self.autoscaler
+                .as_ref()
+                .map_or(0, |bounds| bounds.default_minimum)
+        };
         undo.map_or(self.value, |undo| undo.original.unwrap_or_else(unset))
     }
 
-    /// The nearest to `wanted` that the count may go now.
+    /// The value nearest to `wanted` that the count may take now, given its scale-in limit.
     pub(super) fn step_towards(&self, wanted: u32) -> u32 {
         wanted.max(match self.scale_in_limit {
             None => 0,
@@ -75,13 +80,30 @@ impl ReplicaCount {
         })
     }
 
+    /// Whether `undo` is the undo record of this count.
     pub fn is_subject_of(&self, undo: &ReplicasUndo) -> bool {
         undo.target.is_same_object(&self.target) && undo.autoscaler == self.reference()
     }
 
-    /// Makes a record from `label`, if there is none that explains the count: the status may have
-    /// been lost, or restored from an earlier moment.
-    pub(super) fn recover(&self, undo: &mut Option<ReplicasUndo>, label: Option<Raised>) {
+    /// Rebuilds `undo` from the object's label if `undo` does not explain the count. The status may
+    /// have been lost, or restored from an earlier moment.
+    ///
+    /// The operator may lack the right to label a workload. If `former` is the undo record of that
+    /// workload's autoscaler, the workload is taken to have rested at the autoscaler's minimum.
+    pub(super) fn recover_undo(
+        &self,
+        undo: &mut Option<ReplicasUndo>,
+        former: Option<&ReplicasUndo>,
+    ) {
+        let of_autoscaler =
+            former.filter(|undo| undo.autoscaler.is_some() && self.autoscaler.is_none());
+        let label = self.label.or(of_autoscaler.map(|undo| Raised {
+            original: Some(undo.original.unwrap_or(1).max(1)),
+            floor: undo.floor,
+            previous: undo.written,
+            written: undo.written,
+            is_minimum: true,
+        }));
         let value = self.value;
         let Some(label) = label.filter(|_| !matches!(self.set_by, SetBy::Other(_))) else {
             return;
@@ -103,11 +125,14 @@ impl ReplicaCount {
         }
     }
 
-    /// Squares the record with the count that is really there.
-    pub(super) fn audit(&self, undo: &mut Option<ReplicasUndo>) -> Option<Overwrite> {
+    /// Compares `undo` with the count in the cluster, and reports a write by somebody else. Also
+    /// notes in `undo` which of the operator's writes have arrived, and clears it once the count is
+    /// back at rest.
+    pub(super) fn detect_overwrite(&self, undo: &mut Option<ReplicasUndo>) -> Option<Overwrite> {
         let (count, resting) = (self.value, self.resting(undo.as_ref()));
         let record = undo.as_mut()?;
-        // Somebody may also have declared the very count that unstarve wrote.
+        // If another manager has applied the very count that unstarve wrote, that is an overwrite
+        // too.
         if record.written == count && !matches!(self.set_by, SetBy::Other(_)) {
             record.replacing = None;
             undo.take_if(|_| count <= resting);
@@ -117,10 +142,10 @@ impl ReplicaCount {
             return None;
         }
         let manager = match &self.set_by {
-            // A write of its own that timed out has arrived after all.
+            // A write of the operator's that timed out has arrived after all.
             SetBy::Operator => {
                 record.written = count;
-                return self.audit(undo);
+                return self.detect_overwrite(undo);
             }
             SetBy::Other(manager) => Some(manager.clone()),
             SetBy::Unknown => None,
@@ -132,10 +157,14 @@ impl ReplicaCount {
         })
     }
 
-    /// Enters in the record that `wanted` is to be written, or as near as an autoscaler allows, and
-    /// says whether that changes anything. An earlier intent that a crash or a conflict left unmade
-    /// is dropped: it is planned again for as long as it is needed.
-    pub(super) fn intend(&self, undo: &mut Option<ReplicasUndo>, wanted: Option<u32>) -> bool {
+    /// Enters in `undo` that `wanted` is to be written, within the autoscaler's bounds. Returns
+    /// whether that changes the count. An earlier intent that was not carried out, because of a
+    /// crash or a conflict, is dropped: it is planned again for as long as it is needed.
+    pub(super) fn record_intent(
+        &self,
+        undo: &mut Option<ReplicasUndo>,
+        wanted: Option<u32>,
+    ) -> bool {
         let resting = self.resting(undo.as_ref());
         let (written, stated) = match &self.autoscaler {
             Some(bounds) => (
@@ -147,7 +176,7 @@ impl ReplicaCount {
         let Some(written) = written.filter(|written| *written != self.value) else {
             if let Some(unmade) = undo.as_mut().filter(|undo| self.is_subject_of(undo)) {
                 unmade.written = self.value;
-                self.audit(undo);
+                self.detect_overwrite(undo);
             }
             return false;
         };
@@ -162,7 +191,8 @@ impl ReplicaCount {
         true
     }
 
-    /// The write that makes the count and its label agree with `undo`, unless they do.
+    /// The write that makes the count and its label agree with `undo`. `None` if they agree
+    /// already.
     pub(super) fn write_for(&self, undo: Option<&ReplicasUndo>) -> Option<CountWrite> {
         let undo = undo.filter(|undo| self.is_subject_of(undo));
         let value = undo.map_or(self.value, |undo| undo.written);
@@ -181,15 +211,22 @@ impl ReplicaCount {
         })
     }
 
-    /// The write that gives the count `value` and `label`, unless it has both.
+    /// The write that gives the count `value` and `label`. `None` if it has both already.
     pub(super) fn write(&self, value: u32, label: Option<Raised>) -> Option<CountWrite> {
-        let gist = |label: Option<Raised>| label.map(|it| Raised { previous: 0, ..it });
-        (value != self.value || gist(label) != gist(self.label)).then(|| CountWrite {
-            count: self.clone(),
-            value,
-            is_unset: false,
-            label,
-        })
+        let without_previous = |label: Option<Raised>| {
+            label.map(|label| Raised {
+                previous: 0,
+                ..label
+            })
+        };
+        (value != self.value || without_previous(label) != without_previous(self.label)).then(
+            || CountWrite {
+                count: self.clone(),
+                value,
+                is_unset: false,
+                label,
+            },
+        )
     }
 
     pub fn pause(&self) -> Option<&str> {

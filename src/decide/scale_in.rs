@@ -16,13 +16,15 @@ pub enum ScaleInLimit {
 /// How a workload's pods stop.
 #[derive(Clone, Copy)]
 pub struct Shutdown {
+    /// The pods have a `preStop` pause.
     pub has_pause: bool,
     /// A pod has been deleted, and may still be getting requests.
     pub is_under_way: bool,
 }
 
 impl ScaleInLimit {
-    /// For a workload whose `spec.replicas` is `replicas`.
+    /// The limit for a workload whose `spec.replicas` is `replicas`. `None` if it may be scaled in
+    /// freely.
     pub fn of(supply: &PodSupply, replicas: u32, shutdown: Shutdown) -> Option<Self> {
         let lacks_pods =
             !supply.are_all_ready || supply.refusal.is_some() || supply.existing < replicas;

@@ -5,16 +5,17 @@ use crate::policy::{LimitBy, LimitWhen, PolicySpec, RouteSettings, Seconds};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
     pub latency_objective: Option<Seconds>,
-    /// The share of requests, 0 to 1, that must meet it. `None` judges the mean.
+    /// The share of requests, 0 to 1, that must meet the latency objective. `None` judges the mean.
     pub latency_share: Option<f64>,
     pub queue_objective: Option<Seconds>,
-    /// `None` allows none.
+    /// `None` allows no eviction.
     pub evictions_per_hour: Option<u32>,
     /// How long a pod must start no work to be stuck. `None` leaves that to the law.
     pub evict_after: Option<Seconds>,
     /// Stacks are taken when an episode opens, and an eviction waits for them.
     pub takes_stacks: bool,
-    /// For a simulation. In a cluster, the ingress matches them with its routes.
+    /// Read only by the simulator. In a cluster, the `ingress` module matches the policy's entries
+    /// with the real routes.
     pub routes: Vec<RouteSettings>,
     pub scaling: Option<ScalingSettings>,
     pub limiting: Option<LimitSettings>,
@@ -43,14 +44,14 @@ impl From<&PolicySpec> for Settings {
         Self {
             latency_objective: spec.latency_objective.map(seconds),
             latency_share: spec.latency_percentile.map(|percent| percent / 100.0),
-            evictions_per_hour: spec.eviction.as_ref().map(|it| it.max_per_hour),
+            evictions_per_hour: spec.eviction.as_ref().map(|eviction| eviction.max_per_hour),
             evict_after: (spec.eviction.as_ref()).and_then(|eviction| eviction.after.map(seconds)),
             takes_stacks: spec.stacks.is_some() && spec.runtime.is_some(),
             queue_objective: spec.queue_objective.map(seconds),
             routes: spec
                 .ingress
                 .iter()
-                .flat_map(|it| it.routes.clone())
+                .flat_map(|ingress| ingress.routes.clone())
                 .collect(),
             scaling: spec.scaling.as_ref().map(|scaling| ScalingSettings {
                 min_replicas: scaling.min_replicas,

@@ -1,12 +1,13 @@
-//! The replicas and the limiter, as they really are.
+//! The observed state of the workload's pods and of the limiter.
 
 use crate::policy::{Limit, LimitKind, PodState, Priority, Seconds, UnixTime};
 
+/// A workload's replica counts and pods.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fleet {
     /// The target's `spec.replicas`.
     pub wanted: u32,
-    /// The count that a person last set, or the autoscaler's own minimum: where to return to.
+    /// The resting replicas: the count that a person last set, or the autoscaler's own minimum.
     pub resting: u32,
     /// An HPA or a ScaledObject on the target. Planned replicas then become its minimum.
     pub autoscaler: Option<Autoscaler>,
@@ -30,36 +31,36 @@ pub struct Autoscaler {
 pub struct Pod {
     pub name: String,
     pub state: PodState,
-    /// When it entered that state.
+    /// When the pod entered that state.
     pub since: UnixTime,
 }
 
 /// A path or a rule of the user's that leads to the workload.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RouteState {
-    /// As the user knows it, such as `/quote`. It is the route's key in the readings.
+    /// The name that the user knows, such as `/quote`. It is the route's key in the readings.
     pub name: String,
-    /// Routes of one group can only be given one number, though each has counters of its own.
+    /// Routes of one group can only be given the same limit, though each has counters of its own.
     /// `None` if the limit does not count this route apart from the others.
     pub group: Option<String>,
-    /// How many counters each proxy keeps for it.
+    /// How many counters each proxy keeps for the route.
     pub counters: u32,
     pub priority: Priority,
     pub latency_objective: Option<Seconds>,
 }
 
-/// The place where traffic can be limited.
+/// How the proxies can limit the service's traffic, and the limit that they have now.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LimiterState {
     /// The limit that is really attached now.
     pub in_force: Option<Limit>,
     /// How many separate counters each proxy is expected to keep, such as one per route.
     pub counters_per_proxy: u32,
-    /// Each pod enforces the number for itself, as a sidecar does.
+    /// Each pod of the workload enforces the limit for itself, as a sidecar does.
     pub per_pod: bool,
     /// The only kind that the provider can enforce, if it cannot do both.
     pub only: Option<LimitKind>,
-    /// The least time between changes of the number, for proxies that reload at each.
+    /// The least time between changes of the limit, for proxies that reload at each change.
     pub write_gap: Seconds,
 }
 

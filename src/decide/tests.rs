@@ -4,8 +4,8 @@ use super::*;
 use crate::policy::{Mode, Readings, ReplicasUndo, Seconds, UnixTime, marks::Raised};
 
 /// A workload that rests at 2 replicas and has been raised, with no metrics at all.
-struct Raise {
-    seen: Observation,
+struct RaisedWorkload {
+    observation: Observation,
     memory: PlannerMemory,
     floor: Option<u32>,
 }
@@ -31,10 +31,10 @@ fn waiting(count: usize, is_scheduled: bool, obstacle: Option<PodObstacle>) -> V
     ]
 }
 
-impl Raise {
+impl RaisedWorkload {
     fn to(wanted: u32, supply: PodSupply) -> Self {
         let (fleet, limiter) = (Fleet::default(), LimiterState::default());
-        let seen = Observation::without_cluster(
+        let observation = Observation::without_cluster(
             START,
             Mode::Enforce,
             ChangeRecords::default(),
@@ -42,13 +42,13 @@ impl Raise {
             fleet,
             limiter,
         );
-        let mut raise = Self {
-            seen,
+        let mut workload = Self {
+            observation,
             memory: PlannerMemory::default(),
             floor: None,
         };
-        raise.service().supply = supply;
-        raise.set(
+        workload.service().supply = supply;
+        workload.set(
             wanted,
             Some(Raised {
                 original: Some(2),
@@ -58,21 +58,21 @@ impl Raise {
                 is_minimum: false,
             }),
         );
-        raise
+        workload
     }
 
     fn service(&mut self) -> &mut ServiceState {
-        self.seen.service.as_mut().unwrap()
+        self.observation.service.as_mut().unwrap()
     }
 
     fn set(&mut self, value: u32, label: Option<Raised>) {
         let service = self.service();
         (service.count.value, service.count.label) = (value, label);
         (service.fleet.wanted, service.fleet.resting) = (value, value);
-        self.seen.raised = Ok(vec![self.service().count.clone()]);
+        self.observation.raised = Ok(vec![self.service().count.clone()]);
     }
 
-    /// Carries out a pass each second, and gives the replicas in the end.
+    /// Carries out one pass a second for `span`, and returns the replicas at the end.
     fn after(&mut self, span: Seconds) -> u32 {
         let scaling = ScalingSettings {
             min_replicas: self.floor,
@@ -81,23 +81,17 @@ impl Raise {
             utilization: 0.8,
         };
         let settings = Settings {
-            latency_share: None,
-            evict_after: None,
-            takes_stacks: false,
-            routes: Vec::new(),
-            evictions_per_hour: None,
             latency_objective: Some(1.0),
-            queue_objective: None,
             scaling: Some(scaling),
-            limiting: None,
+            ..Settings::default()
         };
         for _ in 0..span as u32 {
-            let plan = decide(&settings, &self.seen, &mut self.memory);
+            let plan = decide(&settings, &self.observation, &mut self.memory);
             for write in plan.counts {
                 self.set(write.value, write.label);
             }
-            self.seen.records = plan.records;
-            self.seen.now += 1.0;
+            self.observation.records = plan.records;
+            self.observation.now += 1.0;
         }
         self.service().count.value
     }
@@ -156,9 +150,9 @@ fn replicas_that_cannot_come_go_after_a_wait_that_suits_the_cause() {
             600.0,
         ),
     ] {
-        let mut raise = Raise::to(8, supply);
+        let mut workload = RaisedWorkload::to(8, supply);
         assert_eq!(
-            (raise.after(wait - 1.0), raise.after(3.0)),
+            (workload.after(wait - 1.0), workload.after(3.0)),
             (8, 5),
             "{cause}"
         );
@@ -173,19 +167,28 @@ fn a_blocked_rollout_gets_room_step_by_step_but_never_from_the_users_own_replica
         refusal: obstacle("quota", true),
         ..PodSupply::default()
     };
-    let mut raise = Raise::to(8, blocked);
-    assert_eq!(raise.after(12.0), 4);
-    raise.service().supply.any_terminating = true;
-    assert_eq!(raise.after(60.0), 4, "the room is about to come");
-    raise.service().supply.any_terminating = false;
-    assert_eq!((raise.after(12.0), raise.after(100.0)), (3, 2));
+    let mut workload = RaisedWorkload::to(8, blocked);
+    assert_eq!(workload.after(12.0), 4);
+    workload.service().supply.any_terminating = true;
+    assert_eq!(workload.after(60.0), 4, "the room is about to come");
+    workload.service().supply.any_terminating = false;
+    assert_eq!((workload.after(12.0), workload.after(100.0)), (3, 2));
 
-    raise.service().supply = PodSupply {
+    workload.service().supply = PodSupply {
         existing: 2,
         ..PodSupply::default()
     };
-    raise.after(1.0);
-    assert_eq!(raise.seen.records.ceiling.as_ref().unwrap().replicas, 5);
+    workload.after(1.0);
+    assert_eq!(
+        workload
+            .observation
+            .records
+            .ceiling
+            .as_ref()
+            .unwrap()
+            .replicas,
+        5
+    );
 }
 
 #[test]
@@ -217,26 +220,29 @@ fn a_broken_release_costs_no_sound_pod() {
             ..rollout
         },
     ] {
-        assert_eq!(Raise::to(8, supply).after(800.0), 8);
+        assert_eq!(RaisedWorkload::to(8, supply).after(800.0), 8);
     }
 }
 
 #[test]
 fn a_ceiling_stands_until_something_changes() {
-    type Change = fn(&mut Raise);
+    type Change = fn(&mut RaisedWorkload);
     let changes: [(Change, bool); 5] = [
-        (|raise| raise.memory = PlannerMemory::default(), false),
-        (|raise| raise.service().supply.quotas = None, false),
+        (|workload| workload.memory = PlannerMemory::default(), false),
+        (|workload| workload.service().supply.quotas = None, false),
         (
-            |raise| raise.service().supply.quotas = Some("larger".into()),
+            |workload| workload.service().supply.quotas = Some("larger".into()),
             true,
         ),
-        (|raise| raise.seen.policy.is_edited = true, true),
-        (|raise| raise.seen.now += 1800.0, true),
+        (
+            |workload| workload.observation.policy.is_edited = true,
+            true,
+        ),
+        (|workload| workload.observation.now += 1800.0, true),
     ];
     for (index, (change, is_lifted)) in changes.into_iter().enumerate() {
         let quotas = Some("small".into());
-        let mut raise = Raise::to(
+        let mut workload = RaisedWorkload::to(
             8,
             PodSupply {
                 existing: 5,
@@ -245,17 +251,21 @@ fn a_ceiling_stands_until_something_changes() {
                 ..PodSupply::default()
             },
         );
-        raise.after(60.0);
-        change(&mut raise);
-        raise.after(1.0);
-        assert_eq!(raise.seen.records.ceiling.is_none(), is_lifted, "{index}");
+        workload.after(60.0);
+        change(&mut workload);
+        workload.after(1.0);
+        assert_eq!(
+            workload.observation.records.ceiling.is_none(),
+            is_lifted,
+            "{index}"
+        );
     }
 }
 
 #[test]
 fn the_label_outranks_a_record_from_an_earlier_moment_but_not_a_persons_count() {
     let at = |wanted| {
-        Raise::to(
+        RaisedWorkload::to(
             wanted,
             PodSupply {
                 existing: 20,
@@ -264,7 +274,7 @@ fn the_label_outranks_a_record_from_an_earlier_moment_but_not_a_persons_count() 
         )
     };
     let mut restored = at(8);
-    restored.seen.records.replicas = Some(ReplicasUndo {
+    restored.observation.records.replicas = Some(ReplicasUndo {
         target: Default::default(),
         autoscaler: None,
         original: Some(2),
@@ -273,7 +283,7 @@ fn the_label_outranks_a_record_from_an_earlier_moment_but_not_a_persons_count() 
         replacing: None,
     });
     restored.after(1.0);
-    let undo = restored.seen.records.replicas.unwrap();
+    let undo = restored.observation.records.replicas.unwrap();
     assert_eq!((undo.original, undo.written), (Some(2), 8));
 
     for (value, set_by) in [(8, SetBy::Other("helm".into())), (5, SetBy::Unknown)] {
@@ -281,7 +291,10 @@ fn the_label_outranks_a_record_from_an_earlier_moment_but_not_a_persons_count() 
         (theirs.service().count.value, theirs.service().count.set_by) = (value, set_by);
         assert_eq!(theirs.after(2.0), value);
         assert_eq!(
-            (theirs.service().count.label, theirs.seen.records.replicas),
+            (
+                theirs.service().count.label,
+                theirs.observation.records.replicas
+            ),
             (None, None)
         );
     }
@@ -295,58 +308,62 @@ fn ready(existing: u32) -> PodSupply {
     }
 }
 
-impl Raise {
+impl RaisedWorkload {
     fn limit_scale_in(&mut self, limit: Option<ScaleInLimit>) {
         self.service().count.scale_in_limit = limit;
-        self.seen.raised = Ok(vec![self.service().count.clone()]);
+        self.observation.raised = Ok(vec![self.service().count.clone()]);
     }
 }
 
 #[test]
 fn giving_back_stops_at_the_floor_also_when_only_the_label_is_left() {
     for (raised, floor, left) in [(8, Some(6), 6), (6, Some(6), 6), (8, None, 2)] {
-        let mut raise = Raise::to(raised, ready(raised));
-        raise.floor = floor;
-        raise.after(1.0);
+        let mut workload = RaisedWorkload::to(raised, ready(raised));
+        workload.floor = floor;
+        workload.after(1.0);
 
-        let mut orphan = raise.seen.clone();
+        let mut orphan = workload.observation.clone();
         orphan.records = ChangeRecords::default();
         let writes = give_back(&orphan, GiveBackScope::Everything).counts;
         assert_eq!((writes[0].value, writes[0].label), (left, None));
 
-        raise.seen.policy.mode = Mode::Observe;
-        assert_eq!(raise.after(3.0), left);
-        let label = raise.service().count.label;
-        assert_eq!((label, raise.seen.records.replicas), (None, None));
+        workload.observation.policy.mode = Mode::Observe;
+        assert_eq!(workload.after(3.0), left);
+        let label = workload.service().count.label;
+        assert_eq!((label, workload.observation.records.replicas), (None, None));
     }
 }
 
 #[test]
 fn a_floor_that_is_lowered_no_longer_keeps_its_replicas() {
-    let mut raise = Raise::to(6, ready(6));
-    raise.floor = Some(6);
-    raise.after(1.0);
-    raise.floor = Some(3);
-    raise.after(1.0);
-    raise.seen.policy.mode = Mode::Observe;
-    assert_eq!(raise.after(2.0), 3);
+    let mut workload = RaisedWorkload::to(6, ready(6));
+    workload.floor = Some(6);
+    workload.after(1.0);
+    workload.floor = Some(3);
+    workload.after(1.0);
+    workload.observation.policy.mode = Mode::Observe;
+    assert_eq!(workload.after(2.0), 3);
 }
 
 #[test]
 fn replicas_wait_for_a_rollout_and_the_limit_does_not() {
-    let mut raise = Raise::to(8, ready(8));
-    raise.limit_scale_in(Some(ScaleInLimit::UnfinishedRollout));
-    assert_eq!(raise.after(2000.0), 8);
-    raise.seen.policy.mode = Mode::Observe;
-    assert_eq!(raise.after(5.0), 8);
-    let plan = decide(&Settings::default(), &raise.seen, &mut raise.memory);
+    let mut workload = RaisedWorkload::to(8, ready(8));
+    workload.limit_scale_in(Some(ScaleInLimit::UnfinishedRollout));
+    assert_eq!(workload.after(2000.0), 8);
+    workload.observation.policy.mode = Mode::Observe;
+    assert_eq!(workload.after(5.0), 8);
+    let plan = decide(
+        &Settings::default(),
+        &workload.observation,
+        &mut workload.memory,
+    );
     assert_eq!(plan.limit, Some(DesiredLimit::Released));
 
-    raise.limit_scale_in(Some(ScaleInLimit::OnePodAtATime { fewest: 7 }));
-    assert_eq!(raise.after(5.0), 7);
-    raise.limit_scale_in(None);
-    assert_eq!(raise.after(2.0), 2);
-    assert_eq!(raise.service().count.label, None);
+    workload.limit_scale_in(Some(ScaleInLimit::OnePodAtATime { fewest: 7 }));
+    assert_eq!(workload.after(5.0), 7);
+    workload.limit_scale_in(None);
+    assert_eq!(workload.after(2.0), 2);
+    assert_eq!(workload.service().count.label, None);
 }
 
 #[test]

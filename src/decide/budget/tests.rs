@@ -1,7 +1,7 @@
 use super::*;
 use crate::policy::Verdict;
 
-fn claim(held: u32, wanted: u32, harm: f64) -> BudgetRequest {
+fn request(held: u32, wanted: u32, harm: f64) -> BudgetRequest {
     BudgetRequest {
         held,
         wanted,
@@ -10,52 +10,58 @@ fn claim(held: u32, wanted: u32, harm: f64) -> BudgetRequest {
     }
 }
 
-fn allowances<const N: usize>(size: u32, claims: [BudgetRequest; N]) -> [u32; N] {
-    std::array::from_fn(|own| allowance(size, &claims, own))
+fn allowances<const N: usize>(size: u32, requests: [BudgetRequest; N]) -> [u32; N] {
+    std::array::from_fn(|own| allowance(size, &requests, own))
 }
 
 #[test]
 fn the_worst_hit_are_served_first() {
-    let claims = [claim(0, 4, 2.0), claim(0, 4, 9.0), claim(0, 4, 3.0)];
-    assert_eq!(allowances(6, claims), [0, 4, 2]);
-    assert_eq!(allowances(0, claims), [0, 0, 0]);
-    assert_eq!(allowances(u32::MAX, claims), [4, 4, 4]);
+    let requests = [request(0, 4, 2.0), request(0, 4, 9.0), request(0, 4, 3.0)];
+    assert_eq!(allowances(6, requests), [0, 4, 2]);
+    assert_eq!(allowances(0, requests), [0, 0, 0]);
+    assert_eq!(allowances(u32::MAX, requests), [4, 4, 4]);
 }
 
 #[test]
 fn a_holder_yields_only_to_one_hit_much_harder_who_waits_until_it_has() {
-    let holder = claim(4, 4, 2.0);
-    assert_eq!(allowances(4, [holder, claim(0, 3, 2.9)]), [4, 0]);
-    assert_eq!(allowances(4, [holder, claim(0, 3, 3.1)]), [1, 0]);
-    assert_eq!(allowances(4, [claim(1, 4, 2.0), claim(0, 3, 3.1)]), [1, 3]);
+    let holder = request(4, 4, 2.0);
+    assert_eq!(allowances(4, [holder, request(0, 3, 2.9)]), [4, 0]);
+    assert_eq!(allowances(4, [holder, request(0, 3, 3.1)]), [1, 0]);
     assert_eq!(
-        allowances(4, [BudgetRequest::fixed(4), claim(0, 3, 99.0)]),
+        allowances(4, [request(1, 4, 2.0), request(0, 3, 3.1)]),
+        [1, 3]
+    );
+    assert_eq!(
+        allowances(4, [BudgetRequest::fixed(4), request(0, 3, 99.0)]),
         [4, 0]
     );
-    let unharmed = [claim(0, 3, 0.6), claim(4, 4, 0.1)];
+    let unharmed = [request(0, 3, 0.6), request(4, 4, 0.1)];
     assert_eq!(allowances(4, unharmed), [0, 4]);
 }
 
 #[test]
 fn under_a_lowered_budget_the_least_hit_give_back() {
-    assert_eq!(allowances(5, [claim(4, 4, 2.0), claim(4, 4, 3.0)]), [1, 4]);
+    assert_eq!(
+        allowances(5, [request(4, 4, 2.0), request(4, 4, 3.0)]),
+        [1, 4]
+    );
 }
 
 /// Services on one budget, whose passes come in any order.
-struct Fleet {
+struct SharedBudget {
     size: u32,
-    claims: Vec<BudgetRequest>,
+    requests: Vec<BudgetRequest>,
     own: usize,
 }
 
-impl Budget for Fleet {
+impl Budget for SharedBudget {
     fn size(&self) -> u32 {
         self.size
     }
 
-    fn grant(&mut self, claim: BudgetRequest) -> u32 {
-        self.claims[self.own] = claim;
-        allowance(self.size, &self.claims, self.own)
+    fn grant(&mut self, request: BudgetRequest) -> u32 {
+        self.requests[self.own] = request;
+        allowance(self.size, &self.requests, self.own)
     }
 }
 
@@ -63,12 +69,12 @@ impl Budget for Fleet {
 fn replicas_settle_with_the_worst_hit_though_they_cure_the_harm_and_readings_are_noisy() {
     for seed in 0..5 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut fleet = Fleet {
+        let mut budget = SharedBudget {
             size: 8,
-            claims: vec![BudgetRequest::fixed(0); 10],
+            requests: vec![BudgetRequest::fixed(0); 10],
             own: 0,
         };
-        let mut standings = vec![BudgetMemory::default(); 10];
+        let mut memories = vec![BudgetMemory::default(); 10];
         let (mut held, mut late_changes) = ([0; 10], 0);
         for step in 0..9000 {
             let (own, second) = (random.usize(..10), f64::from(step) / 10.0);
@@ -84,14 +90,17 @@ fn replicas_settle_with_the_worst_hit_though_they_cure_the_harm_and_readings_are
             proposal.vitals.ready_pods = 2;
             proposal.explanation.latency_objective = Some(1.0);
             let asks = is_hit && random.bool();
-            let counts = (held[own], if asks { 3 } else { held[own] });
-            let facts = (&Settings::default(), &proposal, &Record::default());
-            fleet.own = own;
+            let (before, wanted) = (held[own], if asks { 3 } else { held[own] });
+            let (settings, record) = (Settings::default(), Record::default());
+            budget.own = own;
             let now = UnixTime::from_secs(1e6 + second);
-            (held[own], _) = standings[own].ask(&mut fleet, counts, facts, now);
-            fleet.claims[own].held = held[own].max(counts.0);
+            let memory = &mut memories[own];
+            let harm = memory.update_harm(before, &settings, &proposal, &record, now);
+            let grant = memory.request(&mut budget, before, wanted, harm, proposal.verdict, now);
+            held[own] = grant.replicas;
+            budget.requests[own].held = held[own].max(before);
             assert!(held.iter().sum::<u32>() <= 8, "seed {seed}: {held:?}");
-            late_changes += u32::from(second > 80.0 && held[own] != counts.0);
+            late_changes += u32::from(second > 80.0 && held[own] != before);
         }
         assert_eq!((&held[8..], late_changes), (&[3, 3][..], 0), "seed {seed}");
     }
