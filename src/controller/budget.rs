@@ -13,29 +13,30 @@ use crate::{
     policy::{PolicyKey, Problem, TargetRef},
 };
 
-/// By then the sweeper has given back a deleted policy's replicas, or their label shows them.
+/// How long a deleted policy's entry is kept. By then the sweeper has given its replicas back, or
+/// the workload's label accounts for them.
 const AFTER_DELETION: Duration = Duration::from_secs(15);
 
 pub struct ReplicaBudget {
     size: Option<u32>,
-    /// Of each policy that has had a pass under this leadership.
+    /// An entry for each policy that has had a pass since this process became the leader.
     entries: Mutex<BTreeMap<PolicyKey, Entry>>,
 }
 
 struct Entry {
-    claim: BudgetRequest,
-    /// The workload that it has raised, if any.
+    request: BudgetRequest,
+    /// The workload whose count the policy has raised, if any.
     target: Option<TargetRef>,
-    at: Instant,
+    updated_at: Instant,
 }
 
 /// One pass's access to the budget.
-struct Account<'a> {
+struct PassBudget<'a> {
     size: u32,
     entries: &'a Mutex<BTreeMap<PolicyKey, Entry>>,
     cluster: &'a Cluster,
     stored: &'a StoredPolicy,
-    claim: Option<BudgetRequest>,
+    request: Option<BudgetRequest>,
 }
 
 impl ReplicaBudget {
@@ -44,89 +45,98 @@ impl ReplicaBudget {
         Self { size, entries }
     }
 
-    /// Another leader may have changed anything.
+    /// Forgets all entries, because another leader may have changed anything.
     pub fn clear(&self) {
         self.entries.lock().clear();
     }
 
-    /// Decides within the budget. What the plan adds is entered before it is written.
+    /// Plans a pass within the budget. The replicas that the plan adds are entered before they are
+    /// written.
     pub fn decide(
         &self,
-        (cluster, stored): (&Cluster, &StoredPolicy),
-        seen: &Observation,
+        cluster: &Cluster,
+        stored: &StoredPolicy,
+        observation: &Observation,
         memory: &mut PlannerMemory,
     ) -> Plan {
         let settings = Settings::from(&stored.policy.spec);
         let Some(size) = self.size else {
-            return decide::decide(&settings, seen, memory);
+            return decide::decide(&settings, observation, memory);
         };
-        let mut account = Account {
+        let mut access = PassBudget {
             size,
             entries: &self.entries,
             cluster,
             stored,
-            claim: None,
+            request: None,
         };
-        let plan = decide::decide_within(Some(&mut account), &settings, seen, memory);
+        let plan = decide::decide_within(Some(&mut access), &settings, observation, memory);
         let undo = plan.records.replicas.as_ref();
-        let held = undo.map_or(0, |it| decide::added_replicas(it, min_replicas(stored)));
+        let held = undo.map_or(0, |undo| decide::added_replicas(undo, min_replicas(stored)));
         let entry = Entry {
-            claim: (account.claim).map_or(BudgetRequest::fixed(held), |claim| BudgetRequest {
-                held: held.min(claim.held),
-                ..claim
+            request: (access.request).map_or(BudgetRequest::fixed(held), |request| BudgetRequest {
+                held: held.min(request.held),
+                ..request
             }),
             target: undo.map(|undo| undo.target.clone()),
-            at: Instant::now(),
+            updated_at: Instant::now(),
         };
         self.entries.lock().insert(stored.key.clone(), entry);
         plan
     }
 }
 
-impl Budget for Account<'_> {
+impl Budget for PassBudget<'_> {
     fn size(&self) -> u32 {
         self.size
     }
 
-    /// Under one lock, so that two workers cannot both take the last replicas.
-    fn grant(&mut self, claim: BudgetRequest) -> u32 {
-        self.claim = Some(claim);
-        if claim.wanted == 0 {
+    /// Runs under one lock, so that two workers cannot both take the last replicas.
+    fn grant(&mut self, request: BudgetRequest) -> u32 {
+        self.request = Some(request);
+        if request.wanted == 0 {
             return 0;
         }
         let (key, mut entries) = (&self.stored.key, self.entries.lock());
         entries.retain(|key, entry| {
-            entry.at.elapsed() < AFTER_DELETION
+            entry.updated_at.elapsed() < AFTER_DELETION
                 || !matches!(self.cluster.policies.get(key), Ok(None))
         });
         let entry = Entry {
-            claim,
+            request,
             target: Some(self.stored.policy.spec.target_ref.clone()),
-            at: Instant::now(),
+            updated_at: Instant::now(),
         };
         entries.insert(key.clone(), entry);
         let Some(elsewhere) = held_elsewhere(self.cluster, &entries) else {
-            return claim.held.min(claim.wanted);
+            return request.held.min(request.wanted);
         };
-        let parties =
-            || (entries.iter()).filter(|(_, it)| it.claim.held > 0 || it.claim.wanted > 0);
-        let own = parties().take_while(|(party, _)| *party < key).count();
-        let claims = parties().map(|(_, entry)| entry.claim);
-        let claims: Vec<_> = claims.chain([BudgetRequest::fixed(elsewhere)]).collect();
-        let allowed = decide::allowance(self.size, &claims, own);
+        let competing = || {
+            (entries.iter()).filter(|(_, entry)| entry.request.held > 0 || entry.request.wanted > 0)
+        };
+        let own = competing().take_while(|(other, _)| *other < key).count();
+        let requests = competing().map(|(_, entry)| entry.request);
+        let requests: Vec<_> = requests.chain([BudgetRequest::fixed(elsewhere)]).collect();
+        let allowed = decide::allowance(self.size, &requests, own);
         if let Some(entry) = entries.get_mut(key) {
-            entry.claim.held = claim.held.max(allowed);
+            entry.request.held = request.held.max(allowed);
         }
-        self.claim = entries.get(key).map(|entry| entry.claim);
+        self.request = entries.get(key).map(|entry| entry.request);
         allowed
     }
 }
 
-/// The added replicas that no entry covers: by the status of a policy that has had no pass yet, as
-/// after a failover, or else by a workload's label. `None` while they cannot all be listed.
+/// The added replicas that no entry accounts for. They are found in the status of a policy that has
+/// had no pass yet, as after a failover, or else in a workload's label. `None` while the policies
+/// or workloads cannot all be listed.
 fn held_elsewhere(cluster: &Cluster, entries: &BTreeMap<PolicyKey, Entry>) -> Option<u32> {
-    let identity =
-        |namespace: &str, it: &TargetRef| (namespace.to_owned(), it.kind.clone(), it.name.clone());
+    let identity = |namespace: &str, target: &TargetRef| {
+        (
+            namespace.to_owned(),
+            target.kind.clone(),
+            target.name.clone(),
+        )
+    };
     let raised =
         |(key, entry): (&PolicyKey, &Entry)| Some(identity(&key.namespace, entry.target.as_ref()?));
     let mut counted: HashSet<_> = entries.iter().filter_map(raised).collect();
@@ -155,7 +165,8 @@ fn held_elsewhere(cluster: &Cluster, entries: &BTreeMap<PolicyKey, Entry>) -> Op
     Some(total)
 }
 
-/// What is missing or forbidden holds nothing of the operator's.
+/// `None` if the listing may succeed later. A kind that is missing or forbidden has no added
+/// replicas, and so gives an empty list.
 fn listed<T>(listing: Result<Vec<T>, Problem>) -> Option<Vec<T>> {
     match listing {
         Err(problem) if problem.reason.is_transient() => None,

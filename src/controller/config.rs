@@ -21,7 +21,7 @@ pub struct Config {
     pub enforce: bool,
     /// The most replicas that all policies together hold above their resting counts.
     pub max_added_replicas: Option<u32>,
-    /// The keys of a policy's labels that pass to its metrics.
+    /// The keys of the labels that are copied from a policy to its metrics.
     pub metric_labels: Vec<String>,
 }
 
@@ -38,7 +38,8 @@ impl Default for Config {
     }
 }
 
-/// The section, or an entry of it, may be left blank for `--prometheus-url` to fill.
+/// Reads `sources`. The section, or an entry of it, may be left blank for `--prometheus-url` to
+/// fill.
 fn sources<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, SourceConfig>, D::Error> {
     let entries = Option::<BTreeMap<String, Option<SourceConfig>>>::deserialize(from)?;
     let fill = |(name, source): (_, Option<_>)| (name, source.unwrap_or_default());

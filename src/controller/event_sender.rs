@@ -21,22 +21,23 @@ use crate::{
     publish::{Audience, Notice, Severity, clipped},
 };
 
-/// Events beyond this backlog are only logged: no decision waits for one.
+/// Events beyond this backlog are only logged, so that no pass waits for an event.
 const BACKLOG: usize = 4096;
 const SENT_AT_ONCE: usize = 2;
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(5);
 
-struct Queued {
+struct QueuedEvent {
     namespace: String,
     name: String,
-    /// As text, which takes a tenth of the memory.
+    /// The event as JSON text, which takes a tenth of the memory of a `Value`.
     body: String,
     /// Set if the event is about this workload, whose UID has yet to be added.
     workload: Option<TargetRef>,
 }
 
-/// Each event is a new object. kube's recorder would merge "scaled to 9" into "scaled to 5".
-pub struct EventSender(mpsc::Sender<Queued>);
+/// Creates a new object for each event, because kube's recorder would merge "scaled to 9" into
+/// "scaled to 5".
+pub struct EventSender(mpsc::Sender<QueuedEvent>);
 
 impl EventSender {
     pub fn start(client: Client, lease: LeaseDeadline) -> Self {
@@ -86,7 +87,7 @@ impl EventSender {
         );
         let queue = |name, body: &Value, workload| {
             let (namespace, body) = (namespace.clone(), body.to_string());
-            let _ = self.0.try_send(Queued {
+            let _ = self.0.try_send(QueuedEvent {
                 namespace,
                 name,
                 body,
@@ -107,7 +108,7 @@ impl EventSender {
     }
 }
 
-async fn create(client: &Client, writer: &Writer, event: Queued) -> anyhow::Result<()> {
+async fn create(client: &Client, writer: &Writer, event: QueuedEvent) -> anyhow::Result<()> {
     let mut body: Value = serde_json::from_str(&event.body)?;
     if let Some(workload) = &event.workload {
         let lookup = uid_of(client, &event.namespace, workload);
@@ -123,7 +124,8 @@ async fn create(client: &Client, writer: &Writer, event: Queued) -> anyhow::Resu
     Ok(())
 }
 
-/// `kubectl describe` shows only events that carry it. They are too rare to cache it for.
+/// Looks up the workload's UID, without which `kubectl describe` does not show an event. Events are
+/// too rare for a cache to be worthwhile.
 async fn uid_of(
     client: &Client,
     namespace: &str,

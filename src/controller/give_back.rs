@@ -14,9 +14,9 @@ use crate::{
 
 /// The state between attempts. Detaching a limit safely takes several of them.
 pub struct GiveBack {
-    /// With what is still to be given back in its status.
+    /// The policy, whose status has the undo records of all that is still to be given back.
     pub policy: Arc<StoredPolicy>,
-    /// What was done and has not been told yet.
+    /// What has been done and not yet reported.
     pub notices: Vec<Notice>,
     replicas: ReplicaWriter,
 }
@@ -30,17 +30,17 @@ impl GiveBack {
         }
     }
 
-    /// Whether nothing is left.
+    /// Makes the writes that are possible now.
     pub async fn attempt(
         &mut self,
         cluster: &Cluster,
         providers: &Providers,
         writers: &Writers,
-        release: GiveBackScope,
+        scope: GiveBackScope,
     ) -> Result<bool, WriteError> {
         let cause = Problem::new(
             Reason::Released,
-            match release {
+            match scope {
                 GiveBackScope::Limit => {
                     "no operator renews its Lease, so the limit was lifted; no operator has seen this policy since"
                 }
@@ -55,8 +55,8 @@ impl GiveBack {
             last_scale: &mut self.replicas.last_scale,
             stacks: None,
         };
-        let seen = observer.observe_held(&self.policy, cause.clone()).await;
-        let plan = decide::give_back(&seen.observation, release);
+        let snapshot = observer.observe_held(&self.policy, cause.clone()).await;
+        let plan = decide::give_back(&snapshot.observation, scope);
 
         let mut status = StatusWriter::open(cluster, writers, self.policy.clone());
         let executor = Executor {
@@ -64,13 +64,12 @@ impl GiveBack {
             providers,
             replicas: &mut self.replicas,
         };
-        let outcome = executor.act(&plan, None, &seen.targets).await;
+        let outcome = executor.act(&plan, None, &snapshot.targets).await;
         self.notices
             .extend(outcome.actions.iter().filter_map(publish::describe));
-        let held = &seen.observation.records;
+        let held = &snapshot.observation.records;
         // A policy that holds nothing would otherwise show its last verdict for good.
-        if release == GiveBackScope::AllButPods || held.replicas.is_some() || !held.limit.is_empty()
-        {
+        if scope == GiveBackScope::AllButPods || held.replicas.is_some() || !held.limit.is_empty() {
             let mut draft = StatusDraft::new(&status.draft, UnixTime::now());
             draft.released(&cause);
             status.draft = draft.status;
@@ -82,7 +81,7 @@ impl GiveBack {
         }
         let undo = &status.draft.undo;
         let is_done =
-            undo.limit.is_null() && (undo.replicas.is_none() || release == GiveBackScope::Limit);
+            undo.limit.is_null() && (undo.replicas.is_none() || scope == GiveBackScope::Limit);
         let mut result = outcome.failure.map_or(Ok(()), Err);
         if result.is_ok() {
             result = status.save().await;
@@ -95,8 +94,8 @@ impl GiveBack {
             ..(*status.stored).clone()
         });
         result?;
-        if release != GiveBackScope::Limit {
-            seen.observation.raised?;
+        if scope != GiveBackScope::Limit {
+            snapshot.observation.raised?;
         }
         Ok(is_done)
     }

@@ -1,7 +1,8 @@
 //! Leader election on a Lease.
 //!
-//! No clocks are compared. A standby takes over once it has itself seen the lease unchanged for its
-//! whole duration; the leader stops writing well before that, counted from when it last asked to renew.
+//! The clocks of different processes are never compared. A standby takes over once it has seen the
+//! lease unchanged for the lease's whole duration. The leader stops writing well before that,
+//! counted from when it last asked for a renewal.
 
 use std::{
     sync::Arc,
@@ -18,19 +19,25 @@ use tokio::time::{sleep, timeout};
 use crate::{act::LeaseDeadline, policy::marks::FIELD_MANAGER};
 
 const LEASE_SECONDS: u16 = 15;
-/// The rest of the lease is the margin for a write that is already on its way.
+/// How long the leader may write after asking for a renewal. The rest of the lease is the margin
+/// for a write that is already on its way.
 const WRITE_WINDOW: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_millis(2500);
 const POLL_EVERY: Duration = Duration::from_secs(1);
 const CALL_DEADLINE: Duration = Duration::from_secs(4);
 
-/// An operator that restarts, or whose node is replaced, is back well within this.
+/// A lease that has not been renewed for this long counts as abandoned. An operator that restarts,
+/// or whose node is replaced, is back much sooner.
 const EXPIRED_AFTER: Duration = Duration::from_secs(180);
-/// A leader renews a dozen times in this, and a standby takes over.
+/// How long an old lease is watched for a renewal. In this time a leader would renew it a dozen
+/// times, or a standby would take over.
 const WATCH_FOR: Duration = Duration::from_secs(30);
 
-/// Whether no operator has held the lease for minutes. The holder's clock may differ from this one,
-/// so its word can only clear it: before the answer is yes, the lease is seen to stand still.
+/// Whether no operator has held the lease for minutes.
+///
+/// A recent `renewTime` shows that an operator runs. An old one proves nothing, because the
+/// holder's clock may differ from this one, so the lease must then also stay unchanged for
+/// [`WATCH_FOR`].
 pub async fn has_expired(
     client: kube::Client,
     namespace: &str,
@@ -56,9 +63,9 @@ pub struct Election {
     leases: Api<Lease>,
     name: String,
     identity: String,
-    writes_end: Arc<Mutex<Instant>>,
-    /// The lease as last seen, and since when it has been so.
-    seen: Option<(Lease, Instant)>,
+    write_deadline: Arc<Mutex<Instant>>,
+    /// The lease as last seen, and since when it has been unchanged.
+    last_seen: Option<(Lease, Instant)>,
     last_error: Option<String>,
 }
 
@@ -69,14 +76,14 @@ impl Election {
             name: name.to_owned(),
             // A restarted container has the same host name, and is not the same holder.
             identity: format!("{host}_{:08x}", fastrand::u32(..)),
-            writes_end: Arc::new(Mutex::new(Instant::now())),
-            seen: None,
+            write_deadline: Arc::new(Mutex::new(Instant::now())),
+            last_seen: None,
             last_error: None,
         }
     }
 
     pub(super) fn deadline(&self) -> LeaseDeadline {
-        LeaseDeadline::Until(self.writes_end.clone())
+        LeaseDeadline::Until(self.write_deadline.clone())
     }
 
     /// Returns once this process leads.
@@ -102,15 +109,15 @@ impl Election {
                 None => POLL_EVERY,
             };
         }
-        *self.writes_end.lock() = Instant::now();
+        *self.write_deadline.lock() = Instant::now();
         tracing::warn!("lost the lease; standing by");
     }
 
     /// Frees the lease, so that a standby need not wait for it to run out.
     pub(super) async fn resign(&mut self) {
-        *self.writes_end.lock() = Instant::now();
+        *self.write_deadline.lock() = Instant::now();
         if !self
-            .seen
+            .last_seen
             .as_ref()
             .is_some_and(|(lease, _)| self.holds(lease))
         {
@@ -148,14 +155,20 @@ impl Election {
         None
     }
 
+    /// Takes or renews the lease, unless another process holds it. Returns whether this process
+    /// leads.
     async fn claim(&mut self) -> kube::Result<bool> {
         let asked = Instant::now();
         let found = self.leases.get_opt(&self.name).await?;
-        // A deleted lease tells its holder nothing, so the last one seen must still run out.
+        // The holder of a deleted lease may still be writing, so the last lease seen must still run
+        // out.
         if let Some(lease) = &found
-            && self.seen.as_ref().is_none_or(|(seen, _)| seen != lease)
+            && self
+                .last_seen
+                .as_ref()
+                .is_none_or(|(known, _)| known != lease)
         {
-            self.seen = Some((lease.clone(), Instant::now()));
+            self.last_seen = Some((lease.clone(), Instant::now()));
         }
         if self.is_taken() {
             return Ok(false);
@@ -178,13 +191,13 @@ impl Election {
         } else {
             self.leases.create(&params(), &lease).await?
         };
-        self.seen = Some((written, Instant::now()));
-        *self.writes_end.lock() = asked + WRITE_WINDOW;
+        self.last_seen = Some((written, Instant::now()));
+        *self.write_deadline.lock() = asked + WRITE_WINDOW;
         Ok(true)
     }
 
     fn is_taken(&self) -> bool {
-        self.seen.as_ref().is_some_and(|(lease, since)| {
+        self.last_seen.as_ref().is_some_and(|(lease, since)| {
             let is_running = since.elapsed() < Duration::from_secs(LEASE_SECONDS.into());
             is_running && holder(lease).is_some_and(|holder| holder != self.identity)
         })

@@ -42,12 +42,13 @@ use crate::{
 pub struct Options {
     pub config: Config,
     pub listen: SocketAddr,
-    /// Empty for all.
+    /// The namespaces to serve. Empty for all.
     pub namespaces: Vec<String>,
     pub election: Option<Election>,
 }
 
-/// Runs until `shutdown` resolves. Whatever is held then stays for the next process to carry on.
+/// Runs the operator until `shutdown` resolves. Remedies in force then stay, and the next leader
+/// takes them over.
 pub async fn run(
     client: kube::Client,
     options: Options,

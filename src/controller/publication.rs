@@ -10,9 +10,9 @@ use crate::{
     publish::{self, Message, StatusDraft},
 };
 
-/// What sets the pause until the next pass.
+/// The facts about a pass that determine the pause until the next pass.
 pub struct Progress {
-    /// Something is under way, and the next pass will see more of it.
+    /// A change is under way, so the next pass will have more to do.
     pub is_unfinished: bool,
     /// There was nothing to report yet.
     pub is_pending: bool,
@@ -28,14 +28,16 @@ pub struct Publisher<'a> {
 impl Publisher<'_> {
     pub async fn publish(
         mut self,
-        seen: &Observation,
+        observation: &Observation,
         plan: &Plan,
         outcome: Outcome,
     ) -> Result<Progress, WriteError> {
         let refusal = outcome.failure.as_ref().and_then(WriteError::problem);
-        let problem = refusal.cloned().or_else(|| publish::problem(seen, plan));
+        let problem = refusal
+            .cloned()
+            .or_else(|| publish::problem(observation, plan));
         let is_pending = matches!(plan.assessment, Assessment::Pending) && problem.is_none();
-        let has_new_records = plan.records != seen.records;
+        let has_new_records = plan.records != observation.records;
         let now = UnixTime::now();
         let mut draft = StatusDraft::new(&self.status.draft, now);
         if !is_pending {
@@ -43,7 +45,7 @@ impl Publisher<'_> {
                 &self.status.stored.policy.spec,
                 &self.state.memory.law.record,
             );
-            draft.report(spec, seen, plan, record, problem.as_ref());
+            draft.report(spec, observation, plan, record, problem.as_ref());
         }
         draft.record_actions(&self.status.draft, &outcome.actions);
         self.status.draft = draft.status;
@@ -56,7 +58,7 @@ impl Publisher<'_> {
             saved = self.status.close().await;
         }
 
-        self.announce(&outcome.actions);
+        self.send_events(&outcome.actions);
         let mut series = self.state.series.lock();
         outcome
             .actions
@@ -72,20 +74,24 @@ impl Publisher<'_> {
             is_unfinished: outcome.is_unfinished
                 || !outcome.actions.is_empty()
                 || (is_pending
-                    && (has_new_records || seen.service.is_err() || seen.raised.is_err())),
+                    && (has_new_records
+                        || observation.service.is_err()
+                        || observation.raised.is_err())),
             is_pending,
             is_in_episode: self.status.draft.is_in_episode(),
         })
     }
 
-    fn announce(&mut self, actions: &[Action]) {
+    fn send_events(&mut self, actions: &[Action]) {
         let stored = &self.status.stored;
         let before = self.state.announced.replace(stored.clone());
-        // A policy that was deleted and made again is not answerable for its namesake's status.
-        let before = before.filter(|it| it.policy.metadata.uid == stored.policy.metadata.uid);
+        // A policy that was deleted and created again gets no events about its predecessor's
+        // status.
+        let before =
+            before.filter(|before| before.policy.metadata.uid == stored.policy.metadata.uid);
         let blank = PolicyStatus::default();
         let statuses = (
-            before.as_ref().map_or(&blank, |it| &it.status),
+            before.as_ref().map_or(&blank, |before| &before.status),
             &stored.status,
         );
         for notice in publish::notices(statuses, stored.is_deleted(), actions) {
@@ -109,7 +115,8 @@ impl Publisher<'_> {
         if !publish::is_due(statuses, message.as_ref(), now, policies, state.jitter) {
             return Ok(());
         }
-        // Also if nothing else has changed: its age is how readers know that an operator runs.
+        // The time is written even if nothing else has changed, because its age shows that an
+        // operator runs.
         status.draft.updated_at = Some(now.into());
         status.save().await
     }

@@ -20,7 +20,7 @@ pub async fn reconcile(
     state: &mut WorkerState,
 ) -> Result<Progress, WriteError> {
     let (cluster, providers) = (&operator.cluster, &operator.providers);
-    let validity = state.follow(&stored);
+    let validity = state.track(&stored);
     let mut status = StatusWriter::open(cluster, &operator.writers, stored.clone());
 
     let observer = Observer {
@@ -29,15 +29,19 @@ pub async fn reconcile(
         last_scale: &mut state.replicas.last_scale,
         stacks: state.stacks.report(),
     };
-    let seen = observer.observe(&stored, validity, &*operator.source).await;
+    let snapshot = observer.observe(&stored, validity, &*operator.source).await;
+    let observation = &snapshot.observation;
 
-    let plan = (operator.budget).decide((cluster, &stored), &seen.observation, &mut state.memory);
+    let plan = operator
+        .budget
+        .decide(cluster, &stored, observation, &mut state.memory);
     if let Some(proposal) = plan.proposal() {
         operator.source.set_urgent(&stored.key, proposal.is_urgent);
     }
     let record = &state.memory.law.record;
-    (state.stacks).start_if_due(operator, &stored, (&seen.observation, &plan), record);
-    // Before any write is waited for, in which time a StatefulSet could reuse the name.
+    (state.stacks).start_if_due(operator, &stored, observation, &plan, record);
+    // The pod is looked up before any write is awaited, because a StatefulSet could reuse its name
+    // meanwhile.
     let pod_named = |name: &String| cluster.workloads.pod(&stored.key.namespace, name);
     let stuck = plan.eviction.as_ref().and_then(pod_named);
 
@@ -46,7 +50,7 @@ pub async fn reconcile(
         providers,
         replicas: &mut state.replicas,
     };
-    let mut outcome = executor.act(&plan, Some(record), &seen.targets).await;
+    let mut outcome = executor.act(&plan, Some(record), &snapshot.targets).await;
     if let Err(error) = stacks::store(record, &mut status).await {
         outcome.failure.get_or_insert(error);
     }
@@ -59,5 +63,5 @@ pub async fn reconcile(
         status,
         state,
     };
-    publisher.publish(&seen.observation, &plan, outcome).await
+    publisher.publish(observation, &plan, outcome).await
 }

@@ -18,10 +18,11 @@ use crate::{
     policy::{LimitWhen, PolicyKey, Problem, Reason, limit_undo::Role},
 };
 
-/// For each policy. Detaching a limit safely takes several seconds of it.
+/// The time allowed for each policy. Detaching a limit safely takes several seconds.
 const DEADLINE: Duration = Duration::from_secs(45);
 const PAUSE: Duration = Duration::from_millis(200);
-/// For asking whether the operator's Deployment exists, which every stop waits for.
+/// The time allowed for reading the operator's own Deployment, which delays every stop of the
+/// operator.
 const LOOK_UP_DEADLINE: Duration = Duration::from_secs(5);
 const POLICIES_AT_ONCE: usize = 200;
 
@@ -38,7 +39,7 @@ struct Releaser {
     cluster: Cluster,
     providers: Providers,
     writers: Writers,
-    release: GiveBackScope,
+    scope: GiveBackScope,
 }
 
 /// What became of one policy.
@@ -54,7 +55,8 @@ pub struct Released {
     pub error: Option<String>,
 }
 
-/// Looks in `namespaces`, or in all if there are none.
+/// Gives back what the selected policies hold, in `namespaces` or, if that is empty, in all
+/// namespaces.
 pub async fn release(
     client: kube::Client,
     namespaces: Vec<String>,
@@ -64,15 +66,97 @@ pub async fn release(
         writers: Writers::new(&client, &LeaseDeadline::Never),
         cluster: Cluster::new(client, namespaces),
         providers: Providers::default(),
-        release: match selection {
+        scope: match selection {
             Selection::EmergencyLimits => GiveBackScope::Limit,
             _ => GiveBackScope::AllButPods,
         },
     };
     let cluster = &releaser.cluster;
+    let (mut policies, unlisted) = list_policies(cluster, selection).await?;
+    let scopes = cluster.policies.scopes();
+    let _ = timeout(DEADLINE, cluster.workloads.watch_raised_kinds(scopes)).await;
+    let strays = releaser.strays().await;
+    policies.extend(strays.deleted_policies.into_iter().map(Arc::new));
+    policies.retain(|stored| match selection {
+        Selection::Named(name) => {
+            let named = PolicyKey {
+                name: name.into(),
+                ..stored.key.clone()
+            };
+            named.own_name() == stored.own_name
+        }
+        Selection::All => true,
+        Selection::EmergencyLimits => has_emergency_limit(stored, &strays.with_unlisted_objects),
+    });
+    policies.sort_by(|a, b| a.key.cmp(&b.key));
+    let releases = futures::stream::iter(policies).map(|stored| releaser.release_one(stored));
+    let mut released: Vec<_> = releases.buffered(POLICIES_AT_ONCE).collect().await;
+    released.extend(unlisted);
+    if selection == Selection::All {
+        // A failure is ignored, because it only leaves an entry in `managedFields` or has been
+        // reported already.
+        for stale in releaser.strays().await.stale_ownerships {
+            let _ = remove_stale_ownership(&stale, &releaser.writers.routine).await;
+        }
+    }
+    Ok(released)
+}
+
+/// Releases everything if the Deployment of this operator, which has just stopped, is being
+/// deleted. No operator will follow, and a tool that skips Helm's hooks has given nothing back.
+pub async fn release_if_deleted(
+    client: kube::Client,
+    namespaces: Vec<String>,
+    (namespace, name): (&str, &str),
+) {
+    let deployments = Api::<Deployment>::namespaced(client.clone(), namespace);
+    match timeout(LOOK_UP_DEADLINE, deployments.get_metadata_opt(name)).await {
+        Ok(Ok(Some(own))) if own.metadata.deletion_timestamp.is_none() => return,
+        Ok(Ok(_)) => {
+            tracing::info!("the operator's Deployment is deleted, so everything is released")
+        }
+        Ok(Err(error)) => return tracing::warn!("cannot read the operator's Deployment: {error}"),
+        Err(_) => return tracing::warn!("cannot read the operator's Deployment in time"),
+    }
+    match release(client, namespaces, Selection::All).await {
+        Ok(released) => {
+            for policy in released {
+                if let Some(error) = policy.error {
+                    let (namespace, name) = (policy.namespace, policy.name);
+                    tracing::warn!(namespace, policy = name, "not released: {error}");
+                }
+            }
+        }
+        Err(problem) => tracing::warn!("nothing was released: {problem}"),
+    }
+}
+
+/// Whether the watchdog should lift the policy's limit. It leaves the limit of a suspended policy,
+/// and a standing limit outside an episode.
+fn has_emergency_limit(stored: &StoredPolicy, with_unlisted_objects: &[PolicyKey]) -> bool {
+    let (spec, status) = (&stored.policy.spec, &stored.status);
+    let is_always = spec
+        .rate_limit
+        .as_ref()
+        .is_some_and(|limit| limit.when == LimitWhen::Always);
+    let is_wanted = spec.suspend || (is_always && !status.is_in_episode());
+    let held = status.undo.limit().objects;
+    let is_limited = status.limit.is_some()
+        || with_unlisted_objects.contains(&stored.key)
+        || held
+            .iter()
+            .any(|held| held.role != Role::Created || status.is_in_episode() || !stored.exists);
+    stored.is_deleted() || (is_limited && !is_wanted)
+}
+
+/// Returns the policies, and a failure for each namespace whose policies cannot be listed.
+async fn list_policies(
+    cluster: &Cluster,
+    selection: Selection<'_>,
+) -> Result<(Vec<Arc<StoredPolicy>>, Vec<Released>), Problem> {
     let (mut policies, mut unlisted) = (Vec::new(), Vec::new());
     let scopes = cluster.policies.scopes();
-    for (namespace, listing) in scopes.iter().zip(list(cluster).await) {
+    for (namespace, listing) in scopes.iter().zip(synced_listings(cluster).await) {
         match listing {
             Ok(listed) => policies.extend(listed),
             Err(problem) if problem.reason == Reason::CrdMissing => {}
@@ -90,85 +174,11 @@ pub async fn release(
             }),
         }
     }
-    let _ = timeout(DEADLINE, cluster.workloads.watch_raised_kinds(scopes)).await;
-    let strays = releaser.strays().await;
-    policies.extend(strays.departed.into_iter().map(Arc::new));
-    policies.retain(|stored| match selection {
-        Selection::Named(name) => {
-            let named = PolicyKey {
-                name: name.into(),
-                ..stored.key.clone()
-            };
-            named.own_name() == stored.own_name
-        }
-        Selection::All => true,
-        Selection::EmergencyLimits => has_emergency_limit(stored, &strays.unaware),
-    });
-    policies.sort_by(|a, b| a.key.cmp(&b.key));
-    let releases = futures::stream::iter(policies).map(|stored| releaser.release_one(stored));
-    let mut released: Vec<_> = releases.buffered(POLICIES_AT_ONCE).collect().await;
-    released.extend(unlisted);
-    if selection == Selection::All {
-        // Whatever fails here is only a note in `managedFields`, or was reported above.
-        for trace in releaser.strays().await.traces {
-            let _ = remove_stale_ownership(&trace, &releaser.writers.routine).await;
-        }
-    }
-    Ok(released)
+    Ok((policies, unlisted))
 }
 
-/// For an operator that has stopped. If its Deployment is being deleted, no successor will come, and
-/// a tool that skips Helm's hooks has given nothing back.
-pub async fn release_if_deleted(
-    client: kube::Client,
-    namespaces: Vec<String>,
-    (namespace, name): (&str, &str),
-) {
-    let deployments = Api::<Deployment>::namespaced(client.clone(), namespace);
-    match timeout(LOOK_UP_DEADLINE, deployments.get_metadata_opt(name)).await {
-        Ok(Ok(Some(own))) if own.metadata.deletion_timestamp.is_none() => return,
-        Ok(Ok(_)) => {
-            tracing::info!("the operator's Deployment is deleted, so everything is released")
-        }
-        Ok(Err(error)) => return tracing::warn!("cannot read the operator's Deployment: {error}"),
-        Err(_) => return tracing::warn!("cannot read the operator's Deployment in time"),
-    }
-    match release(client, namespaces, Selection::All).await {
-        Ok(released) => {
-            for Released {
-                namespace,
-                name,
-                error,
-                ..
-            } in released
-            {
-                if let Some(error) = error {
-                    tracing::warn!(namespace, policy = name, "not released: {error}");
-                }
-            }
-        }
-        Err(problem) => tracing::warn!("nothing was released: {problem}"),
-    }
-}
-
-/// A limit that a person has frozen, or has asked to have always, is no emergency's.
-fn has_emergency_limit(stored: &StoredPolicy, unaware: &[PolicyKey]) -> bool {
-    let (spec, status) = (&stored.policy.spec, &stored.status);
-    let is_always = spec
-        .rate_limit
-        .as_ref()
-        .is_some_and(|it| it.when == LimitWhen::Always);
-    let is_wanted = spec.suspend || (is_always && !status.is_in_episode());
-    let held = status.undo.limit().objects;
-    let is_limited = status.limit.is_some()
-        || unaware.contains(&stored.key)
-        || held
-            .iter()
-            .any(|held| held.role != Role::Created || status.is_in_episode() || !stored.exists);
-    stored.is_deleted() || (is_limited && !is_wanted)
-}
-
-async fn list(cluster: &Cluster) -> Vec<Result<Vec<Arc<StoredPolicy>>, Problem>> {
+/// Lists the policies of each namespace, once the cache has synced.
+async fn synced_listings(cluster: &Cluster) -> Vec<Result<Vec<Arc<StoredPolicy>>, Problem>> {
     loop {
         let listings: Vec<_> = cluster.policies.listings().collect();
         let mut problems = listings.iter().filter_map(|listing| listing.as_ref().err());
@@ -180,7 +190,7 @@ async fn list(cluster: &Cluster) -> Vec<Result<Vec<Arc<StoredPolicy>>, Problem>>
 }
 
 impl Releaser {
-    /// Once every kind has been listed, or has failed to be.
+    /// Finds the strays, waiting up to the deadline for every kind to be listed.
     async fn strays(&self) -> Strays {
         let deadline = Instant::now() + DEADLINE;
         loop {
@@ -196,13 +206,20 @@ impl Releaser {
         let stored = Arc::new(Strays::with_labelled_count(&self.cluster, &stored));
         let mut progress = GiveBack::new(stored.clone());
         let error = self.give_back(&mut progress).await.err();
-        let mut notes: Vec<_> = progress.notices.into_iter().map(|it| it.note).collect();
+        let mut notes: Vec<_> = progress
+            .notices
+            .into_iter()
+            .map(|notice| notice.note)
+            .collect();
         let held = &stored.status;
         if let Some(limit) = held.limit.as_ref().filter(|_| error.is_none()) {
             notes.push(format!("Lifted the limit of {}", limit.summary));
         } else if !stored.exists && error.is_none() {
             let objects = held.undo.limit().objects.into_iter();
-            notes.extend(objects.map(|it| format!("Undid the change of {} {}", it.kind, it.name)));
+            notes.extend(
+                objects
+                    .map(|object| format!("Undid the change of {} {}", object.kind, object.name)),
+            );
         }
         let raised = held.undo.replicas.as_ref().filter(|_| error.is_none());
         if let Some(raised) = raised.filter(|undo| undo.autoscaler.is_none()) {
@@ -225,7 +242,7 @@ impl Releaser {
         let deadline = Instant::now() + DEADLINE;
         loop {
             let attempt = progress
-                .attempt(&self.cluster, &self.providers, &self.writers, self.release)
+                .attempt(&self.cluster, &self.providers, &self.writers, self.scope)
                 .await;
             let is_late = Instant::now() > deadline;
             match attempt {
@@ -245,7 +262,7 @@ impl Releaser {
         }
     }
 
-    /// The policy may have been edited, or deleted.
+    /// Reads the policy again after a failed attempt, since it may have been edited or deleted.
     fn refresh(&self, progress: &mut GiveBack) {
         let known = &progress.policy;
         progress.policy = Arc::new(match self.cluster.policies.get(&known.key) {

@@ -23,7 +23,8 @@ use crate::publish::ProcessState;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// `[::]` takes both address families, and stands for `0.0.0.0` where the kernel has no IPv6.
+/// Listens on `address`. `[::]` accepts both address families, and falls back to `0.0.0.0` if the
+/// kernel has no IPv6.
 pub async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     match TcpListener::bind(address).await {
         Err(error)
@@ -38,14 +39,14 @@ pub async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 
 pub async fn serve(listener: TcpListener, operator: Arc<Operator>) -> io::Result<()> {
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(Exporter(operator.clone())));
+    registry.register_collector(Box::new(MetricsCollector(operator.clone())));
     let registry = Arc::new(registry);
     let metrics = async move || {
         let mut body = String::new();
         text::encode(&mut body, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
         Ok::<_, StatusCode>(([(CONTENT_TYPE, OPEN_METRICS)], body))
     };
-    // A standby starts watching now, so that it is ready to take over.
+    // Listing the policies starts their watch, so that a standby is ready to take over.
     let _ = readiness(&operator);
     let router = Router::new()
         .route("/healthz", get(async || "ok\n"))
@@ -54,7 +55,7 @@ pub async fn serve(listener: TcpListener, operator: Arc<Operator>) -> io::Result
     axum::serve(listener, router).await
 }
 
-/// Ready once policies can be listed. One deleted namespace among several does not count.
+/// The operator is ready once it can list policies in at least one of its namespaces.
 fn readiness(operator: &Operator) -> (StatusCode, String) {
     let listings: Vec<_> = operator.cluster.policies.listings().collect();
     match listings.into_iter().reduce(Result::or) {
@@ -63,9 +64,9 @@ fn readiness(operator: &Operator) -> (StatusCode, String) {
     }
 }
 
-struct Exporter(Arc<Operator>);
+struct MetricsCollector(Arc<Operator>);
 
-impl Collector for Exporter {
+impl Collector for MetricsCollector {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         let policies: Vec<_> = self
             .0
@@ -80,15 +81,15 @@ impl Collector for Exporter {
             policies: policies.len(),
             limits_held: policies
                 .iter()
-                .filter(|it| it.status.limit.is_some())
+                .filter(|stored| stored.status.limit.is_some())
                 .count(),
         };
         self.0.metrics.encode(process, encoder)
     }
 }
 
-impl fmt::Debug for Exporter {
+impl fmt::Debug for MetricsCollector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Exporter")
+        f.write_str("MetricsCollector")
     }
 }

@@ -1,4 +1,4 @@
-//! Has stacks taken as an episode opens, beside the passes, and enters them in the episode.
+//! Takes thread stacks in the background when an episode opens, and stores them in the episode.
 
 use std::sync::Arc;
 
@@ -16,10 +16,7 @@ use crate::{
     policy::{PodEndpoint, PodState},
 };
 
-/// Taking stacks pauses a process, and a JVM for as long as it takes to walk its heap.
-const MOST_PODS: usize = 1;
-
-/// One policy's. Dropping it ends a capture.
+/// One policy's capture of stacks. Dropping it ends a capture that is under way.
 #[derive(Default)]
 pub struct StackCapture {
     running: JoinSet<Capture>,
@@ -27,7 +24,7 @@ pub struct StackCapture {
 }
 
 impl StackCapture {
-    /// What has come of the last capture so far.
+    /// The result of the last capture, as far as it has got.
     pub fn report(&mut self) -> Option<StackReport> {
         let report = self.report.as_mut()?;
         if let Some(Ok(capture)) = self.running.try_join_next() {
@@ -37,12 +34,13 @@ impl StackCapture {
         Some(report.clone())
     }
 
-    /// Starts the capture that the open episode lacks.
+    /// Starts a capture if an episode is open and has no stacks yet.
     pub fn start_if_due(
         &mut self,
         operator: &Operator,
         stored: &StoredPolicy,
-        (seen, plan): (&Observation, &Plan),
+        observation: &Observation,
+        plan: &Plan,
         record: &Record,
     ) {
         let spec = &stored.policy.spec;
@@ -53,24 +51,24 @@ impl StackCapture {
         else {
             return;
         };
-        let pods = choose_pods(operator, stored, seen, proposal);
-        let names: Vec<_> = pods.iter().map(|(name, _)| name.as_str()).collect();
+        let pod = choose_pod(operator, stored, observation, proposal);
         self.report = Some(StackReport {
             episode_start: episode.start,
-            origin: match names.is_empty() {
-                true => "none: no pod of the target was running".into(),
-                // A successor asks no second time, and leaves these words.
-                false => format!("asked of {}; no answer is recorded", names.join(" and ")),
+            origin: match &pod {
+                None => "none: no pod of the target was running".into(),
+                // This text stays in the status if the leader dies, because the next leader does
+                // not ask again.
+                Some((name, _)) => format!("asked of {name}; no answer is recorded"),
             },
             blocked_in: Vec::new(),
-            is_running: !names.is_empty(),
+            is_running: pod.is_some(),
         });
-        if !pods.is_empty() {
+        if let Some(pod) = pod {
             let request = StackRequest {
                 namespace: stored.key.namespace.as_str().into(),
                 runtime,
                 port: stacks.port.clone(),
-                pods,
+                pods: vec![pod],
             };
             let reader = operator.stacks.clone();
             (self.running).spawn(async move { reader.capture(request).await });
@@ -78,7 +76,7 @@ impl StackCapture {
     }
 }
 
-/// Stacks cannot be taken again, so they do not wait for the status's next refresh.
+/// Saves the status as soon as the last episode has new stacks, because they cannot be taken again.
 pub async fn store(record: &Record, status: &mut StatusWriter<'_>) -> Result<(), WriteError> {
     let shown = status.draft.episodes.last_mut();
     match shown.zip(record.episodes.last()) {
@@ -93,21 +91,29 @@ pub async fn store(record: &Record, status: &mut StatusWriter<'_>) -> Result<(),
     }
 }
 
-/// A pause costs least in a pod that serves nobody. So a stuck pod comes first, then one whose probes
-/// have failed, then one with a queue, then any. As for metrics, only pods that the target owns are asked.
-fn choose_pods(
+/// Chooses one of the pods that the target owns. Taking stacks pauses the process, which costs
+/// least in a pod that serves nobody. So a stuck pod comes first, then an unready one, then one
+/// with a queue, and then any ready one.
+fn choose_pod(
     operator: &Operator,
     stored: &StoredPolicy,
-    seen: &Observation,
+    observation: &Observation,
     proposal: &Proposal,
-) -> Vec<(String, Arc<PodEndpoint>)> {
+) -> Option<(String, Arc<PodEndpoint>)> {
     let in_state = |state| {
-        let pods = seen.service.iter().flat_map(|it| &it.fleet.pods);
+        let pods = observation
+            .service
+            .iter()
+            .flat_map(|service| &service.fleet.pods);
         let pods = pods.filter(|pod| pod.state == state);
         pods.map(|pod| &pod.name).collect::<Vec<_>>()
     };
     let choices = [
-        proposal.stuck.iter().flat_map(|it| &it.pods).collect(),
+        proposal
+            .stuck
+            .iter()
+            .flat_map(|stuck| &stuck.pods)
+            .collect(),
         in_state(PodState::Unready),
         proposal.explanation.queues.waiting.iter().collect(),
         in_state(PodState::Ready),
@@ -118,10 +124,5 @@ fn choose_pods(
         let is_owned = pod.owner.as_ref() == Some(&target.name);
         Some((name.clone(), pod.endpoint.clone().filter(|_| is_owned)?))
     };
-    let reachable = |names: Vec<&String>| {
-        let pods = names.into_iter().filter_map(endpoint);
-        pods.take(MOST_PODS).collect::<Vec<_>>()
-    };
-    let mut choices = choices.into_iter().map(reachable);
-    choices.find(|pods| !pods.is_empty()).unwrap_or_default()
+    choices.into_iter().flatten().find_map(endpoint)
 }

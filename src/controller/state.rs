@@ -20,9 +20,11 @@ pub struct WorkerState {
     pub evictor: Evictor,
     pub stacks: StackCapture,
     pub series: Arc<Mutex<PolicySeries>>,
-    /// The policy when events were last sent. A write whose answer was lost is announced later.
+    /// The policy as it was when events were last sent. Events are derived from the difference to
+    /// this, so a write whose answer was lost still gets its event later.
     pub announced: Option<Arc<StoredPolicy>>,
-    /// From 1 to 1.5. It keeps policies that were created together from writing together.
+    /// A factor from 1 to 1.5 on the time between status writes. It keeps policies that were
+    /// created together from writing together.
     pub jitter: f64,
     /// The policy's UID and target, which `memory` is about.
     subject: Option<(Option<String>, TargetRef)>,
@@ -39,9 +41,11 @@ impl WorkerState {
         }
     }
 
-    /// Starts from the stored record for a policy that is new to this process, and from nothing
-    /// when a policy is pointed at another workload. Gives the spec's validity.
-    pub fn follow(&mut self, stored: &Arc<StoredPolicy>) -> Result<(), Problem> {
+    /// Adapts the state to the policy as it is now, and returns whether its spec is valid.
+    ///
+    /// The memory starts from the stored record if the policy is new to this process, and is
+    /// emptied if the policy has been pointed at another workload.
+    pub fn track(&mut self, stored: &Arc<StoredPolicy>) -> Result<(), Problem> {
         let (uid, target) = (&stored.policy.metadata.uid, &stored.policy.spec.target_ref);
         self.announced.get_or_insert_with(|| stored.clone());
         match self.subject.replace((uid.clone(), target.clone())) {
@@ -58,7 +62,7 @@ impl WorkerState {
             }
         }
         stored.unreadable.clone().map_or(Ok(()), Err)?;
-        // The rules are costly, so each generation is checked once.
+        // Validation is costly, so each generation is validated once.
         self.validity
             .take_if(|(checked, _)| *checked != stored.generation());
         let validate = || (stored.generation(), policy::validate(&stored.policy.spec));

@@ -1,4 +1,4 @@
-//! Keeps one worker running for each policy, and wakes it when there is news.
+//! Keeps one worker running for each policy, and wakes it when its spec or its metrics change.
 
 use std::{
     collections::HashMap,
@@ -15,27 +15,27 @@ use tokio::{
 use super::{operator::Operator, sweeper, worker};
 use crate::policy::PolicyKey;
 
-/// Going through all policies once for a burst of changes is much cheaper than once for each.
+/// The least time between two scans of all policies, so that a burst of changes costs one scan.
 const SYNC_GAP: Duration = Duration::from_millis(100);
 /// A worker that panicked is started again, but not in a tight loop.
 const RESTART_GAP: Duration = Duration::from_secs(5);
 
-struct Running {
+struct WorkerHandle {
     task: AbortHandle,
     wake: Arc<Notify>,
-    /// Of the spec. Deletion raises it too.
+    /// The policy's `metadata.generation`, which a deletion raises too.
     generation: Option<i64>,
     started: Instant,
 }
 
 struct Supervisor<'a> {
     operator: &'a Arc<Operator>,
-    workers: HashMap<PolicyKey, Running>,
-    /// Dropping it stops every worker.
+    workers: HashMap<PolicyKey, WorkerHandle>,
+    /// Dropping this set stops every worker.
     tasks: JoinSet<()>,
 }
 
-/// Never returns. Dropping the future stops all work.
+/// Runs the workers and the sweeper. It never returns; dropping the future stops all of them.
 pub async fn lead(operator: &Arc<Operator>) {
     operator.is_leader.store(true, Relaxed);
     operator.budget.clear();
@@ -75,41 +75,42 @@ impl Supervisor<'_> {
     fn sync_workers(&mut self) {
         while self.tasks.try_join_next().is_some() {}
         let policies = &self.operator.cluster.policies;
-        self.workers.retain(|key, running| {
-            if running.task.is_finished() {
-                let crashed_lately = running.started.elapsed() < RESTART_GAP;
+        self.workers.retain(|key, handle| {
+            if handle.task.is_finished() {
+                let crashed_lately = handle.started.elapsed() < RESTART_GAP;
                 return crashed_lately && matches!(policies.get(key), Ok(Some(_)));
             }
-            // A worker hands over what its policy held, and should not sleep on that.
+            // The worker of a deleted policy is woken, so that it hands the policy to the sweeper
+            // at once.
             if matches!(policies.get(key), Ok(None)) {
-                running.wake.notify_one();
+                handle.wake.notify_one();
             }
             true
         });
         for stored in policies.listings().flatten().flatten() {
             let generation = stored.policy.metadata.generation;
-            if let Some(running) = self.workers.get_mut(&stored.key) {
-                if std::mem::replace(&mut running.generation, generation) != generation {
-                    running.wake.notify_one();
+            if let Some(handle) = self.workers.get_mut(&stored.key) {
+                if std::mem::replace(&mut handle.generation, generation) != generation {
+                    handle.wake.notify_one();
                 }
                 continue;
             }
             let wake = Arc::new(Notify::new());
             let work = worker::run(self.operator.clone(), stored.key.clone(), wake.clone());
-            let running = Running {
+            let handle = WorkerHandle {
                 task: self.tasks.spawn(work),
                 wake,
                 generation,
                 started: Instant::now(),
             };
-            self.workers.insert(stored.key.clone(), running);
+            self.workers.insert(stored.key.clone(), handle);
         }
         self.operator.workers.store(self.workers.len(), Relaxed);
     }
 
     fn wake(&self, keys: &[PolicyKey]) {
-        for running in keys.iter().filter_map(|key| self.workers.get(key)) {
-            running.wake.notify_one();
+        for handle in keys.iter().filter_map(|key| self.workers.get(key)) {
+            handle.wake.notify_one();
         }
     }
 }

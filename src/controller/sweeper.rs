@@ -1,5 +1,5 @@
-//! Gives back what no policy accounts for: when a policy has been deleted, and whenever the cluster
-//! shows a mark of the operator's that none claims.
+//! Gives back remedies that no policy accounts for: those of a deleted policy, and those whose
+//! marks are found on objects in the cluster.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -18,66 +18,72 @@ use crate::{
     policy::PolicyKey,
 };
 
-/// A reference to a missing Middleware takes its route down, so the caches are looked at often.
-const QUICK_LOOK: Duration = Duration::from_millis(500);
-const THOROUGH_LOOK: Duration = Duration::from_secs(10);
-/// Asking the API server which other kinds can be scaled.
-const DISCOVERY: Duration = Duration::from_secs(600);
+/// The time between quick scans. It is short because a reference to a missing Middleware takes its
+/// route down.
+const QUICK_SCAN_PERIOD: Duration = Duration::from_millis(500);
+const THOROUGH_SCAN_PERIOD: Duration = Duration::from_secs(10);
+/// The time between two requests for the kinds that have a scale subresource.
+const DISCOVERY_PERIOD: Duration = Duration::from_secs(600);
 const DISCOVERY_DEADLINE: Duration = Duration::from_secs(60);
 /// The pause after a write that failed for a reason that will not pass by itself.
 const AFTER_REFUSAL: Duration = Duration::from_secs(30);
 const AT_ONCE: usize = 16;
 
 /// A namespace, and a name that is unique in it.
-type Key = (String, String);
+type NamespacedName = (String, String);
 
 #[derive(Default)]
 struct Sweeper {
-    under_way: HashMap<Key, GiveBack>,
-    refused: HashMap<Key, Instant>,
+    under_way: HashMap<NamespacedName, GiveBack>,
+    /// When the API server last refused a write for good, by what was being given back.
+    refused: HashMap<NamespacedName, Instant>,
 }
 
-/// Never returns. `wake` is told of policies that have something to look at.
+/// Never returns. Sends to `wake` each policy that has an object at the ingress which its status
+/// does not list.
 pub async fn run(operator: Arc<Operator>, wake: UnboundedSender<PolicyKey>) {
-    let cluster = &operator.cluster;
-    let discover = async {
-        loop {
-            let watching = cluster
-                .workloads
-                .watch_raised_kinds(cluster.policies.scopes());
-            let has_worked = matches!(timeout(DISCOVERY_DEADLINE, watching).await, Ok(Ok(())));
-            tokio::time::sleep(if has_worked {
-                DISCOVERY
-            } else {
-                DISCOVERY_DEADLINE
-            })
+    tokio::join!(
+        discover_scaled_kinds(&operator.cluster),
+        sweep(&operator, wake)
+    );
+}
+
+/// Keeps watching every kind of workload that may have a raised count, including new kinds.
+async fn discover_scaled_kinds(cluster: &Cluster) {
+    loop {
+        let watching = cluster
+            .workloads
+            .watch_raised_kinds(cluster.policies.scopes());
+        let pause = match timeout(DISCOVERY_DEADLINE, watching).await {
+            Ok(Ok(())) => DISCOVERY_PERIOD,
+            _ => DISCOVERY_DEADLINE,
+        };
+        tokio::time::sleep(pause).await;
+    }
+}
+
+async fn sweep(operator: &Operator, wake: UnboundedSender<PolicyKey>) {
+    let (mut sweeper, mut thorough_at) = (Sweeper::default(), Instant::now());
+    loop {
+        let is_thorough = thorough_at <= Instant::now();
+        let strays = Strays::find(&operator.cluster, &operator.providers, is_thorough).await;
+        if is_thorough {
+            let pause = match strays.incomplete {
+                Some(_) => 2 * QUICK_SCAN_PERIOD,
+                None => THOROUGH_SCAN_PERIOD,
+            };
+            thorough_at = Instant::now() + pause;
+        }
+        for key in strays.with_unlisted_objects {
+            let _ = wake.send(key);
+        }
+        sweeper.refused.retain(|_, at| at.elapsed() < AFTER_REFUSAL);
+        sweeper.give_back(operator, strays.deleted_policies).await;
+        sweeper
+            .remove_stale_ownerships(operator, strays.stale_ownerships)
             .await;
-        }
-    };
-    let sweep = async {
-        let (mut sweeper, mut thorough_at) = (Sweeper::default(), Instant::now());
-        loop {
-            let is_thorough = thorough_at <= Instant::now();
-            let strays = Strays::find(cluster, &operator.providers, is_thorough).await;
-            if is_thorough {
-                thorough_at = Instant::now()
-                    + if strays.incomplete.is_some() {
-                        2 * QUICK_LOOK
-                    } else {
-                        THOROUGH_LOOK
-                    };
-            }
-            strays
-                .unaware
-                .into_iter()
-                .for_each(|key| drop(wake.send(key)));
-            sweeper.refused.retain(|_, at| at.elapsed() < AFTER_REFUSAL);
-            sweeper.give_back(&operator, strays.departed).await;
-            sweeper.remove_traces(&operator, strays.traces).await;
-            let _ = timeout(QUICK_LOOK, operator.deleted_policies.wait()).await;
-        }
-    };
-    tokio::join!(discover, sweep);
+        let _ = timeout(QUICK_SCAN_PERIOD, operator.deleted_policies.wait()).await;
+    }
 }
 
 impl Sweeper {
@@ -94,7 +100,7 @@ impl Sweeper {
         }
         let (cluster, mut attempts) = (&operator.cluster, Vec::new());
         self.under_way
-            .retain(|_, stray| !has_heir(cluster, &stray.policy));
+            .retain(|_, stray| !is_taken_over(cluster, &stray.policy));
         for (key, stray) in &mut self.under_way {
             if self.refused.contains_key(key) {
                 continue;
@@ -129,40 +135,48 @@ impl Sweeper {
                     self.under_way.remove(&key);
                 }
                 Ok(false) => {}
-                Err(error) => self.note(key, &error),
+                Err(error) => self.note_failure(key, &error),
             }
         }
     }
 
-    async fn remove_traces(&mut self, operator: &Operator, traces: Vec<StaleOwnership>) {
-        let key = |trace: &StaleOwnership| {
+    async fn remove_stale_ownerships(
+        &mut self,
+        operator: &Operator,
+        stale_ownerships: Vec<StaleOwnership>,
+    ) {
+        let key = |stale: &StaleOwnership| {
             (
-                trace.namespace.clone(),
-                format!("{}/{}", trace.resource.plural, trace.name),
+                stale.namespace.clone(),
+                format!("{}/{}", stale.resource.plural, stale.name),
             )
         };
-        let due = traces
+        let due = stale_ownerships
             .into_iter()
-            .filter(|trace| !self.refused.contains_key(&key(trace)));
-        // The rest can wait for the next look, as a stray reference cannot.
-        for trace in due.take(AT_ONCE).collect::<Vec<_>>() {
-            if let Err(error) = remove_stale_ownership(&trace, &operator.writers.routine).await {
-                self.note(key(&trace), &error);
+            .filter(|stale| !self.refused.contains_key(&key(stale)));
+        // The others wait for the next scan, so that they do not delay the removal of a stray
+        // reference.
+        for stale in due.take(AT_ONCE).collect::<Vec<_>>() {
+            if let Err(error) = remove_stale_ownership(&stale, &operator.writers.routine).await {
+                self.note_failure(key(&stale), &error);
             }
         }
     }
 
-    fn note(&mut self, key: Key, error: &WriteError) {
-        if let Some(problem) = error.problem().filter(|it| !it.reason.is_transient()) {
+    fn note_failure(&mut self, key: NamespacedName, error: &WriteError) {
+        if let Some(problem) = error
+            .problem()
+            .filter(|problem| !problem.reason.is_transient())
+        {
             tracing::warn!(namespace = key.0, reason = %problem.reason, "cannot give back: {problem}");
             self.refused.insert(key, Instant::now());
         }
     }
 }
 
-/// Whether a policy has appeared that will find and look after what `stray` holds. What it will not
-/// look after is found again.
-fn has_heir(cluster: &Cluster, stray: &StoredPolicy) -> bool {
+/// Whether a policy now exists that takes over what `stray` holds. The next scan finds again
+/// whatever that policy does not take over.
+fn is_taken_over(cluster: &Cluster, stray: &StoredPolicy) -> bool {
     let concerning = |name| {
         cluster
             .policies
@@ -172,8 +186,10 @@ fn has_heir(cluster: &Cluster, stray: &StoredPolicy) -> bool {
     let raised = stray.status.undo.replicas.iter().map(|undo| &undo.target);
     concerning(&stray.own_name)
         .iter()
-        .any(|it| it.own_name == stray.own_name)
-        || raised
-            .into_iter()
-            .any(|target| concerning(&target.name).iter().any(|it| it.claims(target)))
+        .any(|policy| policy.own_name == stray.own_name)
+        || raised.into_iter().any(|target| {
+            concerning(&target.name)
+                .iter()
+                .any(|policy| policy.claims(target))
+        })
 }

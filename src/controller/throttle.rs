@@ -1,13 +1,13 @@
 //! Lets passes start a few at a time.
 //!
-//! One scrape wakes every worker. Left to the scheduler, all of them would run before the lease,
-//! the watches or a service in trouble were served again.
+//! One scrape wakes every worker. Without a throttle, all of their passes would run before the
+//! lease, the watches or a service in an episode got another turn.
 
 use tokio::{sync::Semaphore, task::yield_now};
 
 const AT_ONCE: usize = 4;
 
-/// Two queues, each first come, first served.
+/// One queue for policies in an episode and one for calm policies, each first come, first served.
 pub struct Throttle {
     in_episode: Semaphore,
     calm: Semaphore,
@@ -23,7 +23,8 @@ impl Default for Throttle {
 }
 
 impl Throttle {
-    /// The permit is returned before the pass begins, so a pass that waits for a write holds up nobody.
+    /// Waits for the pass's turn. The permit is returned before the pass begins, so a pass that
+    /// waits for a write holds up no other pass.
     pub async fn wait(&self, is_in_episode: bool) {
         let queue = if is_in_episode {
             &self.in_episode

@@ -1,4 +1,4 @@
-//! One policy's loop: a pass whenever there is news.
+//! The task that runs one policy's passes.
 
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
@@ -14,16 +14,17 @@ use tokio::{
 use super::{operator::Operator, publication::Progress, reconcile::reconcile, state::WorkerState};
 use crate::{act::WriteError, policy::PolicyKey};
 
-/// Pauses between passes when no news cuts them short.
+/// The pauses between passes. A change of the spec or a new sample ends a pause early.
 const WHILE_WAITING: Duration = Duration::from_millis(250);
 const IN_EPISODE: Duration = Duration::from_secs(1);
 const WHILE_CALM: Duration = Duration::from_secs(5);
-/// In a large fleet the pauses of calm policies stretch, so that such passes stay this far apart.
+/// With many policies, the pause of a calm policy grows to this much for each policy, so that the
+/// total rate of passes is bounded.
 const CALM_GAP: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
-/// The gap while they wait for a cache or a first reading.
+/// Like [`CALM_GAP`], for policies that wait for a cache or a first reading.
 const PENDING_GAP: Duration = Duration::from_micros(500);
-/// The pauses after failed writes. No news cuts them short.
+/// The pauses after failed writes. Nothing ends these early.
 const BACK_OFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(40))
     .with_max_delay(Duration::from_secs(3))
@@ -48,10 +49,10 @@ pub async fn run(operator: Arc<Operator>, key: PolicyKey, wake: Arc<Notify>) {
                 .await
                 .map(|progress| worker.pause(progress)),
             Ok(None) => {
-                return state
-                    .announced
-                    .iter()
-                    .for_each(|it| operator.deleted_policies.push(it));
+                if let Some(last_seen) = &state.announced {
+                    operator.deleted_policies.push(last_seen);
+                }
+                return;
             }
             Err(_) => Ok(IN_EPISODE),
         };

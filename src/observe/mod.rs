@@ -1,9 +1,12 @@
 //! Builds the one [`Observation`] of a policy, from the cluster, the metrics and the ingress.
 
+mod containers;
 mod probe_port;
 mod scale_in;
 mod scale_target;
 mod strays;
+mod subject;
+
 #[cfg(test)]
 mod tests;
 mod workload;
@@ -11,7 +14,7 @@ mod workload;
 pub use scale_target::{CountObject, ScaleTarget};
 pub use strays::{StaleOwnership, Strays};
 
-use self::probe_port::Service;
+use self::probe_port::SelectingService;
 use self::workload::WorkloadSnapshot;
 use crate::{
     cluster::{Cluster, LastScale, Quotas, StoredPolicy},
@@ -20,7 +23,7 @@ use crate::{
         StackReport, law::Record,
     },
     ingress::{self, Context, Providers},
-    metrics::{Measurements, RuntimeMetrics, Source},
+    metrics::{Measurements, RuntimeMetrics, Source, Subject},
     policy::{Problem, Reason, RuntimeStatus, StarvationPolicy, UnixTime},
 };
 
@@ -31,7 +34,8 @@ pub struct Observer<'a> {
     pub stacks: Option<StackReport>,
 }
 
-/// An observation, and the counts in it at the versions that were read: a write names its version.
+/// An observation, and the objects behind its counts. A write names the version of the object that
+/// was read.
 pub struct Snapshot {
     pub observation: Observation,
     pub targets: Vec<ScaleTarget>,
@@ -58,14 +62,15 @@ impl Observer<'_> {
         self.complete(stored, records, service, now).await
     }
 
-    /// Only what the policy holds, for one that is giving it back for `cause`.
+    /// Observes only what the policy holds, for a policy that is giving it back because of `cause`.
     pub async fn observe_held(self, stored: &StoredPolicy, cause: Problem) -> Snapshot {
         let records = self.records(stored);
         self.complete(stored, records, Err(cause), UnixTime::now())
             .await
     }
 
-    /// Those of the status, and whatever else the ingress holds of the policy's.
+    /// The records in the status, completed with any of the policy's objects at the ingress that
+    /// the status does not list.
     fn records(&self, stored: &StoredPolicy) -> ChangeRecords {
         let mut records = ChangeRecords::from(&stored.status);
         let context = Context::new(&self.cluster.caches, stored, &records.limit);
@@ -73,6 +78,7 @@ impl Observer<'_> {
         records
     }
 
+    /// Adds the policy's state, and the counts that its undo record names.
     async fn complete(
         self,
         stored: &StoredPolicy,
@@ -84,7 +90,8 @@ impl Observer<'_> {
             Ok((service, targets)) => (Ok(service), targets),
             Err(problem) => (Err(problem), Vec::new()),
         };
-        let counts = |targets: &[ScaleTarget]| targets.iter().map(|it| it.count.clone()).collect();
+        let counts =
+            |targets: &[ScaleTarget]| targets.iter().map(|target| target.count.clone()).collect();
         let raised = match (&records.replicas, &service) {
             (None, _) => Ok(Vec::new()),
             (Some(undo), Ok(service)) if service.count.is_subject_of(undo) => Ok(counts(&targets)),
@@ -144,34 +151,17 @@ impl Observer<'_> {
             pods: &workload.pods,
             ..Context::new(&cluster.caches, stored, &records.limit)
         };
-        let provider = policy
-            .spec
-            .ingress
-            .as_ref()
-            .map(|it| providers.get(it.provider));
-
-        let mut subject = workload.subject(&policy.spec)?;
-        subject.backends = providers.backends(&context);
-        let services = Service::near(&cluster.caches, &stored.key.namespace, &workload.pods);
-        subject.are_services_awaited =
-            (services.as_ref()).is_err_and(|problem| problem.reason.is_transient());
-        let services = services.unwrap_or_default();
-        subject.probe_targets = workload.probe_targets(&policy.spec, &services, &subject.backends);
-        subject.ingress = provider.map(|provider| provider.series());
-        subject.route_labels = providers.route_labels(&context);
-        let mut ingress = provider.map(|_| ingress::inspect(providers, &context, None, now));
-        if let Some(ingress) = &policy.spec.ingress {
-            subject.proxies = providers.proxies(ingress.provider, &cluster.workloads);
-        }
-        subject.limit = ingress.iter().flatten().find_map(|it| it.limiter.in_force);
-        subject.is_in_episode = stored.status.is_in_episode();
-        subject.stored_round_trip = Record::round_trip(
-            &stored.status.record,
-            workload.supply(None).revision.as_deref(),
-        );
+        let mut subject = self.subject(stored, &workload, &context)?;
+        let mut ingress = (policy.spec.ingress.as_ref())
+            .map(|_| ingress::inspect(providers, &context, None, now));
+        subject.limit = ingress
+            .iter()
+            .flatten()
+            .find_map(|ingress| ingress.limiter.in_force);
         let mut measured = source.read(policy, &subject);
-        // A name that is mistyped has no series either, and is the better explanation.
-        if (measured.problem.as_ref()).is_some_and(|it| it.reason == Reason::NoData) {
+        // A mistyped name in `ingress.targetRefs` also leads to no data, and is the more useful
+        // explanation.
+        if (measured.problem.as_ref()).is_some_and(|problem| problem.reason == Reason::NoData) {
             measured.problem = providers
                 .why_no_series(&context, &subject)
                 .or(measured.problem);
@@ -194,7 +184,7 @@ impl Observer<'_> {
             }
             Some(Ok(ingress)) => {
                 drop_misleading(providers, policy, ingress, &mut measured);
-                // With nothing at the ingress, there is to be no record either.
+                // A policy with no objects at the ingress must have an empty undo record.
                 records.limit.by_route = undo.by_route && !undo.objects.is_empty();
             }
             _ => {}
@@ -212,15 +202,47 @@ impl Observer<'_> {
             },
             fleet: workload.fleet(&policy.spec),
             count: workload.targets[0].count.clone(),
-            autoscaled: workload.targets.get(1).map(|it| it.count.clone()),
+            autoscaled: workload.targets.get(1).map(|target| target.count.clone()),
             supply: workload.supply(quotas.flatten()),
             ingress,
         };
         Ok((service, workload.targets))
     }
+
+    /// What the source of metrics has to know about the service, except for the limit in force.
+    fn subject(
+        &self,
+        stored: &StoredPolicy,
+        workload: &WorkloadSnapshot,
+        context: &Context,
+    ) -> Result<Subject, Problem> {
+        let (cluster, providers, spec) = (self.cluster, self.providers, &stored.policy.spec);
+        let mut subject = subject::of_workload(workload, spec)?;
+        subject.backends = providers.backends(context);
+        let services = SelectingService::candidates_for(
+            &cluster.caches,
+            &stored.key.namespace,
+            &workload.pods,
+        );
+        subject.are_services_awaited =
+            (services.as_ref()).is_err_and(|problem| problem.reason.is_transient());
+        let services = services.unwrap_or_default();
+        subject.probe_targets =
+            subject::probe_targets(workload, spec, &services, &subject.backends);
+        subject.route_labels = providers.route_labels(context);
+        if let Some(ingress) = &spec.ingress {
+            subject.ingress = Some(providers.get(ingress.provider).series());
+            subject.proxies = providers.proxies(ingress.provider, &cluster.workloads);
+        }
+        subject.is_in_episode = stored.status.is_in_episode();
+        let revision = workload.newest_revision().map(String::as_str);
+        subject.stored_round_trip = Record::round_trip(&stored.status.record, revision);
+        Ok(subject)
+    }
 }
 
-/// A query of the policy's own is believed whatever the limit.
+/// Removes the signals that the provider reports wrongly under the kind of limit in force. A signal
+/// from a custom query is kept.
 fn drop_misleading(
     providers: &Providers,
     policy: &StarvationPolicy,

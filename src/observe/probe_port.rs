@@ -15,7 +15,7 @@ use crate::{
 
 /// A Service that may select some of a workload's pods.
 #[derive(Debug, Deserialize)]
-pub struct Service {
+pub struct SelectingService {
     #[serde(default)]
     name: String,
     selector: BTreeMap<String, String>,
@@ -37,19 +37,19 @@ struct Candidate<'a> {
     number: u16,
     /// The `appProtocol` first, then the Service's name for the port, then the container's.
     names: Vec<PortName<'a>>,
-    source: Source,
+    origin: PortOrigin,
 }
 
-/// In order of preference.
+/// Where a port was found, in order of preference.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Source {
+enum PortOrigin {
     IngressBackend,
     Service,
     Container,
 }
 
-impl Service {
-    pub fn near(
+impl SelectingService {
+    pub fn candidates_for(
         objects: &dyn Objects,
         namespace: &str,
         pods: &[Arc<PodSummary>],
@@ -91,16 +91,18 @@ impl Candidate<'_> {
     }
 
     fn is_plain_http(&self) -> bool {
-        let is_http = self.source == Source::IngressBackend || self.version().is_some();
+        let is_http = self.origin == PortOrigin::IngressBackend || self.version().is_some();
         is_http && !self.names.iter().any(|name| name.is_encrypted())
     }
 }
 
-/// The error says what to change.
+/// Chooses the port to probe. `readiness` is the port of the application's readiness probe. The
+/// error tells the user what to change.
 pub fn choose(
-    (pod, endpoint): (&PodSummary, &PodEndpoint),
+    pod: &PodSummary,
+    endpoint: &PodEndpoint,
     readiness: Option<HttpPort>,
-    services: &[Service],
+    services: &[SelectingService],
     backends: &[Backend],
 ) -> Result<HttpPort, String> {
     if pod.probe.enabled.as_deref() == Some("false") {
@@ -126,14 +128,14 @@ pub fn choose(
     let scraped = scraped.and_then(|text| text.parse::<u16>().ok());
     let named = serving()
         .filter(|port| port.is_plain_http())
-        .min_by_key(|port| (port.source, Some(port.number) == scraped));
-    // A port that is apart from the traffic usually has threads of its own, and shows no queue.
-    let best_source = serving().map(|port| port.source).min();
+        .min_by_key(|port| (port.origin, Some(port.number) == scraped));
+    // A port that carries no traffic usually has threads of its own, and so would show no queue.
+    let best_origin = serving().map(|port| port.origin).min();
     let carries_traffic = |number| {
-        let is_behind_service = |port: &Candidate| port.source != Source::Container;
-        match best_source {
+        let is_behind_service = |port: &Candidate| port.origin != PortOrigin::Container;
+        match best_origin {
             None => true,
-            Some(Source::Container) => at(number).any(|port| !port.is_for_management()),
+            Some(PortOrigin::Container) => at(number).any(|port| !port.is_for_management()),
             Some(_) => at(number).any(|port| is_behind_service(port) && !port.is_for_management()),
         }
     };
@@ -151,7 +153,7 @@ pub fn choose(
 fn candidates<'a>(
     pod: &PodSummary,
     endpoint: &'a PodEndpoint,
-    services: &'a [Service],
+    services: &'a [SelectingService],
     backends: &[Backend],
 ) -> Vec<Candidate<'a>> {
     let declared_name = |number| {
@@ -180,9 +182,9 @@ fn candidates<'a>(
             candidates.push(Candidate {
                 number,
                 names: names.into_iter().flatten().map(PortName).collect(),
-                source: match backends.iter().any(is_backend) {
-                    true => Source::IngressBackend,
-                    false => Source::Service,
+                origin: match backends.iter().any(is_backend) {
+                    true => PortOrigin::IngressBackend,
+                    false => PortOrigin::Service,
                 },
             });
         }
@@ -190,7 +192,7 @@ fn candidates<'a>(
     candidates.extend(endpoint.ports.iter().map(|port| Candidate {
         number: port.number,
         names: Vec::from_iter(port.name.as_deref().map(PortName)),
-        source: Source::Container,
+        origin: PortOrigin::Container,
     }));
     candidates
 }

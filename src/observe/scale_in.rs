@@ -25,7 +25,7 @@ pub fn limit_of(workload: &WorkloadSnapshot, now: UnixTime) -> Option<ScaleInLim
     ScaleInLimit::of(&workload.supply(None), own.replicas, shutdown)
 }
 
-/// The limit for `target`, at which the policy may no longer point.
+/// Reads the scale-in limit of `target`, at which the policy may no longer point.
 pub async fn read_limit(
     cluster: &Cluster,
     stored: &StoredPolicy,
@@ -42,7 +42,8 @@ pub async fn read_limit(
     }
 }
 
-/// An autoscaler removes pods at its own pace, so only a rollout holds up its minimum.
+/// Sets `limit` on the counts. An autoscaler removes pods at its own pace, so only an unfinished
+/// rollout holds up its minimum.
 pub fn apply(limit: Option<ScaleInLimit>, targets: &mut [ScaleTarget]) {
     for ScaleTarget { count, .. } in targets {
         count.scale_in_limit = limit.filter(|limit| {

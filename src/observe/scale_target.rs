@@ -6,9 +6,11 @@ use crate::{
     policy::{Problem, Reason, ReplicasUndo, TargetRef, marks::FIELD_MANAGER},
 };
 
-/// It carries out what an HPA's minimum asks for, which says nothing of anybody's wishes.
+/// The field manager of the HPA controller. Its writes may only follow a minimum that the operator
+/// raised, so they do not count as somebody else's choice.
 const HPA_CONTROLLER: &str = "kube-controller-manager";
 
+/// A count, and the object in which it is stored.
 pub struct ScaleTarget {
     pub count: ReplicaCount,
     pub object: CountObject,
@@ -59,7 +61,7 @@ impl ScaleTarget {
         }
     }
 
-    /// The autoscaler and the workload, as far as they still exist.
+    /// Reads the autoscaler and the workload that `undo` names, as far as they still exist.
     pub(super) async fn named_in(
         undo: &ReplicasUndo,
         cluster: &Cluster,

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
-use super::probe_port::{self, Service};
-use super::workload::application;
+use super::containers::application;
+use super::probe_port::{self, SelectingService};
 use crate::cluster::PodSummary;
 use crate::metrics::Backend;
 use crate::policy::{HttpVersion, PolicySpec};
@@ -64,7 +64,7 @@ fn the_probe_goes_to_the_port_that_serves_plain_http() {
         let pod = pod(&annotations, &format!("[{container}]"));
         let service = |app, ports: &Value| {
             let service = json!({"name": app, "selector": {"app": app}, "ports": ports});
-            serde_json::from_value::<Service>(service).ok()
+            serde_json::from_value::<SelectingService>(service).ok()
         };
         let of_others = service("other", &json!([{"name": "http", "port": 1}]));
         let services = Vec::from_iter(
@@ -80,7 +80,7 @@ fn the_probe_goes_to_the_port_that_serves_plain_http() {
         let readiness = application(&pod, &spec()).unwrap().readiness_port;
         let endpoint = pod.endpoint.as_ref().unwrap();
         let expected = case["is"].as_str().unwrap();
-        match probe_port::choose((&pod, endpoint), readiness, &services, &backends) {
+        match probe_port::choose(&pod, endpoint, readiness, &services, &backends) {
             Ok(port) if port.version == HttpVersion::Http2 => {
                 assert_eq!(format!("{} h2", port.number), expected, "{case}")
             }

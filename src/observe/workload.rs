@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use super::probe_port::{self, Service};
-use super::scale_target::ScaleTarget;
+use super::{containers::application, scale_target::ScaleTarget};
 use crate::{
-    cluster::{AutoscalerObject, Cluster, Container, LastScale, PodSummary, Quotas, StoredPolicy},
+    cluster::{AutoscalerObject, Cluster, LastScale, PodSummary, Quotas, StoredPolicy},
     decide::{Autoscaler, Fleet, Pod, PodObstacle, PodSupply, WaitingPod},
-    metrics::{Backend, ContainerLimits, PodCounts, PodLimits, ProbeTarget, Subject},
-    policy::{PodState, PolicySpec, Problem, Reason, Seconds},
+    metrics::PodCounts,
+    policy::{PodState, PolicySpec, Problem, Seconds},
 };
 
-/// What the scheduler and the quota's admission say when fewer pods would make room.
+/// Phrases with which the scheduler and the quota's admission say that fewer pods would make room.
 const LACK_OF_ROOM: [&str; 7] = [
     "exceeded quota",
     "Insufficient ",
@@ -20,16 +19,6 @@ const LACK_OF_ROOM: [&str; 7] = [
     "free ports",
     "topology spread",
     "max volume count",
-];
-
-/// What meshes name the proxy that they inject. It may well be busier than a blocked application.
-const MESH_PROXIES: [&str; 6] = [
-    "istio-proxy",
-    "linkerd-proxy",
-    "envoy",
-    "envoy-sidecar",
-    "consul-dataplane",
-    "kuma-sidecar",
 ];
 
 /// A Deployment's default `progressDeadlineSeconds`.
@@ -41,7 +30,7 @@ pub struct WorkloadSnapshot {
     pub pods: Vec<Arc<PodSummary>>,
     /// The target's `spec.replicas`.
     replicas: u32,
-    pod_counts: PodCounts,
+    pub pod_counts: PodCounts,
     creation_failure: Option<String>,
     is_rolling_out: bool,
 }
@@ -83,7 +72,8 @@ impl WorkloadSnapshot {
         let staying = self.pods.iter().filter(|pod| !pod.terminating);
         let mut revisions = staying.filter_map(|pod| pod.revision());
         let (first, count) = (revisions.next(), &self.targets[0].count);
-        // A pod that has been out of service since its start shows only its last return.
+        // A pod's `since` is when it last became ready. A span over [`LONGEST_START`] is a
+        // recovery, and no start.
         let ready = self.pods.iter().filter(|pod| pod.state == PodState::Ready);
         let start_ups = ready.map(|pod| pod.since - pod.created);
         let containers = self.pods.iter().filter_map(|pod| application(pod, spec));
@@ -92,7 +82,7 @@ impl WorkloadSnapshot {
                 .filter(|span| *span <= LONGEST_START)
                 .reduce(f64::min),
             probe_timeout: containers
-                .filter_map(|it| it.probe_timeout)
+                .filter_map(|container| container.probe_timeout)
                 .reduce(f64::min),
             wanted: self.replicas,
             resting: count.value,
@@ -113,72 +103,12 @@ impl WorkloadSnapshot {
         }
     }
 
-    pub fn subject(&self, spec: &PolicySpec) -> Result<Subject, Problem> {
-        let mut pods: Vec<_> = self.pods.iter().collect();
-        pods.sort_by(|a, b| b.created.total_cmp(&a.created));
-        let all_limits = pods.iter().map(|pod| (&pod.name, limits(pod, spec)));
-        let all_limits: Vec<_> = all_limits
-            .filter(|(_, own)| !own.containers.is_empty())
-            .collect();
-        let usual = all_limits.first().map(|(_, newest)| newest.clone());
-        if let (None, Some(name), Some(pod)) = (&usual, &spec.metrics.container, pods.first()) {
-            let names: Vec<_> = pod.containers.iter().map(|c| c.name.as_str()).collect();
-            let message = format!(
-                "metrics.container is {name}, but the pods' containers are: {}",
-                names.join(", ")
-            );
-            return Err(Problem::new(Reason::ContainerNotFound, message));
-        }
-        let containers = usual.iter().flat_map(|usual| &usual.containers);
-        let first = containers.clone().next();
-        Ok(Subject {
-            pods: self.pods.iter().map(|pod| pod.name.clone()).collect(),
-            pod_counts: Some(self.pod_counts),
-            container: first.map(|first| first.name.clone()),
-            cpu_limit: first.and_then(|first| first.cpu_limit),
-            memory_limit: first.and_then(|first| first.memory_limit),
-            other_containers: containers.skip(1).cloned().collect(),
-            pod_cpu_limit: usual.as_ref().and_then(|usual| usual.cpu_limit),
-            own_limits: (all_limits.into_iter())
-                .filter(|(_, own)| Some(own) != usual.as_ref())
-                .map(|(pod, own)| (pod.clone(), own))
-                .collect(),
-            nodes: (self.pods.iter())
-                .filter_map(|pod| Some((pod.name.clone(), pod.node.clone()?)))
-                .collect(),
-            endpoints: (self.pods.iter())
-                .filter(|pod| pod.owner.as_ref() == Some(&spec.target_ref.name))
-                .filter_map(|pod| Some((pod.name.clone(), pod.endpoint.clone()?)))
-                .collect(),
-            has_no_ready_pod: !pods.is_empty()
-                && pods.iter().all(|pod| pod.state != PodState::Ready),
-            ..Subject::default()
-        })
-    }
-
-    /// A pod that is starting or restarting is slow for reasons of its own, and is left alone.
-    pub fn probe_targets(
-        &self,
-        spec: &PolicySpec,
-        services: &[Service],
-        backends: &[Backend],
-    ) -> Vec<ProbeTarget> {
-        let probed = self.pods.iter().filter(|pod| {
-            pod.owner.as_ref() == Some(&spec.target_ref.name)
-                && matches!(pod.state, PodState::Ready | PodState::Unready)
-        });
-        let target = |pod: &Arc<PodSummary>| {
-            let endpoint = pod.endpoint.clone()?;
-            let readiness = application(pod, spec).and_then(|found| found.readiness_port);
-            Some(ProbeTarget {
-                pod: pod.name.clone(),
-                incarnation: pod.incarnation,
-                port: probe_port::choose((pod, &endpoint), readiness, services, backends),
-                path: pod.probe.path.clone(),
-                endpoint,
-            })
-        };
-        probed.filter_map(target).collect()
+    /// The revision of the newest pod that is not terminating.
+    pub fn newest_revision(&self) -> Option<&String> {
+        let staying = self.pods.iter().filter(|pod| !pod.terminating);
+        staying
+            .max_by(|a, b| a.created.total_cmp(&b.created))?
+            .revision()
     }
 
     pub fn supply(&self, quotas: Option<Quotas>) -> PodSupply {
@@ -204,8 +134,10 @@ impl WorkloadSnapshot {
                     .or(pod.waiting_for.as_ref())
                     .map(obstacle),
             });
-        let newest = staying().max_by(|a, b| a.created.total_cmp(&b.created));
-        let (quotas, exhausted_quota) = quotas.map(|it| (it.digest, it.exhausted)).unzip();
+
+        let (quotas, exhausted_quota) = quotas
+            .map(|quotas| (quotas.digest, quotas.exhausted))
+            .unzip();
         PodSupply {
             existing: staying().count() as u32,
             are_all_ready: staying().all(|pod| pod.state == PodState::Ready),
@@ -215,39 +147,7 @@ impl WorkloadSnapshot {
             refusal: self.creation_failure.as_ref().map(obstacle),
             exhausted_quota: exhausted_quota.flatten(),
             quotas,
-            revision: newest.and_then(|pod| pod.revision().cloned()),
+            revision: self.newest_revision().cloned(),
         }
-    }
-}
-
-/// The containers of a pod that may hold the application, the likeliest first.
-fn candidates<'a>(pod: &'a PodSummary, spec: &PolicySpec) -> Vec<&'a Container> {
-    let all = pod.containers.iter();
-    if let Some(name) = &spec.metrics.container {
-        return all.filter(|container| container.name == *name).collect();
-    }
-    let is_mesh_proxy = |container: &&Container| MESH_PROXIES.contains(&container.name.as_str());
-    match pod.names_default_container || all.clone().all(|container| is_mesh_proxy(&container)) {
-        true => all.take(1).collect(),
-        false => all.filter(|container| !is_mesh_proxy(container)).collect(),
-    }
-}
-
-/// The container that takes the pod's requests.
-pub(super) fn application<'a>(pod: &'a PodSummary, spec: &PolicySpec) -> Option<&'a Container> {
-    let candidates = candidates(pod, spec);
-    let serving = candidates.iter().find(|found| found.has_serving_port);
-    serving.or(candidates.first()).copied()
-}
-
-fn limits(pod: &PodSummary, spec: &PolicySpec) -> PodLimits {
-    let limits = |container: &Container| ContainerLimits {
-        name: container.name.clone(),
-        cpu_limit: container.cpu_limit,
-        memory_limit: container.memory_limit,
-    };
-    PodLimits {
-        containers: candidates(pod, spec).into_iter().map(limits).collect(),
-        cpu_limit: pod.cpu_limit,
     }
 }
