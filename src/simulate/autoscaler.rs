@@ -16,7 +16,8 @@ pub struct SimulatedHpa {
     pub minimum: u32,
     pub maximum: u32,
     synced: UnixTime,
-    /// The counters at the last sync: the ingress's, and each pod's by its number.
+    /// The counters at the last sync: the proxies' count of requests, and each pod's CPU time by
+    /// the pod's number.
     offered: f64,
     cpu_seconds: BTreeMap<u32, Seconds>,
     recommendations: VecDeque<(UnixTime, u32)>,
@@ -35,7 +36,8 @@ impl SimulatedHpa {
         })
     }
 
-    /// The replicas that it wants, if it is time to say. `offered` is the ingress's counter.
+    /// Returns the replicas that the HPA wants, if a sync is due. `offered` is the proxies' count
+    /// of requests so far.
     pub fn sync(&mut self, deployment: &Deployment, offered: f64, now: UnixTime) -> Option<u32> {
         if now - self.synced < SYNC_PERIOD {
             return None;
@@ -52,10 +54,14 @@ impl SimulatedHpa {
         (self.synced, self.offered, self.cpu_seconds) = (now, offered, counters.collect());
 
         let (current, needed) = (deployment.wanted, used / SYNC_PERIOD / self.hpa.target);
-        // With no ready pod it has no metric, and holds.
-        let holds = (needed / f64::from(current) - 1.0).abs() <= TOLERANCE
+        // With no ready pod the HPA has no metric, and keeps the present count.
+        let keeps_count = (needed / f64::from(current) - 1.0).abs() <= TOLERANCE
             || !deployment.staying().any(|pod| pod.is_ready());
-        let recommended = if holds { current } else { needed.ceil() as u32 };
+        let recommended = if keeps_count {
+            current
+        } else {
+            needed.ceil() as u32
+        };
         self.recommendations
             .retain(|(at, _)| now - *at < self.hpa.scale_in_after);
         self.recommendations.push_back((now, recommended));

@@ -1,4 +1,5 @@
-//! Those who send requests: at Poisson times, however the service fares, and again after a failure.
+//! The callers. They send requests at Poisson times, however the service fares, and retry after a
+//! failure.
 
 use std::collections::VecDeque;
 
@@ -8,8 +9,8 @@ use super::chance::{self, Stream};
 use super::scenario::{Path, SLOW_CALL_FACTOR, Scenario};
 use crate::policy::UnixTime;
 
-/// Heavy traffic is sent in batches, so that its cost does not grow with it. There are enough of
-/// them in the length of one call to keep the number in flight even.
+/// Heavy traffic is sent in batches, so that the cost of simulating it does not grow with its rate.
+/// This many batches in one service time keep the number of requests in flight even.
 const BATCHES_PER_CALL: f64 = 8.0;
 const FEWEST_BATCHES: f64 = 100.0;
 const MOST_BATCHES: f64 = 1000.0;
@@ -20,8 +21,8 @@ pub struct Requests {
     pub count: u32,
     /// A position in the scenario's paths.
     pub path: usize,
-    /// Their length, as a multiple of the path's `call`.
-    pub cost: f64,
+    /// Their service time, as a multiple of the path's `call`.
+    pub relative_length: f64,
     pub sent: UnixTime,
     pub first_sent: UnixTime,
     pub retries: u32,
@@ -29,9 +30,9 @@ pub struct Requests {
 
 pub struct Callers<'a> {
     scenario: &'a Scenario,
-    arrivals: Rng,
-    persistence: Rng,
-    /// In the order in which they are due.
+    arrival_random: Rng,
+    retry_random: Rng,
+    /// The retries that have yet to be sent, in the order in which they are due.
     retries: VecDeque<Requests>,
 }
 
@@ -39,8 +40,8 @@ impl<'a> Callers<'a> {
     pub fn new(scenario: &'a Scenario) -> Self {
         Self {
             scenario,
-            arrivals: Stream::Arrivals.seeded(scenario.seed),
-            persistence: Stream::Retries.seeded(scenario.seed),
+            arrival_random: Stream::Arrivals.seeded(scenario.seed),
+            retry_random: Stream::Retries.seeded(scenario.seed),
             retries: VecDeque::new(),
         }
     }
@@ -54,15 +55,15 @@ impl<'a> Callers<'a> {
             let batches = batches.clamp(FEWEST_BATCHES, MOST_BATCHES).round();
             if rate > 2.0 * batches {
                 for batch in 0..batches as u32 {
-                    let count = chance::poisson(rate / batches, &mut self.arrivals);
+                    let count = chance::poisson(rate / batches, &mut self.arrival_random);
                     self.draw(count, index, start + f64::from(batch) / batches, &mut all);
                 }
                 continue;
             }
-            let mut offset = chance::exponential(&mut self.arrivals) / rate;
+            let mut offset = chance::exponential(&mut self.arrival_random) / rate;
             while offset < 1.0 {
                 self.draw(1, index, start + offset, &mut all);
-                offset += chance::exponential(&mut self.arrivals) / rate;
+                offset += chance::exponential(&mut self.arrival_random) / rate;
             }
         }
         if paths.len() > 1 {
@@ -72,14 +73,15 @@ impl<'a> Callers<'a> {
     }
 
     fn draw(&mut self, count: u32, path: usize, sent: UnixTime, all: &mut Vec<Requests>) {
-        let slow = chance::share_of(count, self.scenario.slow_share, &mut self.arrivals);
+        let slow = chance::share_of(count, self.scenario.slow_share, &mut self.arrival_random);
         for (count, factor) in [(count - slow, 1.0), (slow, SLOW_CALL_FACTOR)] {
             if count > 0 {
-                let spread = chance::log_normal(self.scenario.call_spread, &mut self.arrivals);
+                let spread =
+                    chance::log_normal(self.scenario.call_spread, &mut self.arrival_random);
                 all.push(Requests {
                     count,
                     path,
-                    cost: factor * spread,
+                    relative_length: factor * spread,
                     sent,
                     first_sent: sent,
                     retries: 0,
@@ -88,13 +90,14 @@ impl<'a> Callers<'a> {
         }
     }
 
+    /// Schedules the retries of requests that have failed or were rejected.
     pub fn note_failure(&mut self, failed: Requests, now: UnixTime) {
         let count = match failed.retries < self.scenario.retries {
             true => failed.count,
             false => chance::share_of(
                 failed.count,
                 self.scenario.retry_share,
-                &mut self.persistence,
+                &mut self.retry_random,
             ),
         };
         if count > 0 {

@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 
-/// An independent sequence for each purpose, so that what the operator does cannot change the load.
+/// An independent random sequence for each purpose, so that the operator's actions cannot change
+/// the load.
 #[derive(Clone, Copy)]
 pub enum Stream {
     Arrivals,
@@ -22,7 +23,7 @@ impl Stream {
     }
 }
 
-/// With a mean of 1.
+/// An exponential variate with a mean of 1.
 pub fn exponential(random: &mut Rng) -> f64 {
     -(1.0 - random.f64()).ln()
 }
@@ -31,7 +32,7 @@ fn normal(random: &mut Rng) -> f64 {
     (2.0 * exponential(random)).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
 }
 
-/// With a mean of 1, and this standard deviation.
+/// A log-normal variate with a mean of 1 and this standard deviation.
 pub fn log_normal(deviation: f64, random: &mut Rng) -> f64 {
     if deviation == 0.0 {
         return 1.0;
@@ -40,7 +41,7 @@ pub fn log_normal(deviation: f64, random: &mut Rng) -> f64 {
     (variance.sqrt() * normal(random) - variance / 2.0).exp()
 }
 
-/// By gaps between arrivals when the mean is small, and as a bell curve when not.
+/// A Poisson variate. It is exact for a small mean, and a normal approximation for a large one.
 pub fn poisson(mean: f64, random: &mut Rng) -> u32 {
     if mean >= 30.0 {
         return (mean + normal(random) * mean.sqrt()).round() as u32;
@@ -52,7 +53,7 @@ pub fn poisson(mean: f64, random: &mut Rng) -> u32 {
     count
 }
 
-/// A share of a count, rounded up or down so that it is right on average.
+/// A share of a count, rounded up or down at random so that it is right on average.
 pub fn share_of(count: u32, share: f64, random: &mut Rng) -> u32 {
     if share == 0.0 {
         0

@@ -6,7 +6,7 @@ use super::scenario::START;
 use crate::policy::{Seconds, UnixTime};
 
 pub struct Dependency {
-    /// Connections by when they will be free, soonest first.
+    /// When each group of connections will be free, and its size, soonest first.
     connections: VecDeque<(UnixTime, u32)>,
 }
 
@@ -17,12 +17,13 @@ impl Dependency {
         }
     }
 
-    /// Makes `count` calls, in the order of asking, and gives their mean wait for a connection.
+    /// Makes `count` calls, first come first served, and returns their mean wait for a connection.
     pub fn call(&mut self, count: u32, length: Seconds, now: UnixTime) -> Seconds {
         let (mut left, mut waited) = (count, 0.0);
         while left > 0 {
             let (mut taken, mut wait) = (0, 0.0);
-            // Connections that are taken together stay together, or they would split without end.
+            // Connections that are taken together are freed together, or the groups would split
+            // without end.
             while let Some((free_at, free)) = self.connections.front_mut().filter(|_| taken < left)
             {
                 let part = (left - taken).min(*free);
@@ -31,7 +32,7 @@ impl Dependency {
                 self.connections.pop_front_if(|(_, free)| *free == 0);
             }
             let free_at = now + wait / f64::from(taken) + length;
-            let place = self.connections.partition_point(|it| it.0 <= free_at);
+            let place = self.connections.partition_point(|(at, _)| *at <= free_at);
             self.connections.insert(place, (free_at, taken));
             (left, waited) = (left - taken, waited + wait);
         }

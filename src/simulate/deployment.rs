@@ -49,7 +49,7 @@ impl<'a> Deployment<'a> {
         deployment
     }
 
-    /// Those that are not terminating.
+    /// The pods that are not terminating.
     pub fn staying(&self) -> impl Iterator<Item = &SimulatedPod> {
         self.pods.iter().filter(|pod| !pod.is_deleted)
     }
@@ -63,7 +63,8 @@ impl<'a> Deployment<'a> {
         self.staying().any(|pod| Some(pod.revision) != first)
     }
 
-    /// The cluster's work of one second. Gives the queues of the containers that were killed.
+    /// Does the cluster's work of one second. Returns the queues of the containers that were
+    /// killed. `call` is the mean service time.
     pub fn end_second(&mut self, now: UnixTime, call: Seconds) -> Vec<Queue> {
         let mut lost = Vec::new();
         self.pods.retain_mut(|pod| {

@@ -22,22 +22,22 @@ pub use scenario::{START, Scenario, WorkSource};
 use std::sync::Arc;
 
 use crate::decide::Settings;
-use operator::Operator;
+use operator::SimulatedOperator;
 use world::World;
 
 /// Runs a valid scenario under a policy.
 pub fn run(scenario: &Scenario, settings: &Settings) -> Simulation {
     let world = World::new(scenario);
-    let operator = Operator::new(settings, &world);
+    let operator = SimulatedOperator::new(settings, &world);
     play(world, Some(operator))
 }
 
-/// The same requests, with no operator.
+/// Runs the scenario with the same requests and no operator.
 pub fn run_unaided(scenario: &Scenario) -> Simulation {
     play(World::new(scenario), None)
 }
 
-fn play(mut world: World, mut operator: Option<Operator>) -> Simulation {
+fn play(mut world: World, mut operator: Option<SimulatedOperator>) -> Simulation {
     let mut paths = vec![Totals::default(); world.paths.len()];
     let mut add_to_paths = |traffic: &[Totals]| {
         for (sum, more) in paths.iter_mut().zip(traffic) {
@@ -62,8 +62,8 @@ fn play(mut world: World, mut operator: Option<Operator>) -> Simulation {
             restarts: deployment.restarts,
             evictions: deployment.evictions,
             is_rolling_out: deployment.is_rolling_out(),
-            proposal: Arc::clone(operator.map_or(&no_proposal, |it| &it.proposal)),
-            is_scaling_limited: operator.is_some_and(|it| it.is_scaling_limited),
+            proposal: Arc::clone(operator.map_or(&no_proposal, |operator| &operator.proposal)),
+            is_scaling_limited: operator.is_some_and(|operator| operator.is_scaling_limited),
         });
     }
     add_to_paths(&world.drain());
@@ -74,6 +74,8 @@ fn play(mut world: World, mut operator: Option<Operator>) -> Simulation {
         },
         frames,
         paths,
-        record: operator.map(Operator::into_record).unwrap_or_default(),
+        record: operator
+            .map(SimulatedOperator::into_record)
+            .unwrap_or_default(),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::autoscaler::SimulatedHpa;
 use super::monitor::{Monitor, QueueProbes};
 use super::scenario::{Path, START, has_just_passed};
 use super::world::World;
@@ -15,7 +16,7 @@ use crate::policy::{
     AutoscalerKind, AutoscalerRef, Mode, PodState, Seconds, UnixTime, Verdict, marks::Raised,
 };
 
-/// The longest pause between passes, when there is no episode and no news.
+/// The longest pause between passes, when there is no episode and no new sample.
 const CALM_PAUSE: Seconds = 5.0;
 /// A successor waits for the dead leader's lease to run out.
 const LEASE_DURATION: Seconds = 15.0;
@@ -26,11 +27,12 @@ const WRITE_GAP: Seconds = 2.0;
 #[derive(Default)]
 struct Marks {
     label: Option<Raised>,
-    /// While the count is still this, the operator is its manager.
+    /// The count that the operator wrote last. It owns the field for as long as the count is
+    /// unchanged.
     written: Option<u32>,
 }
 
-pub struct Operator<'a> {
+pub struct SimulatedOperator<'a> {
     settings: &'a Settings,
     monitor: Monitor,
     probes: QueueProbes,
@@ -41,12 +43,13 @@ pub struct Operator<'a> {
     last_pass: UnixTime,
     /// Each pod's state at the last pass. A change wakes the operator.
     pod_states: Vec<PodState>,
+    /// After a failover, no operator runs until this time.
     absent_until: UnixTime,
     pub proposal: Arc<Proposal>,
     pub is_scaling_limited: bool,
 }
 
-impl<'a> Operator<'a> {
+impl<'a> SimulatedOperator<'a> {
     pub fn new(settings: &'a Settings, world: &World) -> Self {
         Self {
             settings,
@@ -68,21 +71,22 @@ impl<'a> Operator<'a> {
         self.memory.law.record
     }
 
-    /// Makes a pass if the real operator would: on news, and each second of an episode.
+    /// Makes a pass if the real operator would: on a new sample or pod state, and each second of an
+    /// episode.
     pub fn end_second(&mut self, world: &mut World) {
-        let (has_news, now) = (self.monitor.end_second(world), world.now);
+        let (has_new_samples, now) = (self.monitor.end_second(world), world.now);
         if has_just_passed(&world.scenario.failovers, now) {
             let stored = serde_json::to_value(&self.memory.law.record).expect("a record is JSON");
             self.memory = PlannerMemory::resume(Record::read(&stored), Some(self.last_pass));
             self.absent_until = now + LEASE_DURATION;
         }
-        let is_blind = now < self.absent_until || world.scenario.has_metrics_outage(now);
-        match is_blind {
+        let cannot_probe = now < self.absent_until || world.scenario.has_metrics_outage(now);
+        match cannot_probe {
             true => self.probes.forget(),
             false => self.probes.collect(world),
         }
         let states = || world.deployment.pods.iter().map(|pod| pod.state);
-        let is_due = has_news
+        let is_due = has_new_samples
             || self.proposal.verdict.is_starved()
             || now - self.last_pass >= CALM_PAUSE
             || !states().eq(self.pod_states.iter().copied());
@@ -90,14 +94,14 @@ impl<'a> Operator<'a> {
             (self.last_pass, self.pod_states) = (now, states().collect());
             self.reconcile(world);
         }
-        if !is_blind {
+        if !cannot_probe {
             self.probes.send(world, self.proposal.is_urgent);
         }
     }
 
     fn reconcile(&mut self, world: &mut World) {
-        let seen = self.observe(world);
-        let plan = decide(self.settings, &seen, &mut self.memory);
+        let observation = self.observe(world);
+        let plan = decide(self.settings, &observation, &mut self.memory);
         self.records = plan.records;
         match plan.limit {
             Some(DesiredLimit::InForce(limit)) => world.written_limit = Some(limit),
@@ -105,7 +109,7 @@ impl<'a> Operator<'a> {
             None => {}
         }
         if plan.limit.is_some() {
-            world.written_numbers = plan.route_limits;
+            world.written_route_limits = plan.route_limits;
         }
         if let Some(pod) = &plan.eviction {
             world.deployment.evict(pod, world.now);
@@ -116,7 +120,8 @@ impl<'a> Operator<'a> {
         if let Assessment::Made(proposal) = plan.assessment {
             self.proposal = proposal.into();
         }
-        let is_refused = (seen.service).is_ok_and(|service| service.supply.obstacle().is_some());
+        let is_refused =
+            (observation.service).is_ok_and(|service| service.supply.obstacle().is_some());
         let explanation = &self.proposal.explanation;
         let is_unmeasured =
             self.proposal.verdict == Verdict::Slow && explanation.queues.waiting.is_empty();
@@ -165,34 +170,6 @@ impl<'a> Operator<'a> {
             ..self.autoscaler.count(hpa.minimum)
         });
         let counts: Vec<_> = minimum.into_iter().chain([workload]).collect();
-        let pods = deployment.pods.iter().map(|pod| Pod {
-            name: pod.name.clone(),
-            state: match pod.state {
-                PodState::Gone | PodState::Starting if pod.has_been_ready && !pod.is_deleted => {
-                    PodState::Restarting
-                }
-                state => state,
-            },
-            since: pod.since,
-        });
-        let fleet = Fleet {
-            wanted: deployment.wanted,
-            resting: counts[0].value,
-            autoscaler: hpa.map(|hpa| Autoscaler {
-                minimum: hpa.minimum,
-                maximum: hpa.maximum,
-            }),
-            rolling_out: deployment.has_mixed_revisions(),
-            pods: pods.collect(),
-            start_up: Some(world.scenario.start_up),
-            probe_timeout: [
-                world.scenario.readiness_probe,
-                world.scenario.liveness_probe,
-            ]
-            .into_iter()
-            .filter_map(|probe| Some(f64::from(probe?.timeout_seconds)))
-            .reduce(f64::min),
-        };
         let (mut readings, metrics) = self.monitor.read(world);
         readings.probes = self.probes.read();
         Observation {
@@ -205,7 +182,7 @@ impl<'a> Operator<'a> {
             service: Ok(ServiceState {
                 readings: Some(readings),
                 metrics,
-                fleet,
+                fleet: fleet(world, hpa, counts[0].value),
                 count: counts[0].clone(),
                 autoscaled: counts.get(1).cloned(),
                 supply: deployment.supply(),
@@ -234,10 +211,42 @@ impl Marks {
     }
 }
 
+fn fleet(world: &World, hpa: Option<&SimulatedHpa>, resting: u32) -> Fleet {
+    let deployment = &world.deployment;
+    let pods = deployment.pods.iter().map(|pod| Pod {
+        name: pod.name.clone(),
+        state: match pod.state {
+            PodState::Gone | PodState::Starting if pod.has_been_ready && !pod.is_deleted => {
+                PodState::Restarting
+            }
+            state => state,
+        },
+        since: pod.since,
+    });
+    Fleet {
+        wanted: deployment.wanted,
+        resting,
+        autoscaler: hpa.map(|hpa| Autoscaler {
+            minimum: hpa.minimum,
+            maximum: hpa.maximum,
+        }),
+        rolling_out: deployment.has_mixed_revisions(),
+        pods: pods.collect(),
+        start_up: Some(world.scenario.start_up),
+        probe_timeout: [
+            world.scenario.readiness_probe,
+            world.scenario.liveness_probe,
+        ]
+        .into_iter()
+        .filter_map(|probe| Some(f64::from(probe?.timeout_seconds)))
+        .reduce(f64::min),
+    }
+}
+
 fn ingress(world: &World, settings: &Settings) -> IngressState {
     let scenario = world.scenario;
     let route = |path: &Path| {
-        let stated = (settings.routes.iter()).find(|it| it.path.as_ref() == Some(&path.path));
+        let stated = (settings.routes.iter()).find(|route| route.path.as_ref() == Some(&path.path));
         let group = if scenario.number_by_path {
             &path.path
         } else {
@@ -247,15 +256,15 @@ fn ingress(world: &World, settings: &Settings) -> IngressState {
             name: path.path.clone(),
             group: scenario.limit_by_path.then(|| group.clone()),
             counters: 1,
-            priority: stated.map(|it| it.priority).unwrap_or_default(),
-            latency_objective: (stated.and_then(|it| it.latency_objective))
-                .map(|it| std::time::Duration::from(it).as_secs_f64()),
+            priority: stated.map(|route| route.priority).unwrap_or_default(),
+            latency_objective: (stated.and_then(|route| route.latency_objective))
+                .map(|objective| std::time::Duration::from(objective).as_secs_f64()),
         }
     };
     let are_told_apart = scenario.router_metrics && world.paths.len() > 1;
     IngressState {
         routes: (world.paths.iter().filter(|_| are_told_apart).map(route)).collect(),
-        route_limits: world.written_numbers.clone(),
+        route_limits: world.written_route_limits.clone(),
         limiter: LimiterState {
             in_force: world.written_limit,
             counters_per_proxy: world.scenario.known_counters(),

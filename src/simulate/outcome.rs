@@ -10,12 +10,12 @@ use crate::policy::{Limit, Seconds, UnixTime};
 pub struct Simulation {
     pub frames: Vec<Frame>,
     pub totals: Totals,
-    /// By path, the main one first. Cost is in the totals alone.
+    /// The totals of each path, the main path first. `cost` is set only in `totals`.
     pub paths: Vec<Totals>,
     pub record: Record,
 }
 
-/// One second: what happened in it, and what stood at its end.
+/// What happened in one second, and the state at its end.
 #[derive(Clone, Debug)]
 #[cfg_attr(
     not(test),
@@ -28,7 +28,7 @@ pub struct Frame {
     pub wanted: u32,
     /// The count that the operator writes: the HPA's minimum if there is one, else `wanted`.
     pub minimum: u32,
-    /// As written. The proxy loads it a second later.
+    /// The limit as the operator wrote it. The proxies load it a second later.
     pub limit: Option<Limit>,
     pub pools: PoolTotals,
     /// Containers restarted so far.
@@ -36,7 +36,7 @@ pub struct Frame {
     /// Pods evicted so far.
     pub evictions: u32,
     pub is_rolling_out: bool,
-    /// The latest. While no operator runs, the last one stands.
+    /// The control law's latest proposal, which stays while no operator runs.
     pub proposal: Arc<Proposal>,
     /// The status gives a reason why there are no more replicas.
     pub is_scaling_limited: bool,
@@ -46,7 +46,7 @@ pub struct Frame {
 pub struct Totals {
     /// Requests, not counting their retries. The four outcomes count every attempt.
     pub requests: f64,
-    /// Those of the requests that would be good if they waited for nothing.
+    /// The requests that would be good if they did not have to wait.
     pub attainable: f64,
     /// Answered within the objective, which runs from the first attempt.
     pub good: f64,
@@ -93,13 +93,13 @@ impl std::iter::Sum for Totals {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PoolTotals {
     pub ready: u32,
-    /// Threads that the pools would use now.
+    /// The most threads that the pools would use now.
     pub slots: u32,
-    /// Threads that exist, which is all that a runtime's metrics show of the slots.
+    /// The threads that exist. A runtime's metrics show only this, and not `slots`.
     pub threads: u32,
     pub busy: u32,
-    /// Pods, ready or not.
+    /// The pods that are deadlocked, whether they are ready or not.
     pub deadlocked: u32,
-    /// Of every pod, ready or not, and of the broker.
+    /// The requests that wait at the broker, or in any pod whether it is ready or not.
     pub queued: u64,
 }

@@ -2,32 +2,34 @@
 
 use fastrand::Rng;
 
-use super::pool::{Place, Pool, Queue};
+use super::pool::{Pool, Queue, QueuePosition};
 use super::scenario::{HttpProbe, Scenario};
 use crate::policy::{PodState, Seconds, UnixTime};
 
 /// A TCP probe fails once the accept queue is full, which takes about this much waiting work. The
-/// pod then goes in and out of readiness, as its accept queue empties long before its pool does.
-const TCP_PATIENCE: Seconds = 60.0;
+/// pod then alternates between unready and ready, because its accept queue empties long before the
+/// pool's queue does.
+const TCP_PROBE_FAILS_AT_WAIT: Seconds = 60.0;
 const UNREADY_FOR: Seconds = 5.0;
 const READY_FOR: Seconds = 25.0;
-/// Kestrel's accept queue. A pool that takes up nothing never empties it.
+/// The length of Kestrel's accept queue. It never empties while the pool starts no work.
 const ACCEPT_QUEUE: u64 = 512;
 /// How long a container that is told to stop goes on with the work that it has.
 const TERMINATION_GRACE: Seconds = 10.0;
-/// The kubelet's wait before a second restart. It doubles, and is forgotten after a long run.
+/// The kubelet's wait before a second restart. It doubles with each restart, and is reset after a
+/// long run.
 const FIRST_BACK_OFF: Seconds = 10.0;
 const LONGEST_BACK_OFF: Seconds = 300.0;
 const BACK_OFF_RESET: Seconds = 600.0;
 
-struct Prober {
+struct KubeletProber {
     probe: HttpProbe,
     next: UnixTime,
-    unanswered: Option<(UnixTime, Place)>,
+    unanswered: Option<(UnixTime, QueuePosition)>,
     failures: u32,
 }
 
-impl Prober {
+impl KubeletProber {
     fn new(probe: HttpProbe, now: UnixTime, random: &mut Rng) -> Self {
         Self {
             probe,
@@ -43,8 +45,8 @@ impl Prober {
             self.next = now + f64::from(self.probe.period_seconds);
             self.unanswered = Some((now, pool.join_queue()));
         }
-        if let Some((sent, place)) = self.unanswered {
-            if pool.has_reached(place) {
+        if let Some((sent, position)) = self.unanswered {
+            if pool.has_reached(position) {
                 (self.unanswered, self.failures) = (None, 0);
             } else if now - sent >= self.probe.timeout_seconds.into() {
                 (self.unanswered, self.failures) = (None, self.failures + 1);
@@ -73,8 +75,8 @@ pub struct SimulatedPod {
     /// When its container, which has been told to stop, will be killed.
     killed_at: Option<UnixTime>,
     back_off: Seconds,
-    readiness: Option<Prober>,
-    liveness: Option<Prober>,
+    readiness: Option<KubeletProber>,
+    liveness: Option<KubeletProber>,
 }
 
 impl SimulatedPod {
@@ -114,7 +116,7 @@ impl SimulatedPod {
 
     pub fn become_ready(&mut self, now: UnixTime, scenario: &Scenario, random: &mut Rng) {
         (self.state, self.since, self.has_been_ready) = (PodState::Ready, now, true);
-        let mut prober = |probe| Prober::new(probe, now, random);
+        let mut prober = |probe| KubeletProber::new(probe, now, random);
         self.readiness = scenario.readiness_probe.map(&mut prober);
         self.liveness = scenario.liveness_probe.map(&mut prober);
     }
@@ -125,7 +127,8 @@ impl SimulatedPod {
         self.enter(PodState::Gone, now);
     }
 
-    /// Kills the container if its grace has run out, and gives the work that was waiting in it.
+    /// Kills the container if its grace period has run out, and returns the work that was waiting
+    /// in it.
     pub fn kill_if_due(&mut self, now: UnixTime, scenario: &Scenario) -> Option<Queue> {
         self.killed_at.take_if(|at| now >= *at)?;
         if now - self.started >= BACK_OFF_RESET {
@@ -138,7 +141,7 @@ impl SimulatedPod {
         Some(std::mem::replace(&mut self.pool, Pool::new(scenario)).queue)
     }
 
-    /// The kubelet's work of one second. `call` is the mean length of a request.
+    /// Does the kubelet's work of one second. `call` is the mean service time.
     pub fn probe(&mut self, now: UnixTime, call: Seconds, scenario: &Scenario, random: &mut Rng) {
         match self.state {
             _ if self.is_deleted => {}
@@ -151,7 +154,7 @@ impl SimulatedPod {
             // Its port is closed, so it does not become ready again.
             PodState::Unready if self.killed_at.is_some() => {}
             PodState::Ready | PodState::Unready => {
-                let fails = |prober: &mut Prober| prober.is_failing(&self.pool, now);
+                let fails = |prober: &mut KubeletProber| prober.is_failing(&self.pool, now);
                 if self.liveness.as_mut().is_some_and(fails) {
                     self.killed_at.get_or_insert(now + TERMINATION_GRACE);
                 }
@@ -165,14 +168,14 @@ impl SimulatedPod {
     }
 
     fn fails_tcp_probe(&self, now: UnixTime, call: Seconds) -> bool {
-        let (pool, for_so_long) = (&self.pool, now - self.since);
+        let (pool, in_state_for) = (&self.pool, now - self.since);
         if pool.stalled_for > call.max(UNREADY_FOR) {
             return pool.queue.length() > ACCEPT_QUEUE;
         }
         let wait = pool.queue.length() as f64 * call / f64::from(pool.slots);
         match self.state {
-            PodState::Unready => for_so_long < UNREADY_FOR,
-            _ => for_so_long > READY_FOR && wait > TCP_PATIENCE,
+            PodState::Unready => in_state_for < UNREADY_FOR,
+            _ => in_state_for > READY_FOR && wait > TCP_PROBE_FAILS_AT_WAIT,
         }
     }
 

@@ -1,4 +1,5 @@
-//! A queue in front of a pool of threads, which works on whether or not anyone still waits.
+//! A queue in front of a pool of threads. The pool works on a request even if its caller has given
+//! up.
 
 use std::collections::VecDeque;
 
@@ -8,10 +9,10 @@ use crate::policy::{Seconds, UnixTime};
 
 /// .NET retires a thread that has been idle for this many seconds.
 const THREAD_IDLE_LIMIT: usize = 20;
-/// .NET adds a thread when work waits and none has been taken up for this long.
+/// .NET adds a thread when work waits and none has been started for this long.
 const STARVATION_DELAY: Seconds = 0.5;
-/// Behind a short queue that keeps moving, as under a tight cap, only its hill climbing adds threads.
-/// This share of the full rate is fitted to the benchmark.
+/// Behind a short queue that keeps moving, as under a tight cap, only .NET's hill climbing adds
+/// threads. This share of the full growth rate is fitted to the benchmark.
 const UNSTARVED_GROWTH: f64 = 0.5;
 
 /// Requests as a pod knows them.
@@ -20,7 +21,7 @@ pub struct Work {
     pub id: RequestId,
     pub count: u32,
     pub path: u8,
-    pub cost: f32,
+    pub relative_length: f32,
 }
 
 /// First in, first out.
@@ -58,13 +59,14 @@ impl Queue {
     }
 }
 
-/// The place in a pool's queue of a probe or a scrape, which needs a thread for an instant.
+/// The position in a pool's queue of a probe or a scrape, which needs a thread for an instant. It
+/// has the number of requests that had been queued before, or `None` if a thread was free.
 #[derive(Clone, Copy, Debug)]
-pub struct Place(Option<u64>);
+pub struct QueuePosition(Option<u64>);
 
 pub struct Pool {
     pub queue: Queue,
-    /// The most threads that it would use now.
+    /// The most threads that the pool would use now.
     pub slots: u32,
     pub busy: u32,
     pub completed: f64,
@@ -72,13 +74,13 @@ pub struct Pool {
     peaks: VecDeque<u32>,
     /// Progress towards an elastic pool's next thread.
     growth: f64,
-    taken_up_at: UnixTime,
-    /// Since work was last taken up, while some waits.
+    last_start: UnixTime,
+    /// For how long work has waited without any being started.
     pub stalled_for: Seconds,
-    /// What it takes up of the main path never ends.
+    /// Requests to the main path never end once they have a thread.
     pub is_deadlocked: bool,
     /// The queue probes that wait, oldest first, with when each was sent.
-    open_probes: VecDeque<(UnixTime, Place)>,
+    open_probes: VecDeque<(UnixTime, QueuePosition)>,
     /// When each answered queue probe was sent, and when it got its thread.
     pub answered_probes: Vec<(UnixTime, UnixTime)>,
 }
@@ -92,7 +94,7 @@ impl Pool {
             completed: 0.0,
             peaks: [0].into(),
             growth: 0.0,
-            taken_up_at: START,
+            last_start: START,
             stalled_for: 0.0,
             is_deadlocked: false,
             open_probes: VecDeque::new(),
@@ -104,16 +106,17 @@ impl Pool {
         self.slots - self.busy
     }
 
-    /// Threads are made when they are needed. One more answers the scrape that counts them.
+    /// The threads that exist: the recent peak of busy threads, and one more that answers the
+    /// scrape.
     pub fn threads(&self) -> u32 {
         (self.peaks.iter().max().map_or(0, |peak| *peak) + 1).min(self.slots)
     }
 
     /// Gives threads to the oldest work that there is room for.
-    pub fn take_up(&mut self, now: UnixTime) -> Option<Work> {
+    pub fn start_next(&mut self, now: UnixTime) -> Option<Work> {
         let work = self.queue.take(self.room())?;
         (self.busy, self.stalled_for) = (self.busy + work.count, 0.0);
-        self.taken_up_at = now;
+        self.last_start = now;
         if let Some(peak) = self.peaks.back_mut() {
             *peak = self.busy.max(*peak);
         }
@@ -125,22 +128,23 @@ impl Pool {
         self.completed += f64::from(count);
     }
 
-    pub fn join_queue(&self) -> Place {
-        Place((self.room() == 0).then_some(self.queue.added))
+    pub fn join_queue(&self) -> QueuePosition {
+        QueuePosition((self.room() == 0).then_some(self.queue.added))
     }
 
-    pub fn has_reached(&self, place: Place) -> bool {
-        (place.0).is_none_or(|ahead| self.queue.taken > ahead || self.room() > 0)
+    /// Whether a probe or a scrape at `position` has got its thread.
+    pub fn has_reached(&self, position: QueuePosition) -> bool {
+        (position.0).is_none_or(|ahead| self.queue.taken > ahead || self.room() > 0)
     }
 
-    pub fn take_probe(&mut self, now: UnixTime) {
+    pub fn receive_probe(&mut self, now: UnixTime) {
         self.open_probes.push_back((now, self.join_queue()));
         self.answer_probes(now);
     }
 
     pub fn answer_probes(&mut self, now: UnixTime) {
-        while let Some(&(sent, place)) = self.open_probes.front()
-            && self.has_reached(place)
+        while let Some(&(sent, position)) = self.open_probes.front()
+            && self.has_reached(position)
         {
             self.open_probes.pop_front();
             self.answered_probes.push((sent, now));
@@ -153,7 +157,7 @@ impl Pool {
             self.is_deadlocked || (scenario.deadlocks && self.queue.count_of(0) >= self.slots);
         if self.queue.length() > 0 {
             self.stalled_for += 1.0;
-            let is_starved = now - self.taken_up_at >= STARVATION_DELAY
+            let is_starved = now - self.last_start >= STARVATION_DELAY
                 || self.queue.length() >= self.slots.into();
             self.growth += scenario.thread_growth * if is_starved { 1.0 } else { UNSTARVED_GROWTH };
             self.slots += self.growth as u32;

@@ -1,4 +1,4 @@
-//! The ingress: it limits, waits for answers, and counts each request when it ends.
+//! The proxies, which enforce the limit, wait for answers, and count each request when it ends.
 
 use std::collections::VecDeque;
 
@@ -6,16 +6,16 @@ use super::callers::Requests;
 use super::scenario::{START, Scenario};
 use crate::policy::{Limit, LimitKind, Seconds, UnixTime};
 
-/// Names requests that were let through, for as long as their callers wait.
+/// Identifies a batch of admitted requests for as long as their callers wait.
 pub type RequestId = usize;
 
 /// One proxy's counters for one path.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Counts {
+pub struct RequestCounts {
     pub admitted: f64,
     pub served: f64,
     pub rejected: f64,
-    /// Those of the admitted that took longer than the objective.
+    /// The admitted requests that took longer than the objective.
     pub late: f64,
     /// The time that the admitted requests took.
     pub seconds: Seconds,
@@ -44,27 +44,28 @@ pub struct Admitted {
     counter: usize,
 }
 
-pub struct Proxies<'a> {
+pub struct SimulatedProxies<'a> {
     scenario: &'a Scenario,
-    /// By proxy, then by path.
-    pub counts: Vec<Vec<Counts>>,
+    /// The metrics' counts, by proxy and then by path.
+    pub counts: Vec<Vec<RequestCounts>>,
     pub limit: Option<Limit>,
-    /// By path, where it has a number of its own.
-    pub numbers: Vec<Option<u32>>,
+    /// For each path, its own limit if it has one.
+    pub route_limits: Vec<Option<u32>>,
     counters: Vec<LimitCounter>,
-    /// Oldest first. The first has `oldest` as its id, and somebody still waits for it.
+    /// The admitted batches, oldest first. The first has the id `oldest`, and has callers that
+    /// still wait.
     unanswered: VecDeque<Admitted>,
     oldest: RequestId,
     /// The limiter knows only of requests admitted since its last reload.
     first_since_reload: RequestId,
 }
 
-impl<'a> Proxies<'a> {
+impl<'a> SimulatedProxies<'a> {
     pub fn new(scenario: &'a Scenario) -> Self {
-        let paths = vec![Counts::default(); 1 + scenario.other_paths.len()];
+        let paths = vec![RequestCounts::default(); 1 + scenario.other_paths.len()];
         Self {
             scenario,
-            numbers: vec![None; paths.len()],
+            route_limits: vec![None; paths.len()],
             counts: vec![paths; scenario.proxies as usize],
             limit: None,
             counters: vec![FRESH_COUNTER; scenario.counters() as usize],
@@ -85,14 +86,14 @@ impl<'a> Proxies<'a> {
         self.scenario.proxies * self.scenario.routes
     }
 
-    /// Gives how many of the requests go on to the pods, and their id.
+    /// Applies the limit. Returns how many of the requests are admitted, and the id of their batch.
     pub fn admit(&mut self, requests: Requests, entrance: u32) -> (u32, RequestId) {
         let proxy = (entrance % self.scenario.proxies) as usize;
         let path = requests.path * usize::from(self.scenario.limit_by_path);
         let index = path * self.entrances() as usize + entrance as usize;
         let counter = &mut self.counters[index];
-        let own = self.numbers[requests.path];
-        let room = match (self.limit).map(|it| (it.kind, own.unwrap_or(it.per_counter))) {
+        let own = self.route_limits[requests.path];
+        let room = match (self.limit).map(|limit| (limit.kind, own.unwrap_or(limit.per_counter))) {
             None => u32::MAX,
             Some((LimitKind::Concurrency, cap)) => cap.saturating_sub(counter.in_flight),
             Some((LimitKind::Rate, rate)) => {
@@ -118,13 +119,14 @@ impl<'a> Proxies<'a> {
         (count, id)
     }
 
-    /// The requests that have waited longest, and when their callers will leave.
+    /// For the batch that has waited longest: when its callers give up, its id and its size.
     pub fn next_timeout(&self) -> Option<(UnixTime, RequestId, u32)> {
         let Requests { sent, count, .. } = self.unanswered.front()?.requests;
         Some((sent + self.scenario.caller_timeout, self.oldest, count))
     }
 
-    /// Takes `count` of some requests out of those whose callers may give up, unless they have.
+    /// Removes `count` requests from the batch `id`, so that they cannot time out any more. `None`
+    /// if their callers have given up already.
     pub fn take(&mut self, id: RequestId, count: u32) -> Option<Admitted> {
         let entry = &mut self.unanswered[id.checked_sub(self.oldest)?];
         entry.requests.count -= count;
@@ -133,13 +135,18 @@ impl<'a> Proxies<'a> {
             ..entry.requests
         };
         let taken = Admitted { requests, ..*entry };
-        while (self.unanswered.pop_front_if(|it| it.requests.count == 0)).is_some() {
+        while (self
+            .unanswered
+            .pop_front_if(|batch| batch.requests.count == 0))
+        .is_some()
+        {
             self.oldest += 1;
         }
         Some(taken)
     }
 
-    /// A stream that was served `is_counted` in no metric.
+    /// Frees the requests' places under a cap and, if `is_counted`, adds them to the metrics. A
+    /// stream that was served is not counted.
     pub fn end(&mut self, admitted: &Admitted, is_served: bool, is_counted: bool, now: UnixTime) {
         let Requests {
             count, path, sent, ..
@@ -159,6 +166,6 @@ impl<'a> Proxies<'a> {
     /// Requests that have ended at any proxy, in any way.
     pub fn offered(&self) -> f64 {
         let counts = self.counts.iter().flatten();
-        counts.map(|it| it.admitted + it.rejected).sum()
+        counts.map(|counts| counts.admitted + counts.rejected).sum()
     }
 }

@@ -11,19 +11,20 @@ use super::dependency::Dependency;
 use super::deployment::Deployment;
 use super::outcome::{PoolTotals, Totals};
 use super::pool::{Queue, Work};
-use super::proxy::{Admitted, Proxies, RequestId};
+use super::proxy::{Admitted, RequestId, SimulatedProxies};
 use super::scenario::{Path, RequestKind, START, Scenario, WorkSource};
 use crate::policy::{Limit, RouteLimits, Seconds, UnixTime};
 
 const NEVER: UnixTime = UnixTime::from_secs(f64::INFINITY);
-/// A batch is shared out among pods, unless it takes only one in this many of a pod's threads.
+/// A batch is divided among pods if it would take more than one in this many of a pod's threads.
 const SMALL_BATCH: u32 = 16;
-/// In a pool with more threads than this, calls end on a grid of this many to the call. Threads
-/// that are freed together take up work together, so batches do not split without end.
+/// In a pool with more threads than this, the end of a request is rounded to one of this many steps
+/// of the service time. Threads that are freed together then start work together, so batches do not
+/// split without end.
 const GRID: u32 = 64;
 
 /// Work that ends at a known moment.
-struct Running {
+struct RunningWork {
     until: UnixTime,
     /// The pod's number, and how often it had been restarted.
     container: (u32, u32),
@@ -32,50 +33,51 @@ struct Running {
     waiting: Option<Admitted>,
 }
 
-impl Ord for Running {
-    /// The first to end is the greatest.
+impl Ord for RunningWork {
+    /// The work that ends first is the greatest, and so is at the top of the heap.
     fn cmp(&self, other: &Self) -> Ordering {
         (other.until.total_cmp(&self.until)).then(other.container.0.cmp(&self.container.0))
     }
 }
 
-impl PartialOrd for Running {
+impl PartialOrd for RunningWork {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Running {
+impl PartialEq for RunningWork {
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()
     }
 }
 
-impl Eq for Running {}
+impl Eq for RunningWork {}
 
 pub struct World<'a> {
     pub scenario: &'a Scenario,
     pub now: UnixTime,
     pub deployment: Deployment<'a>,
     pub hpa: Option<SimulatedHpa>,
-    pub proxies: Proxies<'a>,
+    pub proxies: SimulatedProxies<'a>,
     /// The last limit written, which the proxies take a second to load.
     pub written_limit: Option<Limit>,
-    /// The numbers that replace its own, by path.
-    pub written_numbers: RouteLimits,
+    /// The last limits written for single paths, which replace `written_limit` there.
+    pub written_route_limits: RouteLimits,
     /// Jobs that wait to be pulled.
     pub broker: Queue,
     pub paths: Vec<Path>,
     callers: Callers<'a>,
     dependency: Option<Dependency>,
-    running: BinaryHeap<Running>,
+    running: BinaryHeap<RunningWork>,
     /// The ready pods: each one's position in the deployment, and its number.
     endpoints: Vec<(usize, u32)>,
     next_endpoint: usize,
     balancer: Rng,
-    /// The scenario's values in the present second. Calls and traffic are by path.
+    /// Each path's service time in the present second.
     calls: Vec<Seconds>,
     node_cpu: f64,
+    /// Each path's totals of the present second.
     traffic: Vec<Totals>,
 }
 
@@ -87,9 +89,9 @@ impl<'a> World<'a> {
             now: START,
             deployment: Deployment::new(scenario),
             hpa: SimulatedHpa::of(scenario),
-            proxies: Proxies::new(scenario),
+            proxies: SimulatedProxies::new(scenario),
             written_limit: None,
-            written_numbers: RouteLimits::new(),
+            written_route_limits: RouteLimits::new(),
             broker: Queue::default(),
             callers: Callers::new(scenario),
             dependency: scenario.dependency_connections.map(Dependency::new),
@@ -127,10 +129,10 @@ impl<'a> World<'a> {
         sum
     }
 
-    /// Gives the second's traffic, by path.
+    /// Returns the second's traffic, by path.
     pub fn run_one_second(&mut self) -> Vec<Totals> {
         let start = self.now;
-        self.calls = self.paths.iter().map(|it| it.call.at(start)).collect();
+        self.calls = self.paths.iter().map(|path| path.call.at(start)).collect();
         self.node_cpu = self.scenario.node_cpu.at(start);
         if self.scenario.shared_node && self.node_cpu < 1.0 {
             let pods = self.endpoints.len().max(1) as f64;
@@ -140,7 +142,7 @@ impl<'a> World<'a> {
             self.advance(requests.sent);
             let (traffic, count) = (&mut self.traffic[requests.path], f64::from(requests.count));
             traffic.requests += count;
-            let call = requests.cost * self.calls[requests.path];
+            let call = requests.relative_length * self.calls[requests.path];
             if call <= self.scenario.objective
                 || self.paths[requests.path].requests != RequestKind::Blocking
             {
@@ -153,7 +155,7 @@ impl<'a> World<'a> {
         mem::replace(&mut self.traffic, vec![Totals::default(); self.paths.len()])
     }
 
-    /// Stops the load, and gives the outcomes of the requests that were under way.
+    /// Stops the load, and returns the outcomes of the requests that were under way.
     pub fn drain(mut self) -> Vec<Totals> {
         self.advance(self.now + self.scenario.caller_timeout);
         while let Some((at, ..)) = self.proxies.next_timeout() {
@@ -171,26 +173,39 @@ impl<'a> World<'a> {
         }
         for mut lost in self.deployment.end_second(now, self.mean_call()) {
             while let Some(work) = lost.take(u32::MAX) {
-                self.end((work.id, work.count), false);
+                self.end(work.id, work.count, false);
             }
         }
-        let pods = self.deployment.pods.iter().enumerate();
-        let ready = pods.filter(|(_, pod)| pod.is_ready());
-        let ready: Vec<_> = ready.map(|(index, pod)| (index, pod.number)).collect();
-        let is_same = (ready.iter().map(|it| it.1)).eq(self.endpoints.iter().map(|it| it.1));
-        let numbers = self
-            .paths
-            .iter()
-            .map(|it| self.written_numbers.get(&it.path).copied());
-        let numbers: Vec<_> = numbers.collect();
-        if !is_same || self.proxies.limit != self.written_limit || self.proxies.numbers != numbers {
-            (self.proxies.limit, self.proxies.numbers) = (self.written_limit, numbers);
-            self.proxies.reload();
-        }
-        self.endpoints = ready;
+        self.update_proxies();
         (0..self.deployment.pods.len()).for_each(|pod| self.start_work(pod));
     }
 
+    /// Gives the proxies the ready pods and the written limits, and reloads them on any change.
+    fn update_proxies(&mut self) {
+        let pods = self.deployment.pods.iter().enumerate();
+        let ready = pods.filter(|(_, pod)| pod.is_ready());
+        let ready: Vec<_> = ready.map(|(index, pod)| (index, pod.number)).collect();
+        let number = |&(_, number): &(usize, u32)| number;
+        let has_same_endpoints = ready
+            .iter()
+            .map(number)
+            .eq(self.endpoints.iter().map(number));
+        let route_limits = self
+            .paths
+            .iter()
+            .map(|path| self.written_route_limits.get(&path.path).copied());
+        let route_limits: Vec<_> = route_limits.collect();
+        if !has_same_endpoints
+            || self.proxies.limit != self.written_limit
+            || self.proxies.route_limits != route_limits
+        {
+            (self.proxies.limit, self.proxies.route_limits) = (self.written_limit, route_limits);
+            self.proxies.reload();
+        }
+        self.endpoints = ready;
+    }
+
+    /// The time for which the average request occupies a thread.
     fn mean_call(&self) -> Seconds {
         let loads = || self.paths.iter().map(|path| path.load.at(self.now));
         let work: f64 = loads()
@@ -204,13 +219,13 @@ impl<'a> World<'a> {
         }
     }
 
-    /// Plays every answer, time-out and retry up to a moment.
+    /// Plays every answer, time-out and retry up to `until`.
     fn advance(&mut self, until: UnixTime) {
         loop {
             let answer = self.running.peek().map_or(NEVER, |running| running.until);
             let timeout = self.proxies.next_timeout();
             let retry = self.callers.next_retry().unwrap_or(NEVER);
-            let next = answer.min(retry).min(timeout.map_or(NEVER, |it| it.0));
+            let next = answer.min(retry).min(timeout.map_or(NEVER, |(at, ..)| at));
             if next > until {
                 self.now = until;
                 return;
@@ -218,15 +233,15 @@ impl<'a> World<'a> {
             self.now = next;
             if next == answer {
                 self.finish_work();
-            } else if let Some((_, id, count)) = timeout.filter(|it| it.0 == next) {
-                self.end((id, count), false);
+            } else if let Some((_, id, count)) = timeout.filter(|(at, ..)| *at == next) {
+                self.end(id, count, false);
             } else if let Some(requests) = self.callers.take_retry() {
                 self.send(requests);
             }
         }
     }
 
-    /// Each request comes by a random route of a random proxy.
+    /// Sends requests through random routes of random proxies.
     fn send(&mut self, requests: Requests) {
         if !self.has_route() && self.scenario.work_from != WorkSource::Pull {
             self.traffic[requests.path].failed += f64::from(requests.count);
@@ -248,18 +263,18 @@ impl<'a> World<'a> {
                     .note_failure(Requests { count, ..requests }, self.now);
             }
             if admitted > 0 {
-                self.deal(Work {
+                self.distribute(Work {
                     id,
                     count: admitted,
                     path: requests.path as u8,
-                    cost: requests.cost as f32,
+                    relative_length: requests.relative_length as f32,
                 });
             }
         }
     }
 
-    /// Round robin, which knows nothing of how busy a pod is.
-    fn deal(&mut self, work: Work) {
+    /// Hands admitted work to the broker or, by round robin, to the ready pods.
+    fn distribute(&mut self, work: Work) {
         let ready = self.endpoints.len();
         if self.scenario.work_from == WorkSource::Pull {
             self.broker.add(work);
@@ -271,7 +286,8 @@ impl<'a> World<'a> {
         }
         let small = (self.scenario.threads / SMALL_BATCH).max(1);
         let parts = work.count.div_ceil(small).min(ready as u32);
-        // The larger parts come last, so the turn moves on by one more than was dealt.
+        // The larger parts come last. Skipping one pod keeps them from going to the same pods every
+        // time.
         self.next_endpoint +=
             usize::from(ready > 1 && parts as usize == ready && work.count > parts);
         for part in 0..parts {
@@ -294,11 +310,14 @@ impl<'a> World<'a> {
             {
                 pod.pool.queue.add(job);
             }
-            let Some(work) = pod.pool.take_up(now) else {
+            let Some(work) = pod.pool.start_next(now) else {
                 return pod.pool.answer_probes(now);
             };
             let usual = self.calls[usize::from(work.path)];
-            let (mut call, slots) = (usual * f64::from(work.cost), f64::from(pod.pool.slots));
+            let (mut call, slots) = (
+                usual * f64::from(work.relative_length),
+                f64::from(pod.pool.slots),
+            );
             if pod.created > START && now - pod.since < scenario.cold_for {
                 call *= scenario.cold_slowdown;
             }
@@ -311,7 +330,7 @@ impl<'a> World<'a> {
                         now,
                         scenario.objective,
                     );
-                    self.running.push(Running {
+                    self.running.push(RunningWork {
                         until: now + call,
                         container,
                         work,
@@ -340,7 +359,7 @@ impl<'a> World<'a> {
                 let grid = usual / f64::from(GRID);
                 until = now.max(START + ((until - START) / grid).round() * grid);
             }
-            self.running.push(Running {
+            self.running.push(RunningWork {
                 until,
                 container,
                 work,
@@ -360,7 +379,7 @@ impl<'a> World<'a> {
         let (pods, (number, restarts)) = (&mut self.deployment.pods, done.container);
         let pod = pods.binary_search_by_key(&number, |pod| pod.number).ok();
         let pod = pod.filter(|pod| pods[*pod].restarts == restarts);
-        self.end((done.work.id, done.work.count), pod.is_some());
+        self.end(done.work.id, done.work.count, pod.is_some());
         let Some(pod) = pod else { return };
         self.deployment.pods[pod].pool.finish(done.work.count);
         if (self.running.peek()).is_none_or(|next| *next != done || next.waiting.is_some()) {
@@ -368,7 +387,8 @@ impl<'a> World<'a> {
         }
     }
 
-    fn end(&mut self, (id, count): (RequestId, u32), is_served: bool) {
+    /// Ends `count` requests of the batch `id`, unless their callers have given up already.
+    fn end(&mut self, id: RequestId, count: u32, is_served: bool) {
         let Some(admitted) = self.proxies.take(id, count) else {
             return;
         };

@@ -1,5 +1,5 @@
-//! What the source of metrics would deliver: late, in steps, and with nothing from pods that
-//! cannot answer.
+//! Simulates the source of metrics. Samples arrive late and at intervals, and a pod that cannot
+//! answer gives none.
 
 mod pods;
 mod probes;
@@ -16,9 +16,10 @@ use traffic::ProxyScrapes;
 pub struct Monitor {
     proxies: Option<ProxyScrapes>,
     pods: PodScrapes,
-    /// What the last second's scrapes have changed. A scrape takes a second to reach the operator.
-    has_proxy_news: bool,
-    has_pod_news: bool,
+    /// Whether the last second's scrapes gave samples. A scrape takes a second to reach the
+    /// operator.
+    has_new_proxy_samples: bool,
+    has_new_pod_samples: bool,
     delivered: Readings,
 }
 
@@ -27,8 +28,8 @@ impl Monitor {
         Self {
             proxies: scenario.has_ingress().then(|| ProxyScrapes::new(scenario)),
             pods: PodScrapes::new(scenario),
-            has_proxy_news: true,
-            has_pod_news: true,
+            has_new_proxy_samples: true,
+            has_new_pod_samples: true,
             delivered: Readings {
                 interval: scenario.interval(),
                 ..Readings::default()
@@ -36,8 +37,8 @@ impl Monitor {
         }
     }
 
-    /// Delivers the last second's scrapes and makes this one's. Says whether anything was delivered.
-    /// Direct reading has no such delay.
+    /// Delivers the last second's scrapes and makes this second's. Returns whether anything was
+    /// delivered. Direct reading delivers at once.
     pub fn end_second(&mut self, world: &World) -> bool {
         if world.scenario.is_read_directly() {
             self.pods.scrape(world);
@@ -48,20 +49,20 @@ impl Monitor {
             }
             return true;
         }
-        let has_news = self.has_proxy_news || self.has_pod_news;
-        if self.has_pod_news {
+        let has_new_samples = self.has_new_proxy_samples || self.has_new_pod_samples;
+        if self.has_new_pod_samples {
             self.pods.deliver(world, &mut self.delivered);
         }
-        self.has_pod_news = self.pods.scrape(world);
+        self.has_new_pod_samples = self.pods.scrape(world);
         if let Some(proxies) = &mut self.proxies {
-            if self.has_proxy_news {
+            if self.has_new_proxy_samples {
                 proxies.deliver(world, &mut self.delivered);
             }
-            self.has_proxy_news = proxies.scrape(world);
+            self.has_new_proxy_samples = proxies.scrape(world);
         } else {
-            self.has_proxy_news = false;
+            self.has_new_proxy_samples = false;
         }
-        has_news
+        has_new_samples
     }
 
     pub fn read(&self, world: &World) -> (Readings, MetricsHealth) {

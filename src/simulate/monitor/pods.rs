@@ -7,7 +7,7 @@ use fastrand::Rng;
 use crate::policy::{Reading, Readings, Sample, Seconds, Signal, UnixTime};
 use crate::simulate::chance::Stream;
 use crate::simulate::pod::SimulatedPod;
-use crate::simulate::pool::Place;
+use crate::simulate::pool::QueuePosition;
 use crate::simulate::scenario::{Period, START, Scenario, WorkSource};
 use crate::simulate::world::World;
 
@@ -50,7 +50,7 @@ fn timeout(scenario: &Scenario) -> Seconds {
     }
 }
 
-fn level(value: impl Into<f64>, at: UnixTime) -> Sample {
+fn gauge(value: impl Into<f64>, at: UnixTime) -> Sample {
     let (value, from) = (value.into(), at);
     Sample { value, from, at }
 }
@@ -58,27 +58,27 @@ fn level(value: impl Into<f64>, at: UnixTime) -> Sample {
 /// A scrape that has yet to be answered. Its samples will bear the time at which it began.
 struct Scrape {
     began: UnixTime,
-    place: Place,
+    position: QueuePosition,
     turns_left: u32,
-    /// Of the container, when the scrape began.
+    /// The container's restart count when the scrape began.
     restarts: u32,
 }
 
 #[derive(Default)]
-struct Target {
+struct ScrapedPod {
     next_scrape: UnixTime,
     scrape: Option<Scrape>,
     /// How long its last answer took.
     last_duration: Option<Seconds>,
     completed: Counter,
     cpu_seconds: Counter,
-    /// What is not yet delivered. `None` ends a series.
-    news: Vec<(Signal, Option<Sample>)>,
+    /// The samples that have yet to be delivered. `None` ends a series.
+    undelivered: Vec<(Signal, Option<Sample>)>,
 }
 
 pub struct PodScrapes {
     /// By the pod's name.
-    targets: BTreeMap<String, Target>,
+    targets: BTreeMap<String, ScrapedPod>,
     /// The signals that a pod gives when it answers.
     runtime_signals: Vec<Signal>,
     next_broker_scrape: UnixTime,
@@ -98,7 +98,7 @@ impl PodScrapes {
         ];
         let exported = exported
             .into_iter()
-            .filter(|it| it.1 && scenario.pool_metrics);
+            .filter(|(_, is_exported)| *is_exported && scenario.pool_metrics);
         Self {
             targets: BTreeMap::new(),
             runtime_signals: exported.map(|(signal, _)| signal).collect(),
@@ -108,19 +108,20 @@ impl PodScrapes {
         }
     }
 
-    /// Says whether there is anything new to deliver.
+    /// Starts the scrapes that are due, and advances the others. Returns whether there are samples
+    /// to deliver.
     pub fn scrape(&mut self, world: &World) -> bool {
-        let (scenario, now, mut any) = (world.scenario, world.now, false);
+        let (scenario, now, mut has_new_samples) = (world.scenario, world.now, false);
         for pod in &world.deployment.pods {
             let Some(target) = self.targets.get_mut(&pod.name) else {
-                let target = Target {
+                let target = ScrapedPod {
                     next_scrape: now + self.random.f64() * scenario.interval(),
-                    ..Target::default()
+                    ..ScrapedPod::default()
                 };
                 self.targets.insert(pod.name.clone(), target);
                 continue;
             };
-            target.follow_scrape(pod, &self.runtime_signals, world);
+            target.advance_scrape(pod, &self.runtime_signals, world);
             if now >= target.next_scrape {
                 target.next_scrape += scenario.interval();
                 if self.random.f64() >= scenario.lost_scrapes {
@@ -128,24 +129,25 @@ impl PodScrapes {
                     if scenario.pool_metrics && target.scrape.is_none() {
                         target.scrape = Some(Scrape {
                             began: now,
-                            place: pod.pool.join_queue(),
+                            position: pod.pool.join_queue(),
                             // The queue is looked at once a second, so a turn takes that long.
                             turns_left: TURNS_PER_SCRAPE.min(timeout(scenario) as u32),
                             restarts: pod.restarts,
                         });
-                        target.follow_scrape(pod, &self.runtime_signals, world);
+                        target.advance_scrape(pod, &self.runtime_signals, world);
                     }
                 }
             }
-            any |= !target.news.is_empty();
+            has_new_samples |= !target.undelivered.is_empty();
         }
         if scenario.work_from == WorkSource::Pull && now >= self.next_broker_scrape {
             self.next_broker_scrape += scenario.interval();
             if self.random.f64() >= scenario.lost_scrapes {
-                (self.broker_queue, any) = (Some(level(world.broker.length() as f64, now)), true);
+                (self.broker_queue, has_new_samples) =
+                    (Some(gauge(world.broker.length() as f64, now)), true);
             }
         }
-        any
+        has_new_samples
     }
 
     pub fn deliver(&mut self, world: &World, readings: &mut Readings) {
@@ -161,7 +163,7 @@ impl PodScrapes {
             };
             by_pod.retain(|name, _| self.targets.contains_key(name));
             for (name, target) in &self.targets {
-                for (_, sample) in target.news.iter().filter(|news| news.0 == signal) {
+                for (_, sample) in target.undelivered.iter().filter(|(of, _)| *of == signal) {
                     match sample {
                         Some(sample) => by_pod.insert(name.clone(), *sample),
                         None => by_pod.remove(name),
@@ -174,7 +176,7 @@ impl PodScrapes {
             };
             readings.signals.insert(signal, reading);
         }
-        (self.targets.values_mut()).for_each(|target| target.news.clear());
+        (self.targets.values_mut()).for_each(|target| target.undelivered.clear());
         if let Some(queue) = self.broker_queue {
             readings
                 .signals
@@ -183,12 +185,13 @@ impl PodScrapes {
     }
 }
 
-impl Target {
-    /// cAdvisor needs nothing of the application, so it goes on reporting.
+impl ScrapedPod {
+    /// Reads cAdvisor's figures, which arrive even if the application does not answer.
     fn read_container(&mut self, pod: &SimulatedPod, world: &World) {
         let now = world.now;
         if !pod.is_running(now) {
-            self.news.extend(CONTAINER_SIGNALS.map(|it| (it, None)));
+            self.undelivered
+                .extend(CONTAINER_SIGNALS.map(|signal| (signal, None)));
         } else if (self.cpu_seconds.0).is_none_or(|(at, _)| now - at >= CADVISOR_REFRESH) {
             let most = world.scenario.node_cpu.at(now);
             let cpu = self.cpu_seconds.rate(pod.cpu_seconds, now);
@@ -197,27 +200,28 @@ impl Target {
                 ..cpu
             });
             let node = if most < 1.0 { 1.0 } else { CALM_NODE_CPU };
-            let node = world.scenario.shared_node.then(|| level(node, now));
+            let node = world.scenario.shared_node.then(|| gauge(node, now));
             let threads = f64::from(pod.pool.threads()) + OTHER_THREADS;
-            let threads = (!world.scenario.is_read_directly()).then(|| level(threads, now));
-            self.news.extend([
+            let threads = (!world.scenario.is_read_directly()).then(|| gauge(threads, now));
+            self.undelivered.extend([
                 (Signal::Cpu, cpu),
                 (Signal::NodeCpu, node),
-                (Signal::Memory, Some(level(MEMORY_SHARE, now))),
+                (Signal::Memory, Some(gauge(MEMORY_SHARE, now))),
                 (Signal::ContainerThreads, threads),
             ]);
         }
     }
 
-    /// Takes the scrape under way as far as the pod lets it.
-    fn follow_scrape(&mut self, pod: &SimulatedPod, signals: &[Signal], world: &World) {
+    /// Moves the scrape that is under way through the pool's queue, and records its answer or its
+    /// failure.
+    fn advance_scrape(&mut self, pod: &SimulatedPod, signals: &[Signal], world: &World) {
         let (Some(scrape), scenario) = (&mut self.scrape, world.scenario) else {
             return;
         };
         let is_refused = !pod.is_listening(world.now, scenario) || pod.restarts != scrape.restarts;
-        while scrape.turns_left > 0 && pod.pool.has_reached(scrape.place) {
+        while scrape.turns_left > 0 && pod.pool.has_reached(scrape.position) {
             scrape.turns_left -= 1;
-            scrape.place = pod.pool.join_queue();
+            scrape.position = pod.pool.join_queue();
         }
         let (at, is_over) = (scrape.began, world.now - scrape.began >= timeout(scenario));
         let is_during = |periods: &[Period]| periods.iter().any(|period| period.contains(at));
@@ -229,15 +233,15 @@ impl Target {
             self.scrape.take_if(|_| has_reply || is_refused || is_over);
             if has_reply {
                 self.last_duration = Some(duration);
-                self.news.push((Signal::Up, Some(level(true, now))));
+                self.undelivered.push((Signal::Up, Some(gauge(true, now))));
                 for &signal in signals {
                     let sample = is_answered.then(|| self.read_pool(signal, pod, scenario, now));
-                    self.news.push((signal, sample.flatten()));
+                    self.undelivered.push((signal, sample.flatten()));
                 }
             } else if (self.last_duration)
                 .is_some_and(|last| is_refused || duration >= (2.0 * last).clamp(1.0, 5.0))
             {
-                self.news.push((Signal::Up, Some(level(false, now))));
+                self.undelivered.push((Signal::Up, Some(gauge(false, now))));
             }
             return;
         }
@@ -245,10 +249,11 @@ impl Target {
             return;
         }
         self.scrape = None;
-        self.news.push((Signal::Up, Some(level(is_answered, at))));
+        self.undelivered
+            .push((Signal::Up, Some(gauge(is_answered, at))));
         for &signal in signals {
             let sample = is_answered.then(|| self.read_pool(signal, pod, scenario, at));
-            self.news.push((signal, sample.flatten()));
+            self.undelivered.push((signal, sample.flatten()));
         }
     }
 
@@ -271,6 +276,6 @@ impl Target {
             Signal::Completed => return self.completed.rate(pool.completed, at),
             _ => return None,
         };
-        Some(level(value, at))
+        Some(gauge(value, at))
     }
 }

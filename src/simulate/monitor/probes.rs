@@ -10,17 +10,19 @@ use crate::simulate::pod::SimulatedPod;
 use crate::simulate::scenario::{START, Scenario};
 use crate::simulate::world::World;
 
-/// In calm times one pod is probed this often: where a proxy reports latency, and where none does.
-const CALM_PERIODS: (Seconds, Seconds) = (2.0, 1.0);
-/// In trouble these pods are probed each second, and two more in turn.
+/// The time between probes while the service is calm. It is longer if a proxy reports the latency.
+const CALM_PERIOD_WITH_PROXY: Seconds = 2.0;
+const CALM_PERIOD: Seconds = 1.0;
+/// While probing is urgent, the first this many pods are probed each second, and two of the others
+/// in turn.
 const STABLE_SAMPLE: usize = 6;
-/// The next probe waits for this share of the age of the oldest open one.
+/// While a pod has unanswered probes, its next probe waits for this share of the age of the oldest.
 const SPACING: f64 = 0.125;
 const DEADLINE: Seconds = 120.0;
 const LEAST_ROUND_TRIP: Seconds = 0.001;
 
 #[derive(Default)]
-struct Target {
+struct ProbedPod {
     name: String,
     /// When each open probe was sent.
     open: VecDeque<UnixTime>,
@@ -28,8 +30,8 @@ struct Target {
 }
 
 pub struct QueueProbes {
-    /// By the pod's number, and how often it has been restarted.
-    targets: BTreeMap<(u32, u32), Target>,
+    /// The keys are a pod's number and its restart count.
+    targets: BTreeMap<(u32, u32), ProbedPod>,
     shortest_round_trip: Option<Seconds>,
     turn: usize,
     next_calm_probe: UnixTime,
@@ -51,7 +53,8 @@ impl QueueProbes {
         }
     }
 
-    /// The operator has died, or cannot reach the pods. The shortest round trip is stored.
+    /// Forgets all probes, because the operator has died or cannot reach the pods. The shortest
+    /// round trip is kept, since the real operator stores it.
     pub fn forget(&mut self) {
         self.targets.clear();
     }
@@ -99,12 +102,12 @@ impl QueueProbes {
         }
     }
 
-    /// An open probe counts only once some pod has answered one.
+    /// Returns each pod's probes by its name. There are none until some pod has answered a probe.
     pub fn read(&self) -> BTreeMap<String, PodProbes> {
         let Some(shortest) = self.shortest_round_trip else {
             return BTreeMap::new();
         };
-        let read = |target: &Target| PodProbes {
+        let read = |target: &ProbedPod| PodProbes {
             open_since: target.open.front().map(|sent| *sent + shortest),
             ..target.probes.clone()
         };
@@ -125,9 +128,9 @@ impl QueueProbes {
         let (count, is_due) = (pods.len(), is_urgent || now >= self.next_calm_probe);
         if is_due {
             let period = if scenario.has_ingress() {
-                CALM_PERIODS.0
+                CALM_PERIOD_WITH_PROXY
             } else {
-                CALM_PERIODS.1
+                CALM_PERIOD
             };
             (self.turn, self.next_calm_probe) = (self.turn + 1, now + period);
         }
@@ -149,7 +152,7 @@ impl QueueProbes {
             target.probes.silent_since.get_or_insert(now);
             match scenario.probe_bypasses_pool {
                 true => pod.pool.answered_probes.push((now, now)),
-                false => pod.pool.take_probe(now),
+                false => pod.pool.receive_probe(now),
             }
         }
     }

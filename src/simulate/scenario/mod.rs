@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use crate::decide::{LimitSettings, ScalingSettings, Settings};
 use crate::policy::{LimitBy, LimitWhen, Seconds, UnixTime};
 
-/// How many times as long as the others the requests of `slow_share` take.
+/// The requests of `slow_share` take this many times as long as the others.
 pub const SLOW_CALL_FACTOR: f64 = 4.0;
-/// The path that a scenario's own `load` and `call` are of. It is the first of its `paths`.
+/// The path that a scenario's own `load` and `call` describe. It is the first of its `paths`.
 const MAIN_PATH: &str = "/";
 
 /// A service, the load on it, and the cluster around it. Times are in seconds.
@@ -25,7 +25,7 @@ pub struct Scenario {
     pub seed: u64,
     /// Requests a second.
     pub load: Schedule,
-    /// How long a request holds a thread.
+    /// The service time: how long a request occupies a thread.
     pub call: Schedule,
     /// The share of requests that take four times as long.
     pub slow_share: f64,
@@ -33,7 +33,7 @@ pub struct Scenario {
     pub call_spread: f64,
     /// How the main path's requests spend their `call`.
     pub requests: RequestKind,
-    /// They share the pods' threads with the main path, but not its dependency.
+    /// Further paths. They share the pods' threads with the main path, but not its dependency.
     pub other_paths: Vec<Path>,
 
     /// Threads in each pod. An elastic pool starts with this many.
@@ -63,7 +63,7 @@ pub struct Scenario {
     pub max_replicas: u32,
     /// From asking for a pod to its being ready.
     pub start_up: Seconds,
-    /// Without one, readiness is probed by TCP.
+    /// Without this probe, readiness is probed by TCP.
     pub readiness_probe: Option<HttpProbe>,
     pub liveness_probe: Option<HttpProbe>,
     /// When new revisions are rolled out.
@@ -87,13 +87,15 @@ pub struct Scenario {
     pub routes: u32,
     /// Each path has a limit counter, as when the limit is on an Ingress and not on its Service.
     pub limit_by_path: bool,
-    /// With `limitByPath`, each also has a number of its own, as the routes of an IngressRoute do.
+    /// With `limitByPath`, each path also has a limit of its own, as the routes of an IngressRoute
+    /// do.
     pub number_by_path: bool,
 
-    /// The operator reads proxies and pods itself, each second. It does unless `scrapeInterval` is given.
+    /// Whether the operator reads proxies and pods itself, each second. By default it does unless
+    /// `scrapeInterval` is given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub direct_reading: Option<bool>,
-    /// Of Prometheus, where the pods are out of the operator's reach. By default 5 s.
+    /// The scrape interval of Prometheus, for pods that the operator cannot reach. By default 5 s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scrape_interval: Option<Seconds>,
     /// Whether the queue probe gets its answer without a thread of the pool.
@@ -106,13 +108,13 @@ pub struct Scenario {
     pub page_stalls: Vec<Period>,
     /// Whether pods export their pool's metrics.
     pub pool_metrics: bool,
-    /// Whether those include the share of the pool in use, as Puma's do and .NET's do not.
+    /// Whether the pool's metrics include the share of it in use, as Puma's do and .NET's do not.
     pub busy_metric: bool,
     /// Whether the proxy counts rejections, and tells paths apart.
     pub router_metrics: bool,
     /// The share of scrapes whose samples never arrive.
     pub lost_scrapes: f64,
-    /// When every query fails.
+    /// In these periods every query fails.
     pub metrics_outages: Vec<Period>,
     /// When the operator dies, and leaves its successor only what it has stored.
     pub failovers: Vec<Seconds>,
@@ -130,13 +132,15 @@ pub struct Path {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum RequestKind {
-    /// It holds a thread throughout.
+    /// The request occupies a thread throughout.
     #[default]
     Blocking,
-    /// It needs a thread for an instant and then waits without one, as a long poll or a download
-    /// does. Its caller waits for the whole `call`, and it is good if it began within the objective.
+    /// The request needs a thread for an instant and then waits without one, as a long poll or a
+    /// download does. Its caller waits for the whole `call`. It is good if it got its thread within
+    /// the objective.
     Waiting,
-    /// The same, but the proxy's metrics leave it out, as they do a WebSocket or an event stream.
+    /// Like `Waiting`, but the proxy's metrics leave the request out, as they do a WebSocket or an
+    /// event stream.
     Stream,
 }
 
@@ -154,7 +158,7 @@ pub struct HttpProbe {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Hpa {
     pub metric: HpaMetric,
-    /// For each pod.
+    /// The metric's target value for each pod.
     pub target: f64,
     #[serde(default = "five_minutes")]
     pub scale_in_after: Seconds,
@@ -177,7 +181,7 @@ pub enum WorkSource {
     Ingress,
     /// Callers reach the pods through their Service, with no proxy.
     Service,
-    /// A broker deals jobs to the pods at once, and they wait in each pod's pool.
+    /// A broker hands jobs to the pods at once, and they wait in each pod's pool.
     Push,
     /// Jobs wait at a broker, which reports their number, until a pod has a thread free.
     Pull,
@@ -272,7 +276,7 @@ impl Scenario {
         [vec![main], self.other_paths.clone()].concat()
     }
 
-    /// Between two readings of a proxy or a pod.
+    /// The time between two readings of a proxy or a pod.
     pub fn interval(&self) -> Seconds {
         match self.is_read_directly() {
             true => 1.0,
@@ -285,7 +289,8 @@ impl Scenario {
             .unwrap_or(self.scrape_interval.is_none())
     }
 
-    /// A worker has no port to probe.
+    /// Whether the pods get queue probes. A worker that takes jobs from a broker has no port to
+    /// probe.
     pub fn is_probed(&self) -> bool {
         self.is_read_directly()
             && matches!(self.work_from, WorkSource::Ingress | WorkSource::Service)
