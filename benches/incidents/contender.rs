@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::external_metrics::Adapter;
 use crate::support::{Operator, Scenario, Setup, Stage, lab_dir, output, prometheus_url, unstarve};
 
-/// In the report's order.
+/// The contenders' names, in the report's order.
 pub const NAMES: [&str; 11] = [
     "none",
     "queue",
@@ -24,7 +24,7 @@ pub const NAMES: [&str; 11] = [
     "internal",
 ];
 
-/// Those that run where none is named.
+/// The contenders that run if none is named.
 fn usual(scenario: &Scenario) -> Vec<&'static str> {
     if scenario.is_noisy {
         return vec!["starving"];
@@ -100,7 +100,7 @@ impl Entry {
             let scenarios: Vec<_> = match scenarios.unwrap_or(argument) {
                 "all" => Scenario::all()
                     .into_iter()
-                    .filter(|it| !it.is_noisy)
+                    .filter(|scenario| !scenario.is_noisy)
                     .collect(),
                 names => names.split(',').map(named).collect::<Result<_>>()?,
             };
@@ -181,7 +181,7 @@ impl Entry {
         upkeep + tries * (forwarding + request_cpu)
     }
 
-    /// Deploys the service and its guardian.
+    /// Deploys the service and the contender.
     pub async fn set_up(&self, metrics: &Adapter) -> (Stage, Option<Operator>) {
         let scenario = &self.scenario;
         let kind = self.name.split('@').next().unwrap();
@@ -247,7 +247,8 @@ async fn start_operator(binary: &Path, stage: &Stage, setup: Setup) -> Operator 
     Operator::start_binary(binary, &[&stage.ns], &["--config", file.to_str().unwrap()]).await
 }
 
-/// A release that cannot refuses the key `direct`, and does so before it looks for a cluster.
+/// Whether this binary has direct reading. One that lacks it refuses the key `direct` before it
+/// looks for a cluster.
 async fn can_read_directly(binary: &Path, stage: &Stage) -> bool {
     let file = lab_dir().join(format!("direct-{}.yaml", stage.ns));
     std::fs::write(&file, "direct: {enabled: false}").unwrap();

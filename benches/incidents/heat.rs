@@ -1,4 +1,4 @@
-//! Trials that run at the same time.
+//! A heat is a set of trials that run at the same time.
 
 use std::cmp::Reverse;
 use std::fmt;
@@ -15,13 +15,15 @@ use crate::support::{Cluster, secs};
 
 /// What the cluster and Prometheus take with no load.
 const BASE_CORES: f64 = 0.12;
-/// Between the starts of trials. New .NET pods take much CPU for their first seconds.
+/// The time between the starts of trials, because new .NET pods take much CPU in their first
+/// seconds.
 const STAGGER_SECONDS: u32 = 13;
 
 pub struct Heat(Vec<Entry>);
 
-/// Long scenarios go first, so that they share heats. A scenario's contenders stay together where
-/// they fit in one heat; where not, the last named do, since they are the ones to compare.
+/// Divides the trials into heats that fit in `cores`. Long scenarios go first, so that they share
+/// heats. A scenario's contenders stay together if they fit in one heat. Otherwise the last named
+/// stay together, since they are the ones to compare.
 pub fn pack(mut entries: Vec<Entry>, cores: f64) -> Vec<Heat> {
     entries.sort_by_key(|entry| Reverse(entry.scenario.duration()));
     let groups = entries.chunk_by(|a, b| a.scenario.name == b.scenario.name);

@@ -54,7 +54,12 @@ pub fn write(folder: &Path, trials: &[Trial]) -> Result<()> {
             trials.iter().filter(is_run).collect()
         };
         let columns: Vec<Vec<&Trial>> = contenders.iter().map(runs).collect();
-        let Some(rounds) = columns.iter().flatten().map(|it| it.rounds.len()).max() else {
+        let Some(rounds) = columns
+            .iter()
+            .flatten()
+            .map(|trial| trial.rounds.len())
+            .max()
+        else {
             continue;
         };
         let typical: Vec<_> = columns.iter().filter_map(|runs| typical(runs)).collect();
@@ -99,7 +104,7 @@ pub fn write(folder: &Path, trials: &[Trial]) -> Result<()> {
     Ok(())
 }
 
-/// Void runs count only where there is no other.
+/// The runs to report. Void runs count only if there are no others.
 fn counted<'a>(runs: &[&'a Trial]) -> Vec<&'a Trial> {
     let are_all_void = runs.iter().all(|trial| trial.is_void());
     let runs = runs.iter().copied();
@@ -113,8 +118,13 @@ fn good_percent(tally: Tally) -> f64 {
 
 /// The run with the median share of good requests.
 fn typical<'a>(runs: &[&'a Trial]) -> Option<&'a Trial> {
-    let good =
-        |trial: &Trial| -> f64 { trial.rounds.iter().map(|it| good_percent(it.tally)).sum() };
+    let good = |trial: &Trial| -> f64 {
+        trial
+            .rounds
+            .iter()
+            .map(|round| good_percent(round.tally))
+            .sum()
+    };
     let mut runs = counted(runs);
     runs.sort_by(|a, b| good(a).total_cmp(&good(b)));
     runs.get(runs.len() / 2).copied()
@@ -138,13 +148,13 @@ fn median_and_range(
 fn summary_cell(scenario: &Scenario, runs: &[&Trial], round: usize) -> String {
     let counted = counted(runs);
     let rounds = || counted.iter().filter_map(|trial| trial.rounds.get(round));
-    let good = median_and_range(rounds().map(|it| good_percent(it.tally)), 1, "%");
-    let cost = median_and_range(rounds().map(|it| it.cost), 0, "");
+    let good = median_and_range(rounds().map(|round| good_percent(round.tally)), 1, "%");
+    let cost = median_and_range(rounds().map(|round| round.cost), 0, "");
     let Some((good, cost)) = good.zip(cost) else {
         return String::new();
     };
     let mut cell = format!("{good} ({cost})");
-    let beside = rounds().filter_map(|it| it.beside.map(good_percent));
+    let beside = rounds().filter_map(|round| round.beside.map(good_percent));
     if let Some(((path, _), good)) = scenario.beside.zip(median_and_range(beside, 1, "%")) {
         write!(cell, "; `{path}` {good}").unwrap();
     }
@@ -159,11 +169,11 @@ fn summary_cell(scenario: &Scenario, runs: &[&Trial], round: usize) -> String {
 fn writes_cell(runs: &[&Trial], round: usize) -> String {
     let counted = counted(runs);
     let rounds = || counted.iter().filter_map(|trial| trial.rounds.get(round));
-    let counts = || rounds().map(|it| (it.replica_writes + it.limit_writes) as f64);
+    let counts = || rounds().map(|round| (round.replica_writes + round.limit_writes) as f64);
     let Some(count) = median_and_range(counts(), 0, "") else {
         return String::new();
     };
-    match median_and_range(rounds().filter_map(|it| it.first_write), 1, " s") {
+    match median_and_range(rounds().filter_map(|round| round.first_write), 1, " s") {
         Some(first) => format!("{first} ({count})"),
         None if counts().all(|count| count == 0.0) => "no write".into(),
         None => format!("– ({count})"),

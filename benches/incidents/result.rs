@@ -37,21 +37,21 @@ fn first_seed() -> u64 {
 #[derive(Serialize, Deserialize)]
 pub struct Round {
     pub tally: Tally,
-    /// The part of it that went to the scenario's second path, if it has one.
+    /// The requests that went to the scenario's second path, if it has one.
     pub beside: Option<Tally>,
     /// Wanted replicas × seconds.
     pub cost: f64,
-    /// Until the first added replica or alarming verdict.
+    /// The time until the first added replica or alarming verdict.
     pub detected: Option<f64>,
-    /// Until the first added replica or change of the limit.
+    /// The time until the first added replica or change of the limit.
     pub first_write: Option<f64>,
-    /// Until the step from which all are recovered.
+    /// The time until the step from which every step counts as recovered.
     pub recovered: Option<u32>,
     pub replica_writes: usize,
     pub limit_writes: usize,
     /// Each change of verdict.
     pub verdicts: Vec<(f64, String)>,
-    /// The last such message of the incident.
+    /// The incident's last message of the condition `ScalingLimited`.
     pub scaling_limited: Option<String>,
 }
 
@@ -175,7 +175,7 @@ impl Round {
         let mut in_incident = timeline.during(onset..secs(incident.end)).into_iter().rev();
         Self {
             tally: record.during(secs(period.start)..end),
-            beside: beside.map(|it| it.during(secs(period.start)..end)),
+            beside: beside.map(|record| record.during(secs(period.start)..end)),
             cost: spans
                 .map(|((from, state), to)| state.wanted as f64 * (to - *from).as_secs_f64())
                 .sum(),

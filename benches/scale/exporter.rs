@@ -55,8 +55,9 @@ impl Exporter {
         }
     }
 
-    /// The next scrape shows that many services starved for its whole interval, so it decides alone.
-    /// Gives the start of the last query that did not see that scrape, so any error counts against us.
+    /// Makes the next scrape show that many services starved for its whole interval, which is
+    /// enough for a verdict. Returns the start of the last query that did not see that scrape, so
+    /// any error makes the reaction look slower.
     pub async fn starve(&self, services: usize) -> Instant {
         self.starving.store(services, Relaxed);
         let mut unseen = Instant::now();

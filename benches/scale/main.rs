@@ -130,7 +130,7 @@ async fn main() -> ExitCode {
     let meters = Meters::new(&successor, address, cluster.client().await);
     let restart = meters.time_until_judged(args.policies).await;
     let peak_mib = peak_mib.max(meters.peak_mib());
-    // The two share a log.
+    // The first operator and its successor write to the same log.
     let leases_lost = successor.log().matches("lost the lease").count() as f64;
     say("done");
 
@@ -166,7 +166,7 @@ fn start_operator(cluster: &Cluster, config: &Path) -> (Process, String) {
     (Process::spawn("operator", &mut command), address)
 }
 
-/// Those of the image.
+/// The allocator's settings, as in the operator's image.
 fn allocator_settings() -> impl Iterator<Item = (&'static str, &'static str)> {
     let lines = include_str!("../../Dockerfile").lines();
     let settings = lines.filter_map(|line| line.strip_prefix("ENV "));

@@ -14,7 +14,7 @@ pub struct Meters {
     http: reqwest::Client,
 }
 
-/// The rates are a second.
+/// What the operator used in a window. Rates are per second.
 pub struct Usage {
     pub resident_mib: f64,
     pub cores: f64,
@@ -36,7 +36,7 @@ impl Meters {
         }
     }
 
-    /// Until every policy is healthy and ready, and the writes of the first contact have ended.
+    /// Waits until every policy is healthy and ready, and the operator's first writes have ended.
     pub async fn until_settled(&self, policies: usize, pause: Duration) {
         let patience = secs(900.0 + policies as f64 / 5.0);
         eventually("every policy is healthy", patience, async || {
@@ -54,7 +54,7 @@ impl Meters {
         .await;
     }
 
-    /// Until every policy has a verdict.
+    /// Measures the time until every policy has a verdict.
     pub async fn time_until_judged(&self, policies: usize) -> Duration {
         let started = Instant::now();
         eventually("every policy is judged", secs(900), async || {

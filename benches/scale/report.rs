@@ -10,7 +10,7 @@ pub struct Report(Vec<Row>);
 struct Row {
     name: &'static str,
     result: f64,
-    /// The most that it may be.
+    /// The highest value that meets the target.
     target: Option<f64>,
 }
 

@@ -20,7 +20,7 @@ struct Cases {
     denied: Vec<Request>,
 }
 
-/// With neither `create` nor a patch, a deletion.
+/// A request to the API server. With neither `create` nor a patch, it is a deletion.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Request {
@@ -152,7 +152,8 @@ async fn the_account_may_add_a_limit_but_not_change_an_image_a_selector_or_a_bac
 
     let is_denied = |result: &Result<(), String>| {
         let denied = |error: &String| error.starts_with("403") && error.contains(DENIAL);
-        // An expression that fails denies too, and would deny what should be allowed.
+        // An expression that cannot be evaluated also denies the request, and would deny allowed
+        // requests too.
         result.as_ref().is_err_and(|error| {
             denied(error) && !error.contains("resulted in error") && !error.contains("cost")
         })
@@ -174,7 +175,8 @@ async fn the_account_may_add_a_limit_but_not_change_an_image_a_selector_or_a_bac
         if !is_denied(&result) {
             faults.push(format!("{request:?}: should be denied: {result:?}"));
         }
-        // Which also shows that the request is sound, and that only the policy stops it.
+        // Another account may make the request, which shows that it is valid and that only the
+        // admission policy stops it.
         if let Err(error) = request.send(&ns, &neighbour).await {
             faults.push(format!("{request:?}: denied to another account: {error}"));
         }

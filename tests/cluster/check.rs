@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// The exit status and the output, with no cluster to ask.
+/// Runs `unstarve check` with no cluster, and returns its exit status and output.
 async fn check(ns: &Namespace, spec: Value, flags: &[&str]) -> (i32, String) {
     let mut policy = json!({
         "apiVersion": "unstarve.io/v1alpha1",

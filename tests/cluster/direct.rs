@@ -1,4 +1,5 @@
-//! What direct reading does not read. `incidents` has it rescue a service on a stock cluster.
+//! The pods that direct reading must not read. The tests in `incidents` cover those that it does
+//! read.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -22,8 +23,8 @@ spec:
 
 fn message<'a>(policy: &'a Value, source: &str) -> &'a str {
     let sources = policy["status"]["sources"].as_array().into_iter().flatten();
-    let mut found = sources.filter(|it| it["source"] == source);
-    (found.find_map(|it| it["message"].as_str())).unwrap_or_default()
+    let mut found = sources.filter(|entry| entry["source"] == source);
+    (found.find_map(|entry| entry["message"].as_str())).unwrap_or_default()
 }
 
 #[tokio::test]

@@ -33,7 +33,7 @@ async fn from_status(ns: &Namespace) -> Result<Value, String> {
 }
 
 async fn with_history(ns: &Namespace) -> Result<Value, String> {
-    // Each try costs the Prometheus some range queries.
+    // Each try costs Prometheus several range queries, so the tries are spaced out.
     tokio::time::sleep(secs(5)).await;
     let url = prometheus_url();
     let flags = ["-o", "json", "--since", "4m", "--prometheus-url", &url];
@@ -52,7 +52,9 @@ fn figure(report: &Value, topic: &str, name: &str) -> Result<f64, String> {
 
 fn points_with(report: &Value, name: &str, least: f64) -> usize {
     let points = report["points"].as_array().unwrap().iter();
-    points.filter(|it| it[name].as_f64() >= Some(least)).count()
+    points
+        .filter(|point| point[name].as_f64() >= Some(least))
+        .count()
 }
 
 #[tokio::test]
@@ -63,7 +65,8 @@ async fn repeated_outbound_calls_are_pointed_out_and_a_single_call_is_not() {
     let prometheus = ["--prometheus-url", &prometheus_url()];
     let _operator = Operator::start_with(&[&chatty, &plain], &prometheus).await;
     let start = async |ns: &Namespace, calls: u32| {
-        // Room to spare, since a slow start on a busy machine must not starve it.
+        // The service has spare capacity, so that a slow start on a busy machine does not starve
+        // it.
         let orders = Orders::new()
             .replicas(1)
             .env("THREADS", 64)

@@ -9,19 +9,19 @@ use crate::support::*;
 
 const SHAPES: usize = 8;
 
-/// The standard output and the standard error.
+/// Runs `unstarve suggest`, and returns its standard output and standard error.
 async fn suggest(ns: &Namespace, flags: &[&str]) -> (String, String) {
     let mut command = tokio::process::Command::from(ns.cluster().command(unstarve()));
     let output = command.arg("suggest").args(flags).output().await.unwrap();
-    let [out, err] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(output.status.success(), "{err}");
     (out, err)
 }
 
 fn spec_of(yaml: &str, name: &str) -> Value {
     let documents = serde_yaml::Deserializer::from_str(yaml);
-    let mut policies = documents.map(|it| Value::deserialize(it).unwrap());
-    let policy = policies.find(|it| it["metadata"]["name"] == name);
+    let mut policies = documents.map(|document| Value::deserialize(document).unwrap());
+    let policy = policies.find(|policy| policy["metadata"]["name"] == name);
     policy.unwrap_or_default()["spec"].take()
 }
 
@@ -29,7 +29,7 @@ fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
-/// With no pods, so that no image is pulled.
+/// A Deployment with no pods, so that no image is pulled.
 fn deployment(name: &str, image: &str) -> Value {
     let ports = json!([{"name": "metrics", "containerPort": 9102}]);
     let template = json!({
@@ -46,7 +46,7 @@ fn service(name: &str) -> Value {
     object("v1", "Service", name, spec)
 }
 
-/// No proxy of the lab serves a class, so other tests' limiters are not reset.
+/// An Ingress with a class. No proxy of the lab serves one, so other tests' limiters are not reset.
 fn ingress(name: &str, class: &str) -> Value {
     let backend = json!({"service": {"name": name, "port": {"number": 80}}});
     let paths = json!([{"path": "/", "pathType": "Prefix", "backend": backend}]);
@@ -151,7 +151,7 @@ fn play_traffic(script: &Script, ns: &Namespace, service: &str, latency: f64) {
 async fn suggested_policies_cover_a_fleet_and_the_one_that_starves_comes_first() {
     let full = std::env::var("FLEET_SIZE")
         .ok()
-        .map(|it| it.parse().unwrap());
+        .map(|size| size.parse().unwrap());
     let size = full.unwrap_or(SHAPES);
     let ns = Namespace::new("fleet").await;
     ns.cluster().install_policy_crd().await;
@@ -233,14 +233,17 @@ async fn suggested_policies_cover_a_fleet_and_the_one_that_starves_comes_first()
         let mut all: Vec<Value> =
             serde_json::from_value(serde_json::from_str::<Value>(&all).unwrap()["policies"].take())
                 .unwrap();
-        all.retain(|it| it["namespace"] == ns.name());
+        all.retain(|policy| policy["namespace"] == ns.name());
         all
     };
     ns.wait_for_verdict("orders", "Healthy", secs(120)).await;
     eventually("every policy has a status", secs(120), async || {
         let all = ranked().await;
         ensure(
-            all.iter().filter(|it| it["updatedAt"].is_string()).count() == covered,
+            all.iter()
+                .filter(|policy| policy["updatedAt"].is_string())
+                .count()
+                == covered,
             json!(all),
         )
     })
@@ -290,7 +293,7 @@ async fn with_no_prometheus_the_pages_are_read_through_the_api_server() {
     })
     .await;
     println!("{yaml}{said}");
-    // Four times a latency of at least 100 ms.
+    // The objective is four times a measured latency of at least 100 ms.
     assert_ne!(spec_of(&yaml, "orders")["latencyObjective"], "250ms");
     assert!(said.contains("traefik: it is a proxy of Traefik"), "{said}");
     assert!(said.contains("providers.traefik.enabled=true"), "{said}");

@@ -77,8 +77,9 @@ async fn the_page_leads_from_the_install_to_a_rescue() {
         Namespace::new("start-edge"),
         Namespace::new("start-shop")
     );
-    // What the page says the reader has. A pod carries 10 requests a second. They are short, so that
-    // even on a busy machine the suggested objective is well under the callers' time-out.
+    // The page assumes that the reader has this service. A pod carries 10 requests a second. The
+    // requests are short, so that even on a busy machine the suggested objective is well under the
+    // callers' time-out.
     let orders = Orders::new()
         .env("THREADS", 2)
         .env("BLOCK_MS", 200)
@@ -118,7 +119,10 @@ async fn the_page_leads_from_the_install_to_a_rescue() {
     for step in steps(&page) {
         match step.section {
             "Your names" => {
-                let marked = step.script.lines().map(|it| it.split('=').next().unwrap());
+                let marked = step
+                    .script
+                    .lines()
+                    .map(|line| line.split('=').next().unwrap());
                 assert_eq!(Vec::from_iter(marked), reader.names.map(|(name, _)| name));
                 continue;
             }
@@ -131,7 +135,8 @@ async fn the_page_leads_from_the_install_to_a_rescue() {
             _ => {}
         }
         let printed = match step.shown {
-            // Such a block changes nothing in the cluster, and a reader would run it again.
+            // A block with shown output changes nothing in the cluster, so it is repeated until its
+            // output matches.
             Some(shown) => {
                 let shown = shown.replace("shop", shop.name());
                 eventually(step.script, secs(120), async || {

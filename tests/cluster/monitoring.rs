@@ -179,9 +179,12 @@ impl Alerting {
             let reply = reply.await.map_err(|error| error.to_string())?;
             let series = reply["data"]["result"]
                 .as_array()
-                .filter(|it| !it.is_empty());
+                .filter(|series| !series.is_empty());
             let series = series.ok_or_else(|| reply.to_string())?;
-            Ok(series.iter().map(|it| it["metric"].clone()).collect())
+            Ok(series
+                .iter()
+                .map(|series| series["metric"].clone())
+                .collect())
         })
         .await
     }

@@ -86,7 +86,8 @@ async fn the_watchdog_lifts_a_limit_only_once_the_operator_is_gone() {
     ops.patch("CronJob", &format!("{operator}-watchdog"), suspend)
         .await;
 
-    // A live operator would put back what is lifted, but every edit of the route counts.
+    // A running operator would put a lifted limit back, so the test looks at the route's
+    // generation, which every edit raises.
     let generation =
         async || shop.get("IngressRoute", "orders").await["metadata"]["generation"].take();
     let before = generation().await;
@@ -112,7 +113,8 @@ async fn the_watchdog_lifts_a_limit_only_once_the_operator_is_gone() {
     assert_eq!(shop.replicas("orders").await, 2, "replicas stay");
 }
 
-/// The operator's Role there is deleted with the rest, so it can give nothing back.
+/// The operator's Role is deleted with the rest of the namespace, so the operator can give nothing
+/// back there.
 #[tokio::test]
 #[ignore = "needs a cluster: run make test"]
 async fn a_confined_operator_does_not_hold_up_the_deletion_of_a_namespace() {

@@ -78,12 +78,12 @@ impl Pages {
         pages
     }
 
-    /// The first so many services starve from the moment that this returns.
+    /// Makes the first `services` services starve, and returns the moment at which they began.
     pub fn starve(&self, services: usize) -> Instant {
         self.onset.get_or_init(|| (Instant::now(), services)).0
     }
 
-    /// Those of the pods and of the proxies, since the last call.
+    /// The rates at which the pods' and the proxies' pages were read since the last call.
     pub fn take_rates(&self) -> (Rates, Rates) {
         (self.pod_reads.take(), self.proxy_reads.take())
     }

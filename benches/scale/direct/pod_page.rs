@@ -12,7 +12,7 @@ const BOUNDS: [&str; 15] = [
     "0.005", "0.01", "0.025", "0.05", "0.075", "0.1", "0.25", "0.5", "0.75", "1", "2.5", "5",
     "7.5", "10", "+Inf",
 ];
-/// The first of them that a request of 400 ms falls under.
+/// The index of the first bucket that holds a request of 400 ms.
 const USUAL_BOUND: usize = 7;
 
 pub fn render(life: Life) -> String {

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use super::Life;
 use crate::fleet::{Fleet, PROXIES};
 
-/// What a service is asked, with the share of its requests. A larger page has more of these.
+/// The kinds of request that a service gets, each with its share. A larger page uses more of them.
 const KINDS: [(&str, &str, f64); 4] = [
     ("200", "GET", 1.0),
     ("200", "POST", 0.1),
@@ -34,13 +34,13 @@ struct Row {
     labels: String,
     share: f64,
     counted: Life,
-    /// Of the calm requests and of the starved.
+    /// The counts of the calm requests and of the starved requests.
     requests: [f64; 2],
     seconds: f64,
 }
 
 impl ProxyPage {
-    /// It has about `bytes`, or more if every service needs that for one row.
+    /// A page of about `bytes`, or larger if that is too little to give every service one row.
     pub fn new(fleet: &Fleet, bytes: usize) -> Self {
         let count = (bytes / ROW_BYTES).max(fleet.services.len());
         let services = (fleet.services.len().max(LEAST_SERVICES)).max(count.div_ceil(KINDS.len()));

@@ -4,7 +4,8 @@ use std::{sync::Mutex, time::Instant};
 
 pub struct Reads(Mutex<Vec<Option<Span>>>);
 
-/// Counting the gaps between reads keeps the window's edges out of the rate.
+/// The reads of one page. Its rate comes from the gaps between reads, so the edges of the window do
+/// not distort it.
 #[derive(Clone, Copy)]
 struct Span {
     first: Instant,

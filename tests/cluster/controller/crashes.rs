@@ -8,7 +8,8 @@ use super::{
 };
 use crate::support::*;
 
-/// A change may take several requests to one path. Each is fatal once, as its number and its fate.
+/// The points at which the operator is killed. A change may take several requests to one path, so
+/// each point has the number of the request and what the relay does with it.
 const CRASHES: [(usize, Fate); 4] = [
     (1, Fate::Lose),
     (1, Fate::LoseAnswer),
@@ -16,8 +17,9 @@ const CRASHES: [(usize, Fate); 4] = [
     (3, Fate::LoseAnswer),
 ];
 
-/// Restarts the operator until `is_done`. Each kind of action kills it: first with the intent stored
-/// and the write lost, then with each of its writes made and the answer lost. Gives those actions.
+/// Restarts the operator until `is_done`. It is killed during each kind of action: first with the
+/// undo record stored and the write lost, then with each write made and its answer lost. Returns
+/// those actions.
 async fn crash_until(scene: &Scene, relay: &Relay, is_done: impl AsyncFn() -> bool) -> String {
     let (mut crashes, mut sent) = (
         HashMap::<String, usize>::new(),

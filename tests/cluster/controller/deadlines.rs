@@ -1,4 +1,4 @@
-//! Deadlines outlast the process that set them, and a source's wrong clock holds nothing.
+//! Deadlines outlast the process that set them, and a source with a wrong clock prolongs no remedy.
 
 use std::sync::{
     Arc,
@@ -47,7 +47,8 @@ async fn with_the_source_down_each_successor_keeps_the_deadlines() {
     let url = format!("http://{down}");
     let start = async || Operator::start_with(&[&scene], &["--prometheus-url", &url]).await;
     let operator = start().await;
-    let has_begun = |it: &Value| it["status"]["record"]["deadlines"]["blindSince"].is_number();
+    let has_begun =
+        |policy: &Value| policy["status"]["record"]["deadlines"]["blindSince"].is_number();
     scene.until(POLICY, "the start is stored", has_begun).await;
     assert!(is_limited(&scene.get("Ingress", "orders").await));
     drop(operator);
@@ -74,8 +75,8 @@ fn postdate(reply: &mut Value, ahead: f64) {
                 point[1] = json!((value + ahead).to_string());
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(|it| postdate(it, ahead)),
-        Value::Object(fields) => fields.values_mut().for_each(|it| postdate(it, ahead)),
+        Value::Array(items) => items.iter_mut().for_each(|item| postdate(item, ahead)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| postdate(field, ahead)),
         _ => {}
     }
 }

@@ -37,18 +37,21 @@ spec: {{maxUnavailable: 0, selector: {{matchLabels: {{app: orders}}}}}}
 /// Each event about the policy with this reason, as often as it was sent.
 async fn events(scene: &Scene, reason: &str) -> Vec<String> {
     let all = scene.list("Event").await;
-    let is_it = |it: &&Value| it["involvedObject"]["kind"] == POLICY && it["reason"] == reason;
-    let sent = |it: &Value| {
-        let count = it["count"].as_u64().or(it["series"]["count"].as_u64());
-        vec![it["message"].as_str().unwrap().to_owned(); count.unwrap_or(1) as usize]
+    let is_wanted =
+        |event: &&Value| event["involvedObject"]["kind"] == POLICY && event["reason"] == reason;
+    let sent = |event: &Value| {
+        let count = event["count"]
+            .as_u64()
+            .or(event["series"]["count"].as_u64());
+        vec![event["message"].as_str().unwrap().to_owned(); count.unwrap_or(1) as usize]
     };
-    all.iter().filter(is_it).flat_map(sent).collect()
+    all.iter().filter(is_wanted).flat_map(sent).collect()
 }
 
 async fn until_refused(scene: &Scene, cause: &str) {
     eventually(&format!("refused: {cause}"), PATIENCE, async || {
         let refusals = events(scene, "EvictionRefused").await;
-        let is_told = refusals.iter().any(|it| it.contains(cause));
+        let is_told = refusals.iter().any(|refusal| refusal.contains(cause));
         ensure(is_told, json!(refusals))
     })
     .await;
@@ -103,7 +106,10 @@ async fn a_stuck_pod_gives_its_stacks_and_is_evicted_once_rights_and_budgets_all
     let mut attempts = 0;
     let mut count_attempts = || {
         let requests = relay.take();
-        attempts += (requests.iter().filter(|(it, _)| it.ends_with("/eviction"))).count();
+        attempts += (requests
+            .iter()
+            .filter(|(request, _)| request.ends_with("/eviction")))
+        .count();
         attempts
     };
     let before = count_attempts();
@@ -122,7 +128,7 @@ async fn a_stuck_pod_gives_its_stacks_and_is_evicted_once_rights_and_budgets_all
     script.play(&[("latency", 0.1), ("served", 40.0)]);
     scene.wait_until_ready("orders").await;
     let left = scene.pod_names().await;
-    assert_eq!(left.iter().filter(|it| pods.contains(it)).count(), 3);
+    assert_eq!(left.iter().filter(|pod| pods.contains(pod)).count(), 3);
     assert_eq!(events(&scene, "Evicted").await.len(), 1);
     assert_eq!(events(&scene, "EvictionRefused").await.len(), 3);
     assert!(count_attempts() as u64 <= 1 + began.elapsed().as_secs() / 10);

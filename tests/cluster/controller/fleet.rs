@@ -32,11 +32,11 @@ async fn ten_services(scene: &Scene) {
         let name = format!("s{number}");
         scene.apply(&workload(1).replace("orders", &name)).await;
         play(scene, number, [0.1, 0.0, 0.3, 10.0, 10.0, 10.0]);
-        let query = |it| json!(format!(r#"{name}_{it}{{namespace="$namespace"}}"#));
+        let query = |signal| json!(format!(r#"{name}_{signal}{{namespace="$namespace"}}"#));
         let spec = json!({
             "targetRef": {"kind": "Deployment", "name": name},
             "scaling": {"maxReplicas": 2, "scaleInAfter": "3s"},
-            "metrics": {"queries": Value::from_iter(SIGNALS.map(|it| (it, query(it))))},
+            "metrics": {"queries": Value::from_iter(SIGNALS.map(|signal| (signal, query(signal))))},
         });
         scene.apply(&policy(&name, spec)).await;
     }

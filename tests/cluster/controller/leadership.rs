@@ -41,7 +41,7 @@ async fn a_leader_that_is_cut_off_stops_before_its_successor_starts() {
         "{reads:?}"
     );
 
-    // It can still reach everything but the lease.
+    // The leader can still reach everything but the lease.
     cut.set(|request| {
         if request.contains("/leases") {
             Fate::Lose
@@ -53,7 +53,7 @@ async fn a_leader_that_is_cut_off_stops_before_its_successor_starts() {
     until_it_leads(&second).await;
     println!("taken over after {:.1?}", cut_at.elapsed());
     assert!(!leads(&first).await);
-    // The lease's own duration, less the renewal interval.
+    // The takeover must wait for the lease's duration, less the renewal interval.
     assert!(cut_at.elapsed() > secs(12), "{:?}", cut_at.elapsed());
     cut.take();
     scene.stays_at(replicas, 4).await;

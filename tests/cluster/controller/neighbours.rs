@@ -81,7 +81,8 @@ spec:
     scene.starve();
     let is_raised = |object: &Value| object["spec"]["minReplicaCount"].as_u64() > Some(2);
     scene.until("ScaledObject", "raised", is_raised).await;
-    // It does not wait for the autoscaler to notice, which here it never would.
+    // The operator scales the Deployment without waiting for the autoscaler, which here would never
+    // notice.
     scene.until_scaled_out("Deployment").await;
     scene.delete(POLICY, "orders").await;
     assert_eq!(
@@ -157,7 +158,8 @@ async fn the_pods_are_given_back_though_their_hpa_and_the_status_are_lost_unseen
     let scene = Scene::new("hpa-lost").await;
     scene.apply(&hpa(2, 30)).await;
     let relay = Relay::start(&scene).await;
-    // Once the operator has turned to the HPA it gets no further, and the HPA adds the pods.
+    // After its first write to the HPA, the operator's writes to the Deployment are lost, so the
+    // HPA adds the pods.
     let mut has_begun = false;
     relay.set(move |request| {
         has_begun |= is_action(request) && request.contains("/horizontalpodautoscalers/");
@@ -214,7 +216,7 @@ async fn of_two_policies_on_one_target_or_route_the_older_acts() {
     scene.stays_at(3, 4).await;
     assert_eq!(scene.list("Middleware").await.len(), 1);
 
-    // The heir sets no limit, so only what is admitted counts as demand.
+    // The policy that takes over sets no limit, so only admitted requests count as demand.
     scene.script.play(&[("offered", 30.0), ("admitted", 30.0)]);
     scene.delete(POLICY, "orders").await;
     scene
@@ -329,7 +331,7 @@ async fn a_count_set_by_a_person_stands() {
     );
     scene.stays_at(2, 6).await;
 
-    // An edit ends the respite. A higher count then becomes the one to return to.
+    // An edit of the policy ends the back-off. A higher count then becomes the one to return to.
     scene.edit(json!({"scaling": {"maxReplicas": 19}})).await;
     scene.until_scaled_out("Deployment").await;
     scale("15").await;

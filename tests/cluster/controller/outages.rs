@@ -136,7 +136,7 @@ async fn while_prometheus_fails_the_replicas_hold_and_another_source_goes_on() {
         scene.stays_at(replicas, 13).await;
     }
 
-    // The first readings afterwards are a dip, and the truth is that it still starves.
+    // The first readings after the outage look healthy, although the service still starves.
     *fate.lock().unwrap() = Fate::Pass;
     scene.wait_for_verdict("orders", "Healthy", PATIENCE).await;
     scene.starve();

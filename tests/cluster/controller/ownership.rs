@@ -8,7 +8,7 @@ use super::{
 };
 use crate::support::*;
 
-/// Without force, as Helm 4 and `kubectl apply --server-side` do.
+/// Applies the manifest without force, as Helm 4 and `kubectl apply --server-side` do.
 async fn deploy(scene: &Scene, flags: &[&str], manifest: &str) {
     let file = lab_dir().join(format!("deploy-{}.yaml", scene.name()));
     std::fs::write(&file, manifest).unwrap();
@@ -18,7 +18,7 @@ async fn deploy(scene: &Scene, flags: &[&str], manifest: &str) {
 
 const AS_HELM: [&str; 2] = ["--server-side", "--field-manager=helm"];
 
-/// Who owns what, apart from the status and from when.
+/// The object's `managedFields`, without the entries for the status and without times.
 fn owners(object: &Value) -> Vec<Value> {
     let entries = object["metadata"]["managedFields"]
         .as_array()
@@ -26,7 +26,7 @@ fn owners(object: &Value) -> Vec<Value> {
         .iter();
     let entries = entries.filter(|entry| entry["subresource"] != "status");
     entries
-        .map(|it| json!([it["manager"], it["operation"], it["fieldsV1"]]))
+        .map(|entry| json!([entry["manager"], entry["operation"], entry["fieldsV1"]]))
         .collect()
 }
 
@@ -69,8 +69,8 @@ async fn a_deploy_succeeds_during_an_episode_and_the_owners_are_as_before_after_
         scene.watch_over(on_the_route()).await;
         let until_held = async || {
             scene
-                .until(KINDS[0], "raised", |it| {
-                    it["spec"]["minReplicas"].as_u64() > Some(2)
+                .until(KINDS[0], "raised", |object| {
+                    object["spec"]["minReplicas"].as_u64() > Some(2)
                 })
                 .await;
             scene.until(KINDS[1], "limited", is_attached).await

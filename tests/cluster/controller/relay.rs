@@ -32,7 +32,7 @@ type Rule = Box<dyn FnMut(&str) -> Fate + Send>;
 
 struct State {
     rule: Rule,
-    /// Each as `METHOD path`, entered once its fate has been carried out.
+    /// Each request as `METHOD path`, recorded once it has been passed on, lost or spoiled.
     requests: Vec<(String, Fate)>,
 }
 

@@ -18,7 +18,7 @@ pub struct Scene {
 }
 
 impl Scene {
-    /// Healthy readings and no workload.
+    /// A scene with healthy readings and no workload.
     pub async fn empty(name: &str) -> Self {
         Self::within(Namespace::new(name).await).await
     }
@@ -29,7 +29,7 @@ impl Scene {
         Self { ns, script }
     }
 
-    /// With a Deployment of two ready pods.
+    /// A scene with a Deployment of two ready pods.
     pub async fn new(name: &str) -> Self {
         let scene = Self::empty(name).await;
         scene.run_two_pods("Deployment").await;
@@ -62,7 +62,7 @@ impl Scene {
         .await;
     }
 
-    /// With a Service and an Ingress too, which lead to a server of the test's own.
+    /// Like [`Self::new`], with a Service and an Ingress that lead to a server of the test's own.
     pub async fn routed(name: &str) -> Self {
         let scene = Self::new(name).await;
         let (address, _) = serve(Router::new().fallback(async || "ok")).await;
@@ -83,7 +83,8 @@ endpoints: [{{addresses: [{ip}], conditions: {{ready: true, serving: true}}}}]
         scene
     }
 
-    /// The traffic calls for four replicas, as does a step taken before it has been read.
+    /// Plays starvation. Its traffic calls for four replicas, which is also the step that the
+    /// operator takes if it has not read the traffic yet.
     pub fn starve(&self) {
         self.script.play(&[STARVED, &traffic(15.0, 10.0)].concat());
     }
@@ -98,7 +99,8 @@ endpoints: [{{addresses: [{ip}], conditions: {{ready: true, serving: true}}}}]
         self.wait_for_verdict("orders", "Healthy", PATIENCE).await;
     }
 
-    /// With both remedies on. Gives the replicas.
+    /// A scene in an episode, with a limit in force and replicas added. Also returns the replica
+    /// count.
     pub async fn mid_episode(name: &str) -> (Self, Operator, u64) {
         let scene = Self::routed(name).await;
         let operator = Operator::start(&scene).await;
@@ -117,7 +119,7 @@ endpoints: [{{addresses: [{ip}], conditions: {{ready: true, serving: true}}}}]
         self.wait_for(kind, "orders", what, PATIENCE, wanted).await
     }
 
-    /// Gives the new count.
+    /// Waits until the workload has more than two replicas, and returns the count.
     pub async fn until_scaled_out(&self, kind: &str) -> u64 {
         let replicas = |object: &Value| object["spec"]["replicas"].as_u64().unwrap();
         replicas(&self.until(kind, "scaled out", |o| replicas(o) > 2).await)
@@ -129,7 +131,7 @@ endpoints: [{{addresses: [{ip}], conditions: {{ready: true, serving: true}}}}]
             .await;
     }
 
-    /// Gives the condition's message.
+    /// Waits until the condition has this reason, and returns its message.
     pub async fn until_reason(&self, kind: &str, reason: &str) -> String {
         until_reason(&self.ns, "orders", kind, reason).await
     }
@@ -152,7 +154,8 @@ endpoints: [{{addresses: [{ip}], conditions: {{ready: true, serving: true}}}}]
     }
 
     pub async fn until_ingress_is_clean(&self) {
-        self.until("Ingress", "clean", |it| !is_limited(it)).await;
+        self.until("Ingress", "clean", |ingress| !is_limited(ingress))
+            .await;
         eventually("no Middleware is left", PATIENCE, async || {
             let left = self.list("Middleware").await;
             ensure(left.is_empty(), json!(left))
@@ -191,7 +194,8 @@ impl Deref for Scene {
     }
 }
 
-/// All of it is scripted, or the requests that probe a route would count.
+/// All traffic signals are scripted, because otherwise the test's own requests to the route would
+/// count.
 fn traffic(offered: f64, served: f64) -> [(&'static str, f64); 3] {
     [
         ("offered", offered),
@@ -208,7 +212,8 @@ pub fn workload(replicas: u32) -> String {
     idle_deployment("orders", replicas) + "      schedulerName: nobody\n"
 }
 
-/// The limit goes here, since the operator cannot see the version of the lab's shared Traefik.
+/// The Ingress of `orders`. The limit is attached to it and not to the Service, because the
+/// operator cannot see the version of the lab's shared Traefik.
 pub fn ingress(ns: &Namespace) -> String {
     format!(
         "

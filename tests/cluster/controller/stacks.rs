@@ -53,12 +53,12 @@ async fn one_pod_is_asked_once_an_episode_also_in_observe_mode_and_across_a_rest
     let commonest = json!({"frame": "QuoteClient.Fetch", "under": "Task.Result", "count": 3});
     assert_eq!(episode["blockedIn"][0], commonest);
     let (origin, pods) = (episode["stacks"].as_str().unwrap(), scene.pod_names().await);
-    assert_eq!(pods.iter().filter(|it| origin.contains(*it)).count(), 1);
+    assert_eq!(pods.iter().filter(|pod| origin.contains(*pod)).count(), 1);
 
     operator.kill();
     let _operator = Operator::start(&scene).await;
     scene.edit(json!({"latencyObjective": "1100ms"})).await;
-    let is_seen = |it: &Value| it["status"]["observedGeneration"] == 2;
+    let is_seen = |policy: &Value| policy["status"]["observedGeneration"] == 2;
     scene.until(POLICY, "seen by the successor", is_seen).await;
     consistently("no pod is asked again", secs(3), async || {
         let requests = requests(&scene).await;

@@ -31,8 +31,8 @@ async fn a_policy_restored_without_status_carries_on_and_gives_back() {
         scene.apply(&policy("orders", both_remedies())).await;
         let _operator = Operator::start(&scene).await;
         scene
-            .until(POLICY, "aware", |it| {
-                it["status"]["undo"]["replicas"]["original"] == 2
+            .until(POLICY, "aware", |policy| {
+                policy["status"]["undo"]["replicas"]["original"] == 2
             })
             .await;
         assert!(scene.replicas("orders").await >= replicas);
@@ -101,7 +101,9 @@ async fn a_route_saved_in_an_episode_loses_its_reference_with_or_without_the_pol
         let saved = json!({"metadata": {"annotations": annotations}});
         scene.patch("Ingress", "orders", saved).await;
         scene
-            .until("Ingress", "clean again", |it: &Value| !is_limited(it))
+            .until("Ingress", "clean again", |ingress: &Value| {
+                !is_limited(ingress)
+            })
             .await;
     };
     scene.recover();

@@ -93,7 +93,7 @@ impl Cluster {
                 let mut kinds = self.kinds.lock().await;
                 if !kinds.contains_key(kind) {
                     let discovery = Discovery::new(client.clone()).run_aggregated().await;
-                    // The core group sorts first, and so wins `Event`.
+                    // The core group sorts first, so `Event` means the core kind.
                     for group in discovery.map_err(|e| e.to_string())?.groups_alphabetical() {
                         for found in group.resources_by_stability() {
                             kinds.entry(found.0.kind.clone()).or_insert(found);
@@ -122,11 +122,13 @@ impl ApiServer {
         let process = Process::spawn(
             &name,
             Command::new(repository().join("tests/lab/api-server"))
-                // Fewer collections, since storing a fleet is bound by their CPU.
+                // Go collects garbage less often, because that otherwise bounds how fast many
+                // objects can be stored.
                 .envs([("GOGC", "400"), ("GOMEMLIMIT", "4GiB")])
                 .arg(&folder)
                 .args([&variable("LAB_HOST_IP"), &port])
-                // Nothing here would create the accounts that it demands of pods.
+                // No controller runs here to create the service accounts that this plugin demands
+                // of pods.
                 .arg("--disable-admission-plugins=ServiceAccount"),
         );
         let cluster = Cluster::at(folder.join("kubeconfig"));

@@ -58,6 +58,6 @@ pub async fn serve(router: axum::Router) -> (SocketAddr, JoinHandle<()>) {
 
 #[allow(deprecated, reason = "ring is the provider that the operator uses")]
 pub(super) fn install_tls_provider() {
-    // It fails only when another test has been here first.
+    // This fails only if another test has installed the provider already.
     let _ = rustls::crypto::ring::default_provider().install_default();
 }

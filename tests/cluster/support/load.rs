@@ -35,7 +35,7 @@ struct Phase {
     length: Duration,
 }
 
-/// That of a request's last try.
+/// The outcome of a request's last try.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
     /// 200 within 2 s of the first try.
@@ -53,7 +53,8 @@ pub enum Outcome {
 #[derive(Clone)]
 struct Request {
     path: &'static str,
-    /// When it was to leave, from the start of the load. Its latency counts from then.
+    /// When the request was due to be sent, from the start of the load. Its latency counts from
+    /// then.
     due: Duration,
     lag: Duration,
     latency: Duration,
@@ -102,7 +103,7 @@ impl Load {
     /// Adds steps and ramps of up to 30 s between seeded rates. One in five is followed by a second
     /// at twice the highest rate.
     pub fn noise(mut self, rates: Range<f64>, length: Duration) -> Self {
-        // Apart from the arrivals' own draws.
+        // The seed differs from that of the arrivals, so that the two sequences are independent.
         let mut random = fastrand::Rng::with_seed(!self.seed);
         let mut left = length;
         while !left.is_zero() {

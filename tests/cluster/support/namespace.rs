@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use super::{Cluster, eventually, output, secs, unstarve};
 
-/// Prints its contents if the test fails, and stops its pods either way. Displays as its name.
+/// A namespace that displays as its name. When it is dropped, its pods are stopped, and its
+/// contents are printed if the test has failed.
 pub struct Namespace {
     name: String,
     cluster: Cluster,
@@ -187,7 +188,7 @@ impl Namespace {
             .collect()
     }
 
-    /// Costs far more CPU than the methods above, so do not poll with it.
+    /// Runs kubectl. This costs far more CPU than the methods above, so do not poll with it.
     pub async fn kubectl(&self, args: &[&str]) -> Result<String, String> {
         let args = [&["--namespace", self.name()], args].concat();
         self.cluster.kubectl(&args, "").await

@@ -34,7 +34,7 @@ impl Operator {
         Self::start_with(&[ns], &["--config", file.to_str().unwrap()]).await
     }
 
-    /// The same, with the lab's Prometheus for custom queries.
+    /// Like [`Self::start_with_config`], with the lab's Prometheus for custom queries.
     pub async fn start_with_config_and_prometheus(ns: &Namespace, yaml: &str) -> Self {
         let mut config: Value = serde_yaml::from_str(yaml).unwrap();
         config["sources"]["default"]["url"] = json!(prometheus_url());

@@ -54,7 +54,7 @@ impl Process {
             .expect("kill");
     }
 
-    /// `None` while it runs.
+    /// `None` while the process runs.
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().unwrap()
     }

@@ -40,7 +40,8 @@ pub struct Scenario {
     pub rounds: u32,
     pub max_replicas: u32,
     pub slow_scrapes: bool,
-    /// What a pod serves in peacetime. Only the tuned HPA is told.
+    /// The requests a second that a pod serves in calm times. Only the tuned HPA is given this
+    /// figure.
     pub pod_capacity: f64,
     /// CPU seconds that the service's own work takes for a request.
     pub request_cpu: f64,
@@ -163,7 +164,8 @@ impl Scenario {
                 beside: Some((CHEAP_PATH, 40.0)),
                 needs_router_metrics: true,
                 max_replicas: 3,
-                // 10 a second to `/`, with the cheap requests that come with them in peacetime.
+                // This is 10 requests a second to `/`, plus the cheap requests that come with them
+                // in calm times.
                 pod_capacity: 43.0,
                 ..spike(
                     "mixed",

@@ -16,9 +16,10 @@ const LONGEST_WAIT_TO_PLAY: u32 = 600;
 pub enum Setup {
     /// A process with the official chart's arguments. Nothing is scraped.
     Stock,
-    /// The same, with Traefik and the pods scraped every 30 s.
+    /// Like `Stock`, with Traefik and the pods scraped every 30 s.
     StockScraped,
-    /// Pods with those arguments, in the service's namespace. The service is not scraped.
+    /// Pods with the official chart's arguments, in the service's namespace. The service is not
+    /// scraped.
     StockPods,
     /// A process with router metrics. It and the pods are scraped every 5 s, unless the scenario
     /// says 30.
@@ -57,7 +58,8 @@ impl Stage {
             Setup::Stock => Traefik::stock(&ns),
             Setup::StockScraped => Traefik::stock(&ns).scraped(&ns).await,
             Setup::StockPods => {
-                // Its share must hold while ten pods of the service start at once.
+                // Traefik must keep its share of the CPU while ten pods of the service start at
+                // once.
                 let pods = TraefikPods::new().cpu_request("200m");
                 pods.watching(&ns).deploy(&ns).await
             }

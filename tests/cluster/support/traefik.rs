@@ -45,7 +45,7 @@ impl Traefik {
         Self::as_charted(ns, false)
     }
 
-    /// The same, but for router metrics.
+    /// Like [`Self::stock`], with router metrics turned on.
     pub fn with_router_metrics(ns: &Namespace) -> Self {
         Self::as_charted(ns, true)
     }
