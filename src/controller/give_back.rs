@@ -5,10 +5,10 @@ use std::sync::Arc;
 use crate::{
     act::{Executor, ReplicaWriter, StatusWriter, WriteError, Writers},
     cluster::{Cluster, StoredPolicy},
-    decide::{self, GiveBackScope},
+    decide::{self, GiveBackScope, Observation, ScaleInLimit},
     ingress::Providers,
     observe::Observer,
-    policy::{Problem, Reason, UnixTime},
+    policy::{Problem, Reason, Undo, UnixTime},
     publish::{self, Notice, StatusDraft},
 };
 
@@ -19,6 +19,16 @@ pub struct GiveBack {
     /// What has been done and not yet reported.
     pub notices: Vec<Notice>,
     replicas: ReplicaWriter,
+}
+
+/// How far an attempt has got.
+pub enum Attempt {
+    Done,
+    /// Another attempt should follow shortly.
+    Unfinished,
+    /// Only an autoscaler's minimum is left, and it has to stay until a rollout has finished. The
+    /// text says so to the user.
+    WaitsForRollout(String),
 }
 
 impl GiveBack {
@@ -37,8 +47,8 @@ impl GiveBack {
         providers: &Providers,
         writers: &Writers,
         scope: GiveBackScope,
-    ) -> Result<bool, WriteError> {
-        let cause = Problem::new(
+    ) -> Result<Attempt, WriteError> {
+        let mut cause = Problem::new(
             Reason::Released,
             match scope {
                 GiveBackScope::Limit => {
@@ -68,6 +78,11 @@ impl GiveBack {
         self.notices
             .extend(outcome.actions.iter().filter_map(publish::describe));
         let held = &snapshot.observation.records;
+        let kept_minimum = minimum_kept_for_rollout(&snapshot.observation, &status.draft.undo)
+            .filter(|_| scope != GiveBackScope::Limit);
+        if let Some(why) = &kept_minimum {
+            cause.message = format!("unstarve release did not finish: {why}");
+        }
         // A policy that holds nothing would otherwise show its last verdict for good.
         if scope == GiveBackScope::AllButPods || held.replicas.is_some() || !held.limit.is_empty() {
             let mut draft = StatusDraft::new(&status.draft, UnixTime::now());
@@ -97,6 +112,32 @@ impl GiveBack {
         if scope != GiveBackScope::Limit {
             snapshot.observation.raised?;
         }
-        Ok(is_done)
+        Ok(match kept_minimum {
+            Some(why) => Attempt::WaitsForRollout(why),
+            None if is_done => Attempt::Done,
+            None => Attempt::Unfinished,
+        })
     }
+}
+
+/// Explains why an autoscaler's minimum stays raised, if an unfinished rollout is the reason and
+/// nothing else is `left` to give back.
+fn minimum_kept_for_rollout(observation: &Observation, left: &Undo) -> Option<String> {
+    let undo = left.replicas.as_ref().filter(|_| left.limit.is_null())?;
+    let count = observation.raised.iter().flatten().find(|count| {
+        count.is_subject_of(undo) && count.scale_in_limit == Some(ScaleInLimit::UnfinishedRollout)
+    })?;
+    let (autoscaler, target) = (count.autoscaler.as_ref()?, &count.target);
+    let resting = count.resting(Some(undo)).max(undo.floor.unwrap_or(0));
+    Some(format!(
+        "{field} of {:?} {} stays at {}, because a rollout of {} {} is unfinished and scaling in \
+         now would delete healthy pods. Finish or undo the rollout, or set {field} to {resting} \
+         yourself, and then release again",
+        autoscaler.reference.kind,
+        autoscaler.reference.name,
+        count.value,
+        target.kind,
+        target.name,
+        field = autoscaler.field
+    ))
 }

@@ -8,7 +8,7 @@ use kube::Api;
 use serde::Serialize;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::give_back::GiveBack;
+use super::give_back::{Attempt, GiveBack};
 use crate::{
     act::{LeaseDeadline, WriteError, Writers, remove_stale_ownership},
     cluster::{Cluster, StoredPolicy},
@@ -205,23 +205,23 @@ impl Releaser {
     async fn release_one(&self, stored: Arc<StoredPolicy>) -> Released {
         let stored = Arc::new(Strays::with_labelled_count(&self.cluster, &stored));
         let mut progress = GiveBack::new(stored.clone());
-        let error = self.give_back(&mut progress).await.err();
+        let result = self.give_back(&mut progress).await;
         let mut notes: Vec<_> = progress
             .notices
             .into_iter()
             .map(|notice| notice.note)
             .collect();
         let held = &stored.status;
-        if let Some(limit) = held.limit.as_ref().filter(|_| error.is_none()) {
+        if let Some(limit) = held.limit.as_ref().filter(|_| result.is_ok()) {
             notes.push(format!("Lifted the limit of {}", limit.summary));
-        } else if !stored.exists && error.is_none() {
+        } else if !stored.exists && result.is_ok() {
             let objects = held.undo.limit().objects.into_iter();
             notes.extend(
                 objects
                     .map(|object| format!("Undid the change of {} {}", object.kind, object.name)),
             );
         }
-        let raised = held.undo.replicas.as_ref().filter(|_| error.is_none());
+        let raised = held.undo.replicas.as_ref().filter(|_| result.is_ok());
         if let Some(raised) = raised.filter(|undo| undo.autoscaler.is_none()) {
             let (target, original) = (&raised.target, raised.original.unwrap_or_default());
             notes.push(format!(
@@ -234,11 +234,15 @@ impl Releaser {
             name: stored.key.name.clone(),
             stray: !stored.exists,
             notes,
-            error,
+            error: match result {
+                Ok(Attempt::WaitsForRollout(why)) | Err(why) => Some(why),
+                Ok(_) => None,
+            },
         }
     }
 
-    async fn give_back(&self, progress: &mut GiveBack) -> Result<(), String> {
+    /// Makes attempts until one is the last. It does not wait for a rollout, which may never finish.
+    async fn give_back(&self, progress: &mut GiveBack) -> Result<Attempt, String> {
         let deadline = Instant::now() + DEADLINE;
         loop {
             let attempt = progress
@@ -246,14 +250,14 @@ impl Releaser {
                 .await;
             let is_late = Instant::now() > deadline;
             match attempt {
-                Ok(true) => return Ok(()),
+                Ok(last @ (Attempt::Done | Attempt::WaitsForRollout(_))) => return Ok(last),
                 Err(WriteError::Failed(problem)) if is_late || !problem.reason.is_transient() => {
                     return Err(problem.message);
                 }
                 _ if is_late => {
                     return Err("it keeps changing: is an operator still running?".into());
                 }
-                Ok(false) => sleep(PAUSE).await,
+                Ok(Attempt::Unfinished) => sleep(PAUSE).await,
                 Err(_) => {
                     sleep(PAUSE).await;
                     self.refresh(progress);

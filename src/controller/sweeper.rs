@@ -9,7 +9,10 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{give_back::GiveBack, operator::Operator};
+use super::{
+    give_back::{Attempt, GiveBack},
+    operator::Operator,
+};
 use crate::{
     act::{WriteError, remove_stale_ownership},
     cluster::{Cluster, StoredPolicy},
@@ -126,7 +129,7 @@ impl Sweeper {
             .await;
         for (key, result) in results {
             match result {
-                Ok(true) => {
+                Ok(Attempt::Done) => {
                     tracing::info!(
                         namespace = key.0,
                         holder = key.1,
@@ -134,7 +137,7 @@ impl Sweeper {
                     );
                     self.under_way.remove(&key);
                 }
-                Ok(false) => {}
+                Ok(Attempt::Unfinished | Attempt::WaitsForRollout(_)) => {}
                 Err(error) => self.note_failure(key, &error),
             }
         }

@@ -42,7 +42,7 @@ pub(super) fn give_back_counts(observation: &Observation, removes_pods: bool, pl
         if !may_lower || count.detect_overwrite(&mut undo).is_some() {
             undo = None;
         }
-        let is_finished = record_step_down(count, &mut undo, removes_pods);
+        let is_finished = record_step_down(count, &mut undo);
         plan.counts.extend(count.write_for(undo.as_ref()));
         plan.records.replicas = plan.records.replicas.take().or(undo);
         // The workload keeps its label for as long as its autoscaler's minimum is raised.
@@ -54,15 +54,11 @@ pub(super) fn give_back_counts(observation: &Observation, removes_pods: bool, pl
 
 /// Enters the next step of lowering `count` in the undo record. Returns whether that step is the
 /// last one.
-fn record_step_down(count: &ReplicaCount, undo: &mut Option<ReplicasUndo>, can_wait: bool) -> bool {
+fn record_step_down(count: &ReplicaCount, undo: &mut Option<ReplicasUndo>) -> bool {
     let resting = count.resting(undo.as_ref());
     let Some(record) = undo else { return true };
     let goal = resting.max(record.floor.unwrap_or(0).min(count.value));
-    let step = if can_wait {
-        count.step_towards(goal)
-    } else {
-        goal
-    };
+    let step = count.step_towards(goal);
     let is_last = step == goal;
     if is_last && goal > resting {
         record.original = Some(goal);

@@ -1,7 +1,9 @@
 //! What is decided around the control law, which has tests of its own.
 
 use super::*;
-use crate::policy::{Mode, Readings, ReplicasUndo, Seconds, UnixTime, marks::Raised};
+use crate::policy::{
+    AutoscalerKind, AutoscalerRef, Mode, Readings, ReplicasUndo, Seconds, UnixTime, marks::Raised,
+};
 
 /// A workload that rests at 2 replicas and has been raised, with no metrics at all.
 struct RaisedWorkload {
@@ -364,6 +366,33 @@ fn replicas_wait_for_a_rollout_and_the_limit_does_not() {
     workload.limit_scale_in(None);
     assert_eq!(workload.after(2.0), 2);
     assert_eq!(workload.service().count.label, None);
+}
+
+#[test]
+fn no_give_back_lowers_an_autoscalers_minimum_during_a_rollout() {
+    for scope in [GiveBackScope::AllButPods, GiveBackScope::Everything] {
+        let mut workload = RaisedWorkload::to(8, ready(8));
+        workload.service().count.autoscaler = Some(AutoscalerBounds {
+            reference: AutoscalerRef {
+                kind: AutoscalerKind::HorizontalPodAutoscaler,
+                name: "orders".into(),
+            },
+            field: "minReplicas",
+            stated_minimum: Some(8),
+            default_minimum: 1,
+            maximum: 20,
+            pause: None,
+        });
+        workload.limit_scale_in(Some(ScaleInLimit::UnfinishedRollout));
+        let plan = give_back(&workload.observation, scope);
+        assert!(plan.counts.is_empty());
+        assert_eq!(plan.records.replicas.unwrap().written, 8);
+        assert_eq!(plan.limit, Some(DesiredLimit::Released));
+
+        workload.limit_scale_in(None);
+        let writes = give_back(&workload.observation, scope).counts;
+        assert_eq!((writes[0].value, writes[0].label), (2, None));
+    }
 }
 
 #[test]

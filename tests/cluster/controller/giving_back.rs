@@ -34,27 +34,34 @@ async fn the_floor_stays_in_observe_mode_and_after_the_policy() {
     assert_eq!(scene.until_untouched(HPA).await["spec"]["minReplicas"], 4);
 }
 
-#[tokio::test]
-#[ignore = "needs a cluster: run make test"]
-async fn replicas_outlast_a_stuck_rollout_and_the_limit_does_not() {
-    let (scene, _operator, _) = Scene::mid_episode("stuck-rollout").await;
-    let deploy = async |scheduler: &str| {
-        let template = json!({"spec": {"schedulerName": scheduler}});
-        scene
-            .patch(
-                "Deployment",
-                "orders",
-                json!({"spec": {"template": template}}),
-            )
-            .await;
-    };
-    deploy("broken").await;
+/// Starts a rollout whose pods only this scheduler places.
+async fn deploy(scene: &Scene, scheduler: &str) {
+    let template = json!({"spec": {"schedulerName": scheduler}});
+    scene
+        .patch(
+            "Deployment",
+            "orders",
+            json!({"spec": {"template": template}}),
+        )
+        .await;
+}
+
+/// Returns once the operator has seen that the rollout does not finish.
+async fn start_stuck_rollout(scene: &Scene) {
+    deploy(scene, "broken").await;
     let is_explained = |policy: &Value| {
         policy["status"]["notes"]
             .to_string()
             .contains("until the rollout")
     };
     scene.until(POLICY, "explained", is_explained).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run make test"]
+async fn replicas_outlast_a_stuck_rollout_and_the_limit_does_not() {
+    let (scene, _operator, _) = Scene::mid_episode("stuck-rollout").await;
+    start_stuck_rollout(&scene).await;
 
     scene.edit(json!({"mode": "Observe"})).await;
     scene.until_ingress_is_clean().await;
@@ -63,11 +70,55 @@ async fn replicas_outlast_a_stuck_rollout_and_the_limit_does_not() {
     scene.delete(POLICY, "orders").await;
     scene.stays_at(raised, 3).await;
 
-    deploy("default-scheduler").await;
+    deploy(&scene, "default-scheduler").await;
     assert_eq!(
         scene.until_untouched("Deployment").await["spec"]["replicas"],
         2
     );
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run make test"]
+async fn a_raised_minimum_outlasts_a_stuck_rollout_and_release_says_so() {
+    let scene = Scene::routed("stuck-minimum").await;
+    scene.apply(&hpa(2, 30)).await;
+    let mut operator = Operator::start(&scene).await;
+    scene.watch_over(both_remedies()).await;
+    scene.starve();
+    scene.until_scaled_out("Deployment").await;
+    scene.until_limited().await;
+    start_stuck_rollout(&scene).await;
+    operator.kill();
+    let minimum = async || scene.get(HPA, "orders").await["spec"]["minReplicas"].clone();
+    let raised = minimum().await;
+    assert!(raised.as_u64() > Some(2));
+
+    let said = scene
+        .unstarve(&["release", "orders", "-n", scene.name()])
+        .await;
+    let stays = format!("minReplicas of {HPA} orders stays at {raised}");
+    assert_mentions(
+        &said.unwrap_err(),
+        &[
+            "not released",
+            &stays,
+            "minReplicas to 2",
+            "Lifted the limit",
+        ],
+    );
+    assert!(!is_limited(&scene.get("Ingress", "orders").await));
+    assert_mentions(&scene.until_reason("Ready", "Released").await, &[&stays]);
+
+    // An operator that finds the minimum of a deleted policy waits for the rollout too.
+    scene.delete(POLICY, "orders").await;
+    let _operator = Operator::start(&scene).await;
+    consistently("the minimum stays", secs(5), async || {
+        let minimum = minimum().await;
+        ensure(minimum == raised, minimum)
+    })
+    .await;
+    deploy(&scene, "default-scheduler").await;
+    assert_eq!(scene.until_untouched(HPA).await["spec"]["minReplicas"], 2);
 }
 
 #[tokio::test]
