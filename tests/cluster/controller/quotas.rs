@@ -19,16 +19,21 @@ async fn at_the_quota(name: &str, kind: &str, more: &str) -> (Scene, Operator) {
         .apply(&format!("{}\n---{manifest}{more}", quota(3)))
         .await;
     scene
-        .until(kind, "ready", |it| it["status"]["readyReplicas"] == 2)
+        .until(kind, "ready", |workload| {
+            workload["status"]["readyReplicas"] == 2
+        })
         .await;
     let operator = Operator::start(&scene).await;
-    scene
-        .watch_over(json!({"targetRef": {"kind": kind, "name": "orders"}}))
-        .await;
+    // A scripted throughput would not rise with the pods, which the operator takes for a full dependency.
+    let queries = Script::queries(&["latency", "queue", "cpu"]);
+    let spec =
+        json!({"targetRef": {"kind": kind, "name": "orders"}, "metrics": {"queries": queries}});
+    scene.watch_over(spec).await;
     scene.starve();
     scene
-        .until(POLICY, "at a ceiling", |it| {
-            it["status"]["replicaCeiling"]["replicas"] == 3 && it["status"]["desiredReplicas"] == 3
+        .until(POLICY, "at a ceiling", |policy| {
+            policy["status"]["replicaCeiling"]["replicas"] == 3
+                && policy["status"]["desiredReplicas"] == 3
         })
         .await;
     scene.until_replicas(kind, 3).await;
@@ -62,8 +67,6 @@ async fn under_a_quota_the_fix_rolls_out_and_no_more_is_asked_for_until_the_quot
     let (scene, mut operator) = at_the_quota("quota", "Deployment", "").await;
     let why = scene.until_reason("ScalingLimited", "PodsStuck").await;
     assert_mentions(&why, &["above 3", "exceeded quota"]);
-    // The third pod serves as much as the others, so a fourth is worth asking for.
-    (scene.script).play(&[("offered", 30.0), ("admitted", 15.0), ("served", 15.0)]);
     roll_out_a_fix(&scene).await;
     scene.until_replicas("Deployment", 3).await;
     operator.kill();
@@ -72,8 +75,8 @@ async fn under_a_quota_the_fix_rolls_out_and_no_more_is_asked_for_until_the_quot
 
     scene.apply(&quota(4)).await;
     scene
-        .until("Deployment", "larger", |it| {
-            it["spec"]["replicas"].as_u64() > Some(3)
+        .until("Deployment", "larger", |deployment| {
+            deployment["spec"]["replicas"].as_u64() > Some(3)
         })
         .await;
 }
