@@ -20,6 +20,7 @@ impl Account {
         helm.arg(repository().join("charts/unstarve")).args([
             "--set=sources.default.url=http://prometheus",
             "--set=admissionPolicy.enabled=true,serviceAccount.name=operator",
+            "--set=eviction.enabled=true",
             "--show-only=templates/rbac.yaml",
             "--show-only=templates/admissionpolicy.yaml",
         ]);

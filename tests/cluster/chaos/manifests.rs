@@ -41,7 +41,10 @@ impl Manifests {
 
     /// The replicas, or the autoscaler's minimum.
     pub fn count(&mut self) -> Option<&mut u32> {
-        let minimum = self.autoscaler.as_mut().map(|it| &mut it.minimum);
+        let minimum = self
+            .autoscaler
+            .as_mut()
+            .map(|autoscaler| &mut autoscaler.minimum);
         minimum.or(self.replicas.as_mut())
     }
 

@@ -79,10 +79,13 @@ fn no_sequence_of_mishaps_breaks_a_route_or_a_deploy_or_leaves_a_trace() {
     outages.sort();
     println!(
         "{} of {count} sequences from seed {first} passed: {} events, {} of them while something \
-         was held; {} deploys; {} requests; 404s from a saved reference lasted {outages:.1?}",
+         was held and {} under limits by route; {} evictions; {} deploys; {} requests; \
+         404s from a saved reference lasted {outages:.1?}",
         passed.len(),
         total(|outcome| outcome.events),
         total(|outcome| outcome.events_while_held),
+        total(|outcome| outcome.events_while_limited_by_route),
+        total(|outcome| outcome.evictions),
         total(|outcome| outcome.deploys),
         total(|outcome| outcome.requests),
     );

@@ -23,6 +23,8 @@ const LONGEST_OUTAGE: Duration = Duration::from_secs(20);
 pub struct Outcome {
     pub events: usize,
     pub events_while_held: usize,
+    pub events_while_limited_by_route: usize,
+    pub evictions: usize,
     pub deploys: usize,
     pub requests: usize,
     /// How long each saved reference gave 404s while an operator ran.
@@ -72,6 +74,8 @@ pub async fn play(sequence: &Sequence, account: &Account) -> Outcome {
         let is_held = player.twins.is_limited().await || player.is_raised().await;
         player.outcome.events += 1;
         player.outcome.events_while_held += usize::from(is_held);
+        let is_by_route = player.twins.is_limited_by_route().await;
+        player.outcome.events_while_limited_by_route += usize::from(is_by_route);
         player.note(&format!("{number}. {event:?}"));
         player.act(event).await;
         match player.downtime.checked_sub(1) {
@@ -111,12 +115,10 @@ impl<'a> Player<'a> {
             has_orphaned_pods: false,
             outcome: Outcome::default(),
         };
-        player.ensure_operator().await;
-        eventually("both remedies are applied", PATIENCE, async || {
-            ensure(player.twins.is_limited().await, "no limit")?;
-            ensure(player.is_raised().await, "no added replicas")
-        })
-        .await;
+        match sequence.policy.reads_routes {
+            true => player.until_limited_by_route().await,
+            false => player.until_both_remedies().await,
+        }
         player.saved = player.twins.save_routes().await;
         // A saved reference could come back in the moment when a held deletion is let through.
         if !sequence
@@ -127,6 +129,48 @@ impl<'a> Player<'a> {
             player.delete_limits().await;
         }
         player
+    }
+
+    async fn until_both_remedies(&mut self) {
+        self.ensure_operator().await;
+        eventually("both remedies are applied", PATIENCE, async || {
+            ensure(self.twins.is_limited().await, "no limit")?;
+            ensure(self.is_raised().await, "no added replicas")
+        })
+        .await;
+    }
+
+    /// The operator learns the routes' service times in calm times, so the overload begins later.
+    async fn until_limited_by_route(&mut self) {
+        self.readings.recover();
+        self.ensure_operator().await;
+        eventually("a capacity is learned", PATIENCE, async || {
+            let (_, metrics) = self.operator.as_ref().unwrap().get("/metrics").await;
+            ensure(metrics.contains("\nunstarve_policy_capacity"), "none")
+        })
+        .await;
+        self.readings.starve();
+        eventually("the routes have their own limits", PATIENCE, async || {
+            let status = self.twins.operated.policy("orders").await["status"].take();
+            ensure(self.twins.is_limited_by_route().await, status)
+        })
+        .await;
+    }
+
+    async fn evictions(&self) -> usize {
+        let events = self.twins.operated.list("Event").await;
+        let is_eviction = |event: &&Value| event["reason"] == "Evicted";
+        events.iter().filter(is_eviction).count()
+    }
+
+    async fn hang_pod(&self) {
+        let pods = self.twins.operated.list("Pod").await;
+        let of_workload = |pod: &&Value| pod["metadata"]["labels"]["app"] == self.policy.workload;
+        // A scale-in removes the newest pods first.
+        let created = |pod: &&Value| pod["metadata"]["creationTimestamp"].to_string();
+        let oldest = pods.iter().filter(of_workload).min_by_key(created);
+        let name = oldest.and_then(|pod| pod["metadata"]["name"].as_str());
+        self.readings.hang(name.expect("a pod"));
     }
 
     async fn delete_limits(&self) {
@@ -161,14 +205,18 @@ impl<'a> Player<'a> {
     }
 
     async fn pause(&self, pause: Pause) {
-        let deadline = Instant::now() + secs(12);
+        let started = Instant::now();
+        let may_wait = |seconds| self.operator.is_some() && started.elapsed() < secs(seconds);
         match pause {
             Pause::For(period) => tokio::time::sleep(period).await,
             Pause::UntilLimited => {
-                while self.operator.is_some()
-                    && Instant::now() < deadline
-                    && !self.twins.is_limited().await
-                {
+                while may_wait(12) && !self.twins.is_limited().await {
+                    tokio::time::sleep(secs(1)).await;
+                }
+            }
+            Pause::UntilEvicted => {
+                let before = self.evictions().await;
+                while may_wait(45) && self.evictions().await == before {
                     tokio::time::sleep(secs(1)).await;
                 }
             }
@@ -218,6 +266,7 @@ impl<'a> Player<'a> {
             Event::ApplySaved => self.apply_saved().await,
             Event::StopMetrics => self.readings.stop(),
             Event::Recover => self.readings.recover(),
+            Event::HangPod => self.hang_pod().await,
             Event::Starve => self.readings.starve(),
         }
     }
@@ -320,6 +369,7 @@ impl<'a> Player<'a> {
         self.is_given_back().await.unwrap();
         self.operator.take().inspect(assert_nothing_was_refused);
 
+        self.outcome.evictions = self.evictions().await;
         self.outcome.requests = self.prober.requests();
         self.outcome.outages = self.outages();
         self.twins.clear().await;

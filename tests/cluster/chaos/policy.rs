@@ -13,6 +13,8 @@ pub struct Policy {
     pub enforces: bool,
     pub workload: &'static str,
     pub route_kind: &'static str,
+    /// The traffic is read from Traefik, which tells the routes apart, and not from the script.
+    pub reads_routes: bool,
 }
 
 impl Policy {
@@ -21,11 +23,16 @@ impl Policy {
             enforces: true,
             workload: "orders",
             route_kind,
+            reads_routes: false,
         }
     }
 
     pub fn object(&self) -> Value {
-        let signals = ["latency", "queue", "cpu", "offered", "admitted", "served"];
+        let mut signals = vec!["cpu", "busy", "completed"];
+        signals.extend(match self.reads_routes {
+            true => &["queueWait"][..],
+            false => &["latency", "queue", "offered", "admitted", "served"],
+        });
         let spec = json!({
             "mode": if self.enforces { "Enforce" } else { "Observe" },
             "targetRef": {"kind": "Deployment", "name": self.workload},
@@ -33,6 +40,7 @@ impl Policy {
             "ingress": {"provider": "Traefik", "targetRefs": [{"kind": self.route_kind, "name": "orders"}]},
             "scaling": {"maxReplicas": RAISED_REPLICAS, "scaleInAfter": "3s"},
             "rateLimit": {},
+            "eviction": {"after": "10s"},
             "metrics": {"queries": Script::queries(&signals)},
         });
         object("unstarve.io/v1alpha1", POLICY, "orders", spec)

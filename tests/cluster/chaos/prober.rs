@@ -10,8 +10,10 @@ use crate::support::*;
 
 /// Traefik keeps each configuration for 2 s, so none goes unseen.
 const INTERVAL: f64 = 0.4;
-/// It needs a password, and lies under the open path `/` of another Ingress.
+/// This path needs a password, and lies under the open path `/` of another Ingress.
 const PRIVATE: &str = "/private";
+/// The open routes are slow beside the private one, so a limit by route spares the private one.
+const SERVICE_TIME: f64 = 0.3;
 
 pub struct Prober {
     answers: Arc<Mutex<Vec<Answer>>>,
@@ -114,6 +116,7 @@ spec:
 /// private path is open here, so that only Traefik protects it.
 async fn serve_backend(ns: &Namespace) {
     let answer = async |uri: Uri, headers: HeaderMap| {
+        tokio::time::sleep(secs(SERVICE_TIME)).await;
         let mut wanted = uri.path().split('/').filter(|name| !name.is_empty());
         match uri.path() == PRIVATE || wanted.all(|name| headers.contains_key(name)) {
             true => StatusCode::OK,

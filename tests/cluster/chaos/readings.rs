@@ -24,7 +24,7 @@ struct State {
 }
 
 impl Readings {
-    /// They follow the pods of `ns` until the calling runtime ends.
+    /// The readings follow the pods of `ns` until the calling runtime ends.
     pub async fn starving(ns: &Namespace) -> Self {
         let state = Arc::new(Mutex::new(State {
             script: Script::start(ns).await,
@@ -36,7 +36,10 @@ impl Readings {
         let followed = state.clone();
         tokio::spawn(watch.applied_objects().for_each(move |deployment| {
             if let Ok(deployment) = deployment {
-                let count = deployment.status.as_ref().and_then(|it| it.ready_replicas);
+                let count = deployment
+                    .status
+                    .as_ref()
+                    .and_then(|status| status.ready_replicas);
                 let mut state = followed.lock().unwrap();
                 state
                     .ready_pods
@@ -56,14 +59,24 @@ impl Readings {
     pub fn starve(&self) {
         let mut state = self.0.lock().unwrap();
         state.is_starving = true;
+        state.end_hang();
         state.play_if_starving();
     }
 
     pub fn recover(&self) {
         let mut state = self.0.lock().unwrap();
         state.is_starving = false;
+        state.end_hang();
         let traffic = [("offered", 1.0), ("admitted", 1.0), ("served", 1.0)];
-        state.script.play(&[HEALTHY, &traffic].concat());
+        (state.script).play(&[HEALTHY, &traffic, &[("queueWait", 0.0)]].concat());
+    }
+
+    /// The service recovers, except for one pod whose pool is full and completes nothing.
+    pub fn hang(&self, pod: &str) {
+        self.recover();
+        let script = &self.0.lock().unwrap().script;
+        script.set_for_pod("busy", pod, 1);
+        script.set_for_pod("completed", pod, 0);
     }
 
     pub fn stop(&self) {
@@ -74,12 +87,17 @@ impl Readings {
 }
 
 impl State {
+    fn end_hang(&self) {
+        self.script.remove("busy");
+        self.script.remove("completed");
+    }
+
     fn play_if_starving(&self) {
         if self.is_starving {
             let pods = self.ready_pods.values().copied().max().unwrap_or(0);
             let served = PER_POD * f64::from(pods);
             let traffic = [("offered", 100.0), ("admitted", served), ("served", served)];
-            self.script.play(&[STARVED, &traffic].concat());
+            (self.script).play(&[STARVED, &traffic, &[("queueWait", 2.0)]].concat());
         }
     }
 }

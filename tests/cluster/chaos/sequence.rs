@@ -15,7 +15,7 @@ const EVENTS: usize = 7;
 pub struct Sequence {
     pub seed: u64,
     pub tool: Tool,
-    /// Without it the operator does not know Traefik's version, and limits a Service at its Ingress.
+    /// Without this setting the operator does not know Traefik's version, and limits a Service at its Ingress.
     pub service_middlewares: bool,
     pub manifests: Manifests,
     pub policy: Policy,
@@ -28,11 +28,13 @@ pub enum Pause {
     For(Duration),
     /// Or a few seconds, if no limit comes.
     UntilLimited,
+    /// Or until the time for an eviction has passed.
+    UntilEvicted,
 }
 
 #[derive(Clone, Debug)]
 pub enum Event {
-    /// It stays dead for this many of the events that follow.
+    /// The operator stays dead for this many of the events that follow.
     KillOperator(usize),
     /// As from a backup: deleted, and created again with no status.
     RestorePolicy,
@@ -48,6 +50,8 @@ pub enum Event {
     ApplySaved,
     StopMetrics,
     Recover,
+    /// The overload ends, and one pod is stuck.
+    HangPod,
     Starve,
 }
 
@@ -66,15 +70,25 @@ impl Sequence {
             add_autoscaler(&mut manifests, &mut rng);
         }
         // No KEDA runs, so nothing would raise the first pod to a higher minimum.
-        if let Some(keda) = (manifests.autoscaler.as_mut()).filter(|it| it.kind == "ScaledObject") {
+        if let Some(keda) =
+            (manifests.autoscaler.as_mut()).filter(|autoscaler| autoscaler.kind == "ScaledObject")
+        {
             keda.minimum = 1;
         }
-        let policy = Policy::on(rng.choice(ROUTES).unwrap());
+        // Only a Service has the private route among its routes.
+        let policy = match rng.u8(..3) {
+            0 => Policy {
+                reads_routes: true,
+                ..Policy::on("Service")
+            },
+            _ => Policy::on(rng.choice(ROUTES).unwrap()),
+        };
         let mut generator = Generator {
             manifests: manifests.clone(),
             policy,
             policy_exists: true,
             is_starving: true,
+            has_just_hung: false,
             rng,
         };
         Self {
@@ -96,12 +110,15 @@ struct Generator {
     policy: Policy,
     policy_exists: bool,
     is_starving: bool,
+    has_just_hung: bool,
 }
 
 impl Generator {
     fn step(&mut self) -> (Pause, Event) {
         let may_be_limited = self.policy_exists && self.policy.enforces && self.is_starving;
+        let has_just_hung = std::mem::take(&mut self.has_just_hung);
         let pause = match self.rng.u8(..4) {
+            1.. if has_just_hung => Pause::UntilEvicted,
             0 => Pause::For(Duration::from_millis(self.rng.u64(..300))),
             1 | 2 if may_be_limited => Pause::UntilLimited,
             _ => Pause::For(Duration::from_millis(self.rng.u64(..8000))),
@@ -116,7 +133,7 @@ impl Generator {
     }
 
     fn event(&mut self) -> Event {
-        match self.rng.u8(..21) {
+        match self.rng.u8(..23) {
             0..=2 => Event::KillOperator(self.rng.usize(..3)),
             3 | 4 if self.policy_exists => Event::RestorePolicy,
             5 if self.policy_exists => Event::ReplacePolicy,
@@ -148,6 +165,10 @@ impl Generator {
                 self.rng
                     .choice([Event::StopMetrics, Event::Recover])
                     .unwrap()
+            }
+            16 | 17 => {
+                (self.is_starving, self.has_just_hung) = (false, true);
+                Event::HangPod
             }
             _ => self.deploy(),
         }

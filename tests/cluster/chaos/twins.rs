@@ -47,11 +47,11 @@ impl Twins {
         self.manifests = manifests.clone();
         self.deploy_objects(self.both().map(|ns| manifests.objects(ns.name())))
             .await;
-        // These two send no request for the very count that the operator holds. 1 is never held.
+        // Helm 3 and Flux send no request for the count that the operator holds, which is never 1.
         let kind = manifests
             .autoscaler
             .as_ref()
-            .map_or("Deployment", |it| it.kind);
+            .map_or("Deployment", |autoscaler| autoscaler.kind);
         let label = self.raised_label(kind).await;
         let is_held = |count: &&mut u32| {
             ["via", "to"]
@@ -67,7 +67,7 @@ impl Twins {
         }
     }
 
-    /// Of the object `orders`. Empty if it has none.
+    /// The mark on the object `orders`. It is empty if the object has none.
     pub async fn raised_label(&self, kind: &str) -> String {
         let object = self.operated.get(kind, "orders").await;
         let label = object["metadata"]["labels"]["unstarve.io/raised"].as_str();
@@ -125,7 +125,14 @@ impl Twins {
         false
     }
 
-    /// Of the Deployment, or of its autoscaler if it has one.
+    /// Whether the private route refers to a Middleware that is for that route alone.
+    pub async fn is_limited_by_route(&self) -> bool {
+        let private = self.operated.get("Ingress", "private").await;
+        let annotations = private["metadata"]["annotations"].to_string();
+        annotations.contains("unstarve-route-")
+    }
+
+    /// The replicas of the Deployment, or the minimum of its autoscaler if it has one.
     pub async fn fewest_replicas(&self, deployment: &str) -> u32 {
         let autoscaler = self.manifests.autoscaler.as_ref();
         let autoscaler = autoscaler.filter(|_| deployment == "orders");
@@ -157,7 +164,7 @@ impl Twins {
         ensure(found.is_empty(), found.join("\n"))
     }
 
-    /// Or else Traefik and the controllers would work on more and more of them.
+    /// Deletes the routes and autoscalers, or Traefik and the controllers would have more and more of them.
     pub async fn clear(self) {
         let (how, all) = (DeleteParams::default(), ListParams::default());
         for ns in self.both() {
