@@ -12,8 +12,8 @@ use crate::policy::{Seconds, Signal, UnixTime, Verdict};
 const LEAST_SILENCE: Seconds = 8.0;
 /// The silence must also last this many objectives, and this many service times.
 const SILENT_REQUESTS: f64 = 3.0;
-/// An overloaded pod may get this many seconds of work each second.
-const HEAVIEST_OVERLOAD: f64 = 4.0;
+/// An overloaded pod is assumed to get this many seconds of work each second, unless more is measured.
+const ASSUMED_LOAD_FACTOR: f64 = 4.0;
 /// The backlog of an overload is worked off within this time.
 const BACKLOG_LIFETIME: Seconds = 3600.0;
 /// Behind a longer backlog a probe may reach its deadline, so that a working pod answers none.
@@ -23,10 +23,12 @@ const LONGEST_KNOWN_BACKLOG: Seconds = 40.0;
 pub struct StuckFinder {
     /// For each measured pod, whether its queue began while the other pods had none.
     lags_alone: BTreeMap<String, bool>,
+    /// The highest ratio of admitted work to threads since no pod had a backlog.
+    peak_load_factor: f64,
 }
 
 impl StuckFinder {
-    /// `overloaded_since` is when the open overload began.
+    /// Gives the names of the stuck pods. `overloaded_since` is when the open overload began.
     pub fn find(
         &mut self,
         facts: &Facts,
@@ -35,81 +37,112 @@ impl StuckFinder {
         episodes: &[Episode],
     ) -> Vec<String> {
         let target = facts.targets.wait;
-        let are_peers_calm = facts.wait.is_some_and(|wait| wait < target);
-        let is_calm = are_peers_calm && overloaded_since.is_none();
-        let known = std::mem::take(&mut self.lags_alone);
-        let service_time = facts.service_time(None).unwrap_or(0.0);
-        let patience = SILENT_REQUESTS * facts.targets.objective.max(service_time);
-        let patience = (facts.settings.evict_after).unwrap_or(patience.max(LEAST_SILENCE));
+        let is_calm = facts.wait.is_some_and(|wait| wait < target) && overloaded_since.is_none();
+        let last_episode = episodes
+            .last()
+            .filter(|episode| (episode.end).is_none_or(|end| facts.now - end < BACKLOG_LIFETIME));
+        self.update_lagging_pods(facts, is_calm, last_episode);
+        self.peak_load_factor = match is_calm && facts.pods.iter().all(|pod| pod.wait < target) {
+            true => 0.0,
+            false => self.peak_load_factor.max(load_factor(facts).unwrap_or(0.0)),
+        };
+
+        let patience = patience(facts);
         let serves_nothing = (facts.traffic.since(None, facts.now - patience))
             .is_none_or(|traffic| traffic.served().is_none_or(|served| served == 0.0));
         let has_healthy_peer = facts.pods.iter().any(|pod| pod.wait < target);
+        if !(has_healthy_peer || serves_nothing) || shortage == Some(Verdict::NodeBound) {
+            return Vec::new();
+        }
+        let is_stuck = |measured: &&PodWait| {
+            let allowed = self.longest_silence(measured, patience, overloaded_since, last_episode);
+            let is_silent =
+                (measured.silent_since).is_some_and(|since| facts.now - since > allowed);
+            let cpu = facts.input.of_pod(Signal::Cpu, measured.pod, facts.now);
+            let is_computing = cpu.is_some_and(|cpu| cpu.value >= CPU_EXHAUSTED);
+            (is_silent || self.only_adds_threads(facts, measured, patience)) && !is_computing
+        };
+        let stuck = facts.pods.iter().filter(is_stuck);
+        let mut names: Vec<_> = stuck.map(|measured| measured.pod.name.clone()).collect();
+        names.sort();
+        names
+    }
 
-        let last = episodes.last().filter(|last| {
-            last.end
-                .is_none_or(|end| facts.now - end < BACKLOG_LIFETIME)
-        });
-
-        let mut stuck = Vec::new();
+    /// A pod lags alone if its queue began in calm times, and is no backlog of an overload.
+    fn update_lagging_pods(
+        &mut self,
+        facts: &Facts,
+        is_calm: bool,
+        last_episode: Option<&Episode>,
+    ) {
+        let (target, before) = (facts.targets.wait, std::mem::take(&mut self.lags_alone));
         for measured in &facts.pods {
             let name = &measured.pod.name;
-            let was_clear = measured.answered_wait < target
-                && last.is_none_or(|last| {
-                    last.verdict == Verdict::StuckPod || last.end <= measured.cleared_until
+            let had_no_backlog = measured.answered_wait < target
+                && last_episode.is_none_or(|episode| {
+                    episode.verdict == Verdict::StuckPod || episode.end <= measured.cleared_until
                 });
-            let lags_alone = is_calm
-                && (measured.wait < target || known.get(name).copied().unwrap_or(was_clear));
+            let lagged_alone = before.get(name).copied().unwrap_or(had_no_backlog);
+            let lags_alone = is_calm && (measured.wait < target || lagged_alone);
             self.lags_alone.insert(name.clone(), lags_alone);
-            // A pod that has not answered this process yet may be behind any backlog of an earlier overload.
-            let has_no_backlog = last.is_none_or(|last| {
-                last.verdict == Verdict::StuckPod || last.stuck_pods.contains(name)
-            });
-            let silence = match measured.cleared_until {
-                Some(cleared) => longest_silence(
-                    measured,
-                    patience,
-                    lags_alone,
-                    overloaded_since.map_or(cleared, |start| start.max(cleared)),
-                ),
-                None if has_no_backlog => patience,
-                None => f64::INFINITY,
-            };
-            let is_silent = measured
-                .silent_since
-                .is_some_and(|since| facts.now - since > silence);
-            // A pool that adds threads answers a probe with each new one, though no request ends.
-            let falls_behind = lags_alone
-                && measured.cleared_until.is_some()
-                && facts.settings.evict_after.is_none()
-                && measured.wait > HEAVIEST_OVERLOAD * patience
-                && facts.recent.is_some_and(|traffic| traffic.has_failures());
-            let cpu = facts.input.of_pod(Signal::Cpu, measured.pod, facts.now);
-            let is_working = cpu.is_some_and(|cpu| cpu.value >= CPU_EXHAUSTED)
-                || shortage == Some(Verdict::NodeBound);
-            if (is_silent || falls_behind) && (has_healthy_peer || serves_nothing) && !is_working {
-                stuck.push(name.clone());
-            }
         }
-        stuck.sort();
-        stuck
+    }
+
+    /// The longest that this pod could leave its probes unanswered and still be working.
+    fn longest_silence(
+        &self,
+        measured: &PodWait,
+        patience: Seconds,
+        overloaded_since: Option<UnixTime>,
+        last_episode: Option<&Episode>,
+    ) -> Seconds {
+        let name = &measured.pod.name;
+        let Some(cleared_until) = measured.cleared_until else {
+            // A pod that has not answered this process yet may have any backlog from an earlier overload.
+            let has_no_backlog = last_episode.is_none_or(|episode| {
+                episode.verdict == Verdict::StuckPod || episode.stuck_pods.contains(name)
+            });
+            return if has_no_backlog {
+                patience
+            } else {
+                f64::INFINITY
+            };
+        };
+        if self.lags_alone[name] {
+            return patience + measured.answered_wait;
+        }
+        // In an overload, a pod must first work off all that arrived after its last answered probe.
+        let backlog_since =
+            overloaded_since.map_or(cleared_until, |start| start.max(cleared_until));
+        let backlog = (measured.silent_since)
+            .map_or(0.0, |since| since - backlog_since)
+            .max(measured.answered_wait);
+        match backlog > LONGEST_KNOWN_BACKLOG {
+            true => f64::INFINITY,
+            false => self.peak_load_factor.max(ASSUMED_LOAD_FACTOR) * patience.max(backlog),
+        }
+    }
+
+    /// A pool that adds threads answers a probe with each new thread, even if no request ever ends.
+    /// Such a pod is stuck when it alone falls far behind while callers fail.
+    fn only_adds_threads(&self, facts: &Facts, measured: &PodWait, patience: Seconds) -> bool {
+        self.lags_alone[&measured.pod.name]
+            && measured.cleared_until.is_some()
+            && facts.settings.evict_after.is_none()
+            && measured.wait > ASSUMED_LOAD_FACTOR * patience
+            && facts.recent.is_some_and(|traffic| traffic.has_failures())
     }
 }
 
-/// The longest that a working pod could be silent. In an overload it must first work off all that
-/// arrived after `backlog_since`, when its last answered probe was sent.
-fn longest_silence(
-    pod: &PodWait,
-    patience: Seconds,
-    lags_alone: bool,
-    backlog_since: UnixTime,
-) -> Seconds {
-    let backlog = pod
-        .silent_since
-        .map_or(0.0, |since| since - backlog_since)
-        .max(pod.answered_wait);
-    match lags_alone {
-        true => patience + pod.answered_wait,
-        false if backlog > LONGEST_KNOWN_BACKLOG => f64::INFINITY,
-        false => HEAVIEST_OVERLOAD * patience.max(backlog),
-    }
+/// How long a pod with no backlog may answer no probe.
+fn patience(facts: &Facts) -> Seconds {
+    let service_time = facts.service_time(None).unwrap_or(0.0);
+    let by_requests = SILENT_REQUESTS * facts.targets.objective.max(service_time);
+    (facts.settings.evict_after).unwrap_or(by_requests.max(LEAST_SILENCE))
+}
+
+/// The seconds of work that each thread is given in a second.
+fn load_factor(facts: &Facts) -> Option<f64> {
+    let capacity = facts.estimates.capacity()?.per_pod * facts.ready();
+    Some(facts.recent?.admitted()? / capacity)
 }

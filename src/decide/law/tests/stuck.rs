@@ -235,3 +235,22 @@ fn an_unready_pod_takes_the_turn_of_a_ready_one_whose_eviction_is_refused() {
         (evict("pod-1"), 1)
     );
 }
+
+#[test]
+fn a_pod_gets_the_time_that_the_backlog_of_a_heavy_overload_takes() {
+    for (admitted, is_evicted) in [(200.0, true), (1500.0, false)] {
+        let mut rig = calm_rig(3);
+        (rig.settings.scaling, rig.settings.limiting) = (None, None);
+        rig.play(10.0, |rig| {
+            rig.set(Signal::Latency, 5.0);
+            rig.set(Signal::Admitted, admitted);
+            rig.set_traffic(admitted, 50.0);
+            rig.set_waits(|index| (index > 0).then_some(5.0));
+        });
+        rig.play(60.0, hanging(1));
+        assert_eq!(remedy(&rig) == evict("pod-0"), is_evicted, "{admitted}");
+        // No backlog of this overload lasts so long.
+        rig.play(120.0, hanging(1));
+        assert_eq!(remedy(&rig), evict("pod-0"), "{admitted}");
+    }
+}
