@@ -79,7 +79,8 @@ impl Dependency {
         };
         let are_all_full = facts.pods.iter().all(|pod| pod.wait > facts.targets.noise)
             && waits.is_full(facts.targets.wait)
-            && !traffic.has_failures();
+            && !traffic.has_failures()
+            && !meets_demand(facts, &traffic);
         if let Some(bound) = self.bound {
             let has_widened = now.served > bound.served * NOTABLE_CHANGE * traffic.margin();
             // The limit and the pods were cut, and throughput went with them.
@@ -129,8 +130,16 @@ impl Baseline {
     }
 }
 
-/// More threads are busy, and hardly any more requests are served. Unless the pools are all full, the
-/// busy threads follow from the service time, which may be off by `error`.
+/// Whether a limit is in force and rejects little. A burst can fill all pools for a few seconds even
+/// then, but the pods cannot serve much more, because callers send no more.
+fn meets_demand(facts: &Facts, traffic: &Traffic) -> bool {
+    let rates = traffic.rejected().zip(traffic.admitted());
+    facts.input.limit_in_force().is_some()
+        && rates.is_some_and(|(rejected, admitted)| rejected < (NOTABLE_CHANGE - 1.0) * admitted)
+}
+
+/// Whether more threads are busy while hardly any more requests are served. Unless the pools are all
+/// full, the busy threads follow from the service time, which may be wrong by `error`.
 fn did_not_help(
     before: &Baseline,
     now: &Baseline,

@@ -252,7 +252,8 @@ fn from_probes<'a>(
 }
 
 /// The wait that the runtime reports, or else its queue over the rate at which the queue is served.
-/// For a pool that is full and has no known queue, the wait is the `unexplained` latency.
+/// A full pool may stop accepting connections, so that most of its queue is out of its sight. Its wait
+/// is therefore at least the `unexplained` latency.
 fn from_runtime<'a>(
     input: &Input,
     pod: &'a Pod,
@@ -277,6 +278,7 @@ fn from_runtime<'a>(
     let wait = match (stated, queue) {
         (Some(stated), _) => stated.value,
         (None, Some(queue)) if queue >= SHORTEST_QUEUE => match rate {
+            Some(rate) if is_full => (queue / rate).max(unexplained.unwrap_or(0.0)),
             Some(rate) => queue / rate,
             None => unexplained.unwrap_or(ENDLESS_WAIT),
         },

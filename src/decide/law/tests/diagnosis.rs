@@ -212,3 +212,18 @@ fn pods_that_all_crash_with_no_measured_queue_get_no_remedy() {
     });
     assert_eq!((rig.last().verdict, rig.wanted()), (Verdict::Slow, 4));
 }
+
+#[test]
+fn a_full_pool_that_sees_only_a_part_of_its_queue_is_starving() {
+    let mut rig = Rig::new();
+    rig.play(60.0, Rig::healthy_with_traffic);
+    rig.play(15.0, |rig| {
+        rig.set(Signal::Latency, 3.0);
+        rig.set_traffic(100.0, 100.0);
+        rig.set_pods(Signal::Queue, |_, _| Some(3.0));
+        rig.set_pods(Signal::Busy, |_, _| Some(1.0));
+    });
+    let wait = rig.last().vitals.queue_wait.unwrap();
+    assert_eq!(rig.last().verdict, Verdict::Starving);
+    assert!((2.8..3.0).contains(&wait), "{wait}");
+}

@@ -261,3 +261,65 @@ fn at_readings_a_second_apart_it_acts_at_once_and_gives_back_within_a_minute() {
     play(&mut rig, 45, Rig::healthy, 2.0, 2.0);
     assert_eq!((rig.wanted(), rig.limit()), (2, None));
 }
+
+#[test]
+fn pods_that_serve_nearly_all_of_the_demand_are_not_taken_for_a_full_dependency() {
+    for (offered, is_bound) in [(118.0, false), (200.0, true)] {
+        let mut rig = Rig::new();
+        rig.settings.scaling.as_mut().unwrap().max_replicas = 6;
+        rig.play(60.0, Rig::healthy_with_traffic);
+        let plans = rig.play(120.0, |rig| {
+            let served = if rig.seen.fleet.ready() > 4 {
+                110.0
+            } else {
+                100.0
+            };
+            rig.set(Signal::Latency, 0.8);
+            rig.set_waits(|_| Some(0.7));
+            rig.set_traffic(offered, served);
+        });
+        let was_bound = plans.iter().any(|plan| plan.explanation.bound.is_some());
+        assert_eq!((replica_writes(&plans)[0] > 4, was_bound), (true, is_bound));
+    }
+}
+
+#[test]
+fn a_starving_service_gets_pods_though_its_demand_reads_too_low() {
+    let mut rig = Rig::new();
+    rig.knows(50.0, true);
+    rig.play(60.0, Rig::healthy_with_traffic);
+    let plans = rig.play(15.0, |rig| {
+        rig.starved();
+        rig.set_traffic(20.0, 20.0);
+    });
+    assert_eq!(replica_writes(&plans), [6]);
+}
+
+#[test]
+fn a_service_that_was_never_seen_calm_is_scaled_by_what_it_rejects() {
+    let mut rig = Rig::new();
+    let plans = rig.play(START_UP, |rig| {
+        rig.starved();
+        rig.set_traffic(300.0, 100.0);
+    });
+    let last = replica_writes(&plans).pop();
+    assert!(
+        last.is_some_and(|last| (13..=15).contains(&last)),
+        "{last:?}"
+    );
+}
+
+#[test]
+fn an_autoscalers_minimum_is_raised_at_least_to_the_pods_that_run() {
+    let mut rig = Rig::with_replicas(10);
+    rig.seen.fleet.autoscaler = Some(Autoscaler {
+        minimum: 2,
+        maximum: 20,
+    });
+    rig.seen.fleet.resting = 2;
+    for pod in &mut rig.seen.fleet.pods[2..] {
+        (pod.state, pod.since) = (PodState::Starting, rig.now);
+    }
+    let plans = rig.play(15.0, Rig::starved);
+    assert_eq!(replica_writes(&plans), [10]);
+}
