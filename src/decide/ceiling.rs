@@ -10,7 +10,7 @@ const ROLLOUT_NODE_DEADLINE: Seconds = 30.0;
 /// How long a workload whose pods are all ready may lack further pods with no reason given.
 const SILENT_REFUSAL_DEADLINE: Seconds = 60.0;
 /// How long a pod may wait for a node. This leaves time for a node autoscaler.
-const NODE_DEADLINE: Seconds = 300.0;
+pub(super) const NODE_DEADLINE: Seconds = 300.0;
 /// How long a scheduled pod may take to become ready: a Deployment's default
 /// `progressDeadlineSeconds`.
 const START_DEADLINE: Seconds = 600.0;

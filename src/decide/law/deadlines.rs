@@ -1,4 +1,5 @@
-//! How long a remedy is kept on poor evidence. The clocks are stored, so a restart resets none.
+//! How long a remedy is kept while data is missing or unreliable. The start times are stored, so a
+//! restart of the operator does not reset them.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,17 +12,17 @@ const LIMIT_LIFETIME: Seconds = 900.0;
 const REPLICAS_LIFETIME: Seconds = 3600.0;
 /// Partial answers and mixed revisions delay a scale-in for this long at most.
 const DOUBT_LIFETIME: Seconds = 600.0;
-/// A doubt that returns within this time has not ended.
+/// If the data is unreliable again within this time, the delay is not started anew.
 const DOUBT_GAP: Seconds = 60.0;
 
-/// When each wait began. One that is not running is left out.
+/// Since when the data has been missing, and since when it has been unreliable.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Deadlines {
-    /// The objective cannot be judged: its samples are missing, old, in the future or not numbers.
+    /// Since when the objective cannot be judged, because its samples are missing, old, in the future or not numbers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blind_since: Option<UnixTime>,
-    /// Answers are partial, a query fails, or revisions are mixed.
+    /// Since when answers are partial, a query fails, or pods of several revisions run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub doubted_since: Option<UnixTime>,
     #[serde(skip)]
@@ -33,7 +34,7 @@ impl Deadlines {
         *self == Self::default()
     }
 
-    pub(super) fn update(&mut self, input: &Input, is_blind: bool, now: UnixTime) {
+    pub(super) fn update(&mut self, input: &Input, has_no_data: bool, now: UnixTime) {
         let mut readings = input.readings.signals.values();
         let has_failure = readings.any(|reading| *reading == Reading::Failed);
         if input.readings.partial || has_failure || input.fleet.rolling_out {
@@ -41,7 +42,7 @@ impl Deadlines {
         }
         self.last_doubted.take_if(|at| now - *at > DOUBT_GAP);
         self.doubted_since = self.last_doubted.map(|_| self.doubted_since.unwrap_or(now));
-        self.blind_since = is_blind.then(|| self.blind_since.unwrap_or(now));
+        self.blind_since = has_no_data.then(|| self.blind_since.unwrap_or(now));
     }
 
     pub(super) fn limit_has_expired(&self, now: UnixTime) -> bool {
@@ -52,7 +53,7 @@ impl Deadlines {
         self.doubt_left(now) == Some(0.0)
     }
 
-    /// Whether the readings are sound enough to give replicas back on.
+    /// Whether the readings are reliable enough for a scale-in.
     pub(super) fn allows_scale_in(&self, input: &Input, now: UnixTime) -> bool {
         let is_doubted = input.readings.partial || input.fleet.rolling_out;
         self.blind_since.is_none() && (!is_doubted || self.doubt_has_expired(now))

@@ -8,19 +8,20 @@ use super::measure::{Facts, Scope, Traffic};
 use super::statistics::NOTABLE_CHANGE;
 use crate::policy::{PodState, Seconds, UnixTime};
 
-/// A share of the throughput that more busy threads should bring. With less, threads are not what is short.
+/// Added threads must bring this share of the throughput that they are expected to bring. If they
+/// bring less, the bottleneck is not the threads.
 const USEFUL_GAIN: f64 = 0.4;
 /// More pods are tried again after this long.
 const RETRY_AFTER: Seconds = 600.0;
 
-/// The service with full pools, to compare with after pods are added.
+/// The figures of the service with full pools, which are compared with the figures after a scale-out.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Baseline {
     pub pods: u32,
     pub served: f64,
     pub service_time: Seconds,
-    /// Of one pod, as the runtime reported them.
+    /// The threads of one pod, as the runtime reported them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threads: Option<f64>,
 }
@@ -35,7 +36,8 @@ pub struct Dependency {
 }
 
 impl Dependency {
-    /// `scope` is the traffic that causes the overload.
+    /// Gives the finding that a dependency is full, if there is one. `scope` is the traffic that
+    /// causes the overload.
     pub fn check(
         &mut self,
         facts: &Facts,
@@ -53,12 +55,13 @@ impl Dependency {
         self.bound
     }
 
-    /// Whether pods have been added that are not known yet to serve any more.
-    pub fn is_in_doubt(&self, facts: &Facts) -> bool {
+    /// Whether pods have been added that are not yet known to raise the throughput.
+    pub fn has_unproven_pods(&self, facts: &Facts) -> bool {
         (self.baseline)
             .is_some_and(|before| facts.ready() > NOTABLE_CHANGE * f64::from(before.pods))
     }
 
+    /// Compares the settled traffic with the baseline, and updates the baseline or the finding.
     fn compare(&mut self, facts: &Facts, diagnosis: &Diagnosis, scope: Scope) -> Option<()> {
         let latency = facts.traffic.recent(scope, 0.0)?.latency()?;
         let pods = facts.input.fleet.pods.iter();
@@ -83,7 +86,7 @@ impl Dependency {
             && !meets_demand(facts, &traffic);
         if let Some(bound) = self.bound {
             let has_widened = now.served > bound.served * NOTABLE_CHANGE * traffic.margin();
-            // The limit and the pods were cut, and throughput went with them.
+            // The finding was wrong if throughput fell when the limit and the replicas were cut.
             let was_mistaken = diagnosis.is_shedding
                 && now.served * NOTABLE_CHANGE * traffic.margin() < bound.served
                 && now.service_time > NOTABLE_CHANGE * self.baseline?.service_time;

@@ -4,26 +4,26 @@ use serde::{Deserialize, Serialize};
 
 use crate::policy::{BlockedFrame, Cause, EpisodeRoute, Seconds, UnixTime, Verdict};
 
-/// One stretch of overload, from its detection until the workload coped without help from a limit.
+/// One period of overload, from its detection until the workload coped without help from a limit.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Episode {
     pub start: UnixTime,
     pub end: Option<UnixTime>,
-    /// The cause that it was put down to.
+    /// The verdict that best describes the episode.
     #[serde(default)]
     pub verdict: Verdict,
     pub peak_replicas: u32,
     pub peak_offered: Option<f64>,
     pub peak_latency: Option<Seconds>,
-    /// Mean CPU share when it last had its most replicas.
+    /// The mean share of the CPU limit in use when the workload last had its most replicas.
     pub cpu: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
-    /// Those that held the threads, the most first.
+    /// The routes that occupied the threads, the busiest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub routes: Vec<EpisodeRoute>,
-    /// The threads, or slots, of all ready pods when `routes` were measured.
+    /// The threads of all ready pods when `routes` were measured.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threads: Option<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Episode;
 use super::detect::Diagnosis;
-use super::measure::{Facts, only};
+use super::measure::{Facts, route_scope};
 use super::statistics::NOTABLE_CHANGE;
 use crate::policy::{Cause, EpisodeRoute, Seconds, UnixTime, Verdict};
 
@@ -112,13 +112,15 @@ pub fn update(
     }
 }
 
+/// Sets a peak to `value` if that is notably higher.
 fn raise(peak: &mut Option<f64>, value: Option<f64>) {
     if value > peak.map(|peak| NEW_PEAK * peak) {
         *peak = value;
     }
 }
 
-/// What has changed the most since calm times. `None` if no measurement shows a change.
+/// Gives the quantity that has changed the most since calm times, or `None` if no measurement shows a
+/// change.
 fn cause(facts: &Facts, culprits: &BTreeSet<String>, start: UnixTime) -> Option<Cause> {
     let estimates = &facts.estimates;
     let busiest = culprits
@@ -127,7 +129,7 @@ fn cause(facts: &Facts, culprits: &BTreeSet<String>, start: UnixTime) -> Option<
     let busiest =
         busiest.max_by(|(_, one), (_, other)| (one.0 * one.1).total_cmp(&(other.0 * other.1)));
     let (scope, load) = match busiest {
-        Some((name, _)) => (Some(only(name)), estimates.routes.get(name).copied()),
+        Some((name, _)) => (Some(route_scope(name)), estimates.routes.get(name).copied()),
         None => (None, estimates.whole),
     };
     let traffic = facts.traffic.since(scope.as_ref(), start);
@@ -138,7 +140,8 @@ fn cause(facts: &Facts, culprits: &BTreeSet<String>, start: UnixTime) -> Option<
     let slowdown = slowdown.and_then(|load| Some(load.service_time / load.usual_service_time?));
     let started = facts.input.fleet.started().count() as f64;
     let loss = estimates.usual_pods.map(|usual| usual / started.max(1.0));
-    // Callers who fail try again, so a slowdown also raises the traffic.
+    // Each entry has a cause, the figure that ranks it, and the figure that must show a notable change.
+    // Callers retry after a slowdown, which also raises the traffic, so growth ranks by its square root.
     let changes = [
         (Cause::MoreTraffic, growth.map(f64::sqrt), growth),
         (
@@ -156,11 +159,15 @@ fn cause(facts: &Facts, culprits: &BTreeSet<String>, start: UnixTime) -> Option<
 }
 
 impl Episode {
+    /// Records the busiest of the `culprits`, with their figures now and in calm times.
     fn note_routes(&mut self, facts: &Facts, culprits: &BTreeSet<String>) {
         let rounded = |value: f64| (value * 1e3).round() / 1e3;
         let routes = culprits.iter().filter_map(|name| {
             let (load, (rate, _)) = (facts.estimates.routes.get(name)?, facts.route_load(name)?);
-            let served = facts.traffic.recent(Some(&only(name)), 0.0)?.served()?;
+            let served = facts
+                .traffic
+                .recent(Some(&route_scope(name)), 0.0)?
+                .served()?;
             Some(EpisodeRoute {
                 name: name.clone(),
                 threads: (served * load.service_time * 10.0).round() / 10.0,

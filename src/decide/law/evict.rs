@@ -1,4 +1,4 @@
-//! Which stuck pod goes, and when: one at a time, within the hourly budget.
+//! Decides which stuck pod is evicted, and when. Pods are evicted one at a time, within `maxPerHour`.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,7 @@ const REFUSED_AFTER: Seconds = 15.0;
 #[serde(rename_all = "camelCase")]
 pub struct Eviction {
     pub pod: String,
-    /// When it was first asked for, and then when the pod went.
+    /// When the eviction was first asked for or, once it is done, when the pod went.
     pub at: UnixTime,
     pub is_done: bool,
 }
@@ -22,16 +22,17 @@ pub struct Eviction {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Evictions {
-    /// Those of the last hour, oldest first. Each is stored before it is made.
+    /// The evictions of the last hour, oldest first. Each one is stored before it is made.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub recent: Vec<Eviction>,
-    /// The replicas that are needed because a stuck pod may go only once another is ready.
+    /// The replicas that are needed because a stuck pod may be evicted only once another pod is ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u32>,
 }
 
 impl Evictions {
-    /// While `awaits_stacks`, no pod goes, because an eviction destroys the evidence.
+    /// Decides the remedy for the `stuck` pods. No pod is evicted while `awaits_stacks`, because the
+    /// stacks would be lost with the pod.
     pub fn plan(
         &mut self,
         facts: &Facts,
@@ -39,7 +40,8 @@ impl Evictions {
         awaits_stacks: bool,
     ) -> Option<StuckPods> {
         let (fleet, now) = (&facts.input.fleet, facts.now);
-        // An eviction counts only once its pod has gone. A pod that restarts or recovers has not.
+        // An eviction counts only once its pod has gone. If the pod restarts or recovers, the
+        // eviction is forgotten.
         self.recent.retain_mut(|eviction| {
             if !eviction.is_done && !fleet.started().any(|pod| pod.name == eviction.pod) {
                 (eviction.is_done, eviction.at) = (true, now.floor());

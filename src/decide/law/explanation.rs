@@ -1,4 +1,4 @@
-//! The facts behind a proposal, for others to put into words.
+//! The facts behind a proposal, from which `publish` writes the messages.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,12 +15,12 @@ pub struct Explanation {
     /// latency of the vitals are then the route's.
     pub late_route: Option<String>,
     pub queue_objective: Option<Seconds>,
-    /// The limit turns traffic away.
+    /// The limit rejects requests.
     pub shedding: bool,
-    /// Requests a second that want an answer, over the last few seconds. The newest sample alone
-    /// misleads: a backlog ends in waves, and is counted then.
+    /// The demand, averaged over the last few seconds. A single sample would mislead, because a proxy
+    /// counts requests when they end, and the requests of a backlog end in batches.
     pub demand: Option<f64>,
-    /// Those of them that are turned away.
+    /// The requests a second that the limit rejects.
     pub rejected: Option<f64>,
     pub queues: Queues,
     pub resources: Resources,
@@ -28,7 +28,7 @@ pub struct Explanation {
     pub is_blocked: bool,
     /// More replicas were tried, and served no more.
     pub bound: Option<DependencyBound>,
-    /// The policy's `maxRequestsPerSecond`, if that is what turns traffic away.
+    /// The policy's `maxRequestsPerSecond`, if that is what rejects requests.
     pub ceiling: Option<f64>,
 
     /// False if the proposal will only be reported.
@@ -53,7 +53,7 @@ pub struct Queues {
     pub source: Option<WaitSource>,
     /// The pods whose wait is measured.
     pub measured: u32,
-    /// Those of them that have a queue, the longest first.
+    /// The measured pods that have a queue, the longest wait first.
     pub waiting: Vec<String>,
 }
 
@@ -72,7 +72,7 @@ pub struct Resources {
     pub memory: Option<f64>,
 }
 
-/// What keeps added replicas though nothing shows the need for them, and for how much longer.
+/// Why a scale-in is delayed although nothing shows a need for the replicas, and for how much longer.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hold {
     NoData { left: Seconds },
@@ -94,7 +94,7 @@ pub enum Finding {
         signal: Signal,
         age: Seconds,
     },
-    /// The value says nothing, and the service may not be idle.
+    /// The value is not a usable number, and the service is not known to be idle.
     Inconclusive {
         signal: Signal,
         value: f64,
@@ -103,7 +103,7 @@ pub enum Finding {
 }
 
 impl Finding {
-    /// The signal for lack of which nothing can be said.
+    /// The signal that is missing, if that is why the objectives cannot be judged.
     pub fn missing_signal(self) -> Option<Signal> {
         match self {
             Self::Unreadable(signal)
@@ -129,9 +129,10 @@ pub enum Harm {
 #[serde(rename_all = "camelCase")]
 pub struct DependencyBound {
     pub since: UnixTime,
-    /// The most that was served, and by how many pods.
+    /// The highest throughput that was seen.
     pub served: f64,
+    /// The replicas with which the finding was made.
     pub tried_replicas: u32,
-    /// The replicas that should serve as much.
+    /// The replicas that should be enough for that throughput.
     pub replicas: u32,
 }

@@ -14,12 +14,12 @@ const MISSED_SCRAPES: f64 = 3.0;
 pub struct Input {
     pub readings: Readings,
     pub fleet: Fleet,
-    /// Of the newest pod. What was learned of another revision does not hold for this one.
+    /// The revision of the newest pod. What was learned of another revision does not hold for this one.
     pub revision: Option<String>,
     /// `None` when traffic cannot be limited: no `rateLimit`, or its provider is out of order.
     pub limiter: Option<LimiterState>,
     pub routes: Vec<RouteState>,
-    /// The numbers in force that differ from the limiter's own.
+    /// The limits in force for single routes, where they differ from the common limit.
     pub route_limits: RouteLimits,
     pub stacks: Option<StackReport>,
     /// False when the plan will only be reported: `Observe` mode, `suspend`, a replay, a back-off.
@@ -74,7 +74,7 @@ impl Input {
         self.limiter?.in_force
     }
 
-    /// Whether the pod's metrics page went unanswered. A miss while the pod started proves nothing.
+    /// Whether the pod's metrics page went unanswered. A miss during the pod's start-up does not count.
     pub(super) fn misses_scrapes(&self, pod: &Pod, now: UnixTime) -> bool {
         let up = self.last_of_pod(Signal::Up, pod, now);
         up.is_some_and(|up| {
@@ -92,7 +92,7 @@ impl Input {
         (is_from_kubelet || !is_outdated).then_some(sample)
     }
 
-    /// A total for the whole workload is shared out evenly among the pods.
+    /// One pod's last usable sample. A total for the whole workload is shared out evenly among the pods.
     fn last_of_pod(&self, signal: Signal, pod: &Pod, now: UnixTime) -> Option<Sample> {
         let (sample, sharers) = match self.readings.signals.get(&signal)? {
             Reading::PerPod(samples) => (samples.get(&pod.name)?, 1),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 pub const VERSION: u32 = 3;
 
-/// It goes by the fields and not by `version`, because after a rollback the first release wrote
+/// Gives a stored record in the present layout. The layout is told by the fields and not by `version`, because after a rollback the first release wrote
 /// its own fields under the number that it found. Only versions 1 and 2 have a `phase`.
 pub fn migrated(stored: &Value) -> Value {
     if !stored.is_object() || (stored["phase"].is_null() && stored["version"].as_u64() >= Some(3)) {

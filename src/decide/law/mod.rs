@@ -53,8 +53,8 @@ impl Memory {
     }
 }
 
-/// Decides what should be true of a workload. It may be called at any rate: it goes by the times
-/// of the samples, not by calls.
+/// Proposes the verdict and the remedies for a workload. The function may be called at any rate,
+/// because it uses the times of the samples and does not count its calls.
 pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: UnixTime) -> Proposal {
     let Memory {
         record,
@@ -79,7 +79,7 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
         .is_some_and(|total| total.keeps_threads_free);
     let is_limit_justified = keeps_threads_free
         || record.dependency.bound.is_some()
-        || limit::reached_ceiling(facts).is_some();
+        || limit::reached_max_rate(facts).is_some();
     let diagnosis = &detector.detect(
         facts,
         &mut record.overloaded_since,

@@ -17,7 +17,7 @@ pub struct Proposal {
     pub routes: Vec<RouteVitals>,
     pub stuck: Option<StuckPods>,
     pub shortfall: Option<Shortfall>,
-    /// The objective's signal, when the lack of it is why the verdict is `Unknown`.
+    /// The signal that is missing, if that is why the verdict is `Unknown`.
     pub blind_to: Option<Signal>,
     pub vitals: Vitals,
     /// The pods should be read and probed each second.
@@ -38,7 +38,7 @@ pub struct RouteVitals {
     /// Requests a second.
     pub offered: Option<f64>,
     pub rejected: Option<f64>,
-    /// What the proxies together are to allow it. `None` if it has no limit of its own.
+    /// What all proxies together allow the route, or `None` if the route has no limit of its own.
     pub limit: Option<f64>,
 }
 
@@ -82,6 +82,6 @@ pub enum Shortfall {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Capacity {
     pub per_pod: f64,
-    /// Seen with the pool full. Otherwise it is only the most that was ever asked of a pod.
+    /// True if the figure was measured with the pool full. Otherwise the figure is only a lower bound.
     pub measured: bool,
 }

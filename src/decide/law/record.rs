@@ -27,7 +27,7 @@ pub struct Record {
     pub limit: LimitRecord,
     pub scaling: Scaler,
     pub evictions: Evictions,
-    /// The last few, oldest first. Only the last can be open.
+    /// The last few episodes, oldest first. Only the last one can be open.
     pub episodes: Vec<Episode>,
 }
 
@@ -68,7 +68,8 @@ impl Record {
         self.estimates.capacity()
     }
 
-    /// What a successor cannot do without while a remedy is held. A change of these is stored at once.
+    /// The fields that the next leader needs while a remedy is in force. A change of one of them is
+    /// stored at once.
     pub fn urgent_fields(&self) -> impl PartialEq + use<> {
         let baseline_pods = self.dependency.baseline.map(|baseline| baseline.pods);
         let peak_need = self.scaling.needs.first();

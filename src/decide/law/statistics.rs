@@ -1,8 +1,8 @@
 //! Arithmetic on random arrivals, which several steps share.
 
-/// Standard errors. Chance passes a bound this far out about once in forty times.
+/// The width of a confidence interval, in standard errors. Chance exceeds it about once in forty times.
 const CONFIDENCE: f64 = 2.0;
-/// A factor. A change of this size stands out from the drift of a real service.
+/// A change by this factor stands out from the drift of a real service.
 pub const NOTABLE_CHANGE: f64 = 1.3;
 /// Tries for each request, as most clients make by default. Failures inflate the traffic this much.
 pub const CALLER_TRIES: f64 = 3.0;
@@ -20,12 +20,12 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     values.get(values.len().checked_sub(1)? / 2).copied()
 }
 
-/// A count of random arrivals, with room for what chance adds to it.
+/// The upper end of the confidence interval for a count of Poisson arrivals with this mean.
 pub fn with_bursts(mean: f64) -> f64 {
     mean + CONFIDENCE * mean.sqrt()
 }
 
-/// The factor by which chance may move a rate, or a mean latency, over so many requests.
+/// The margin of error of a rate or a mean latency over this many requests, as a factor above 1.
 pub fn margin(requests: f64) -> f64 {
     1.0 + CONFIDENCE / requests.max(1.0).sqrt()
 }

@@ -3,7 +3,7 @@
 use super::deadlines::Deadlines;
 use super::detect::Diagnosis;
 use super::limit::{self, Division};
-use super::measure::{ENDLESS_WAIT, Facts, only};
+use super::measure::{ENDLESS_WAIT, Facts, route_scope};
 use super::{Explanation, Finding, Harm, Hold, Queues, Record, RouteVitals, Vitals};
 use crate::policy::{PodState, Signal, Verdict};
 
@@ -74,7 +74,7 @@ pub fn explain(facts: &Facts, diagnosis: &Diagnosis, record: &Record) -> Explana
         resources: diagnosis.resources,
         is_blocked: diagnosis.is_blocked && diagnosis.is_starved && settings.scaling.is_some(),
         bound: record.dependency.bound,
-        ceiling: limit::reached_ceiling(facts).filter(|_| diagnosis.is_shedding),
+        ceiling: limit::reached_max_rate(facts).filter(|_| diagnosis.is_shedding),
         enforcing: facts.input.enforcing,
         current_replicas: fleet.wanted,
         has_autoscaler: fleet.autoscaler.is_some(),
@@ -86,7 +86,7 @@ pub fn explain(facts: &Facts, diagnosis: &Diagnosis, record: &Record) -> Explana
     }
 }
 
-/// What keeps added replicas though nothing shows the need for them.
+/// Why a scale-in is delayed although nothing shows a need for the replicas.
 fn hold(facts: &Facts, diagnosis: &Diagnosis, deadlines: &Deadlines) -> Option<Hold> {
     let (input, now) = (facts.input, facts.now);
     if input.fleet.held() <= facts.fewest_replicas() || diagnosis.is_overloaded {
@@ -138,12 +138,12 @@ pub fn vitals(facts: &Facts, diagnosis: &Diagnosis) -> Vitals {
     }
 }
 
-/// `limit` is the plan, if it has a number for each route.
+/// The figures of each route. `limit` is the planned limit, if there is one.
 pub fn routes(facts: &Facts, limit: Option<&Division>) -> Vec<RouteVitals> {
     let vitals = facts.traffic.routes().filter_map(|name| {
         let traffic = facts
             .traffic
-            .recent(Some(&only(name)), facts.recent?.span)?;
+            .recent(Some(&route_scope(name)), facts.recent?.span)?;
         let route = facts.input.routes.iter().find(|route| route.name == *name);
         let number = route.zip(limit).and_then(|(route, limit)| {
             let own = limit.routes.get(route.group.as_ref()?);

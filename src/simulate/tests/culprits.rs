@@ -132,7 +132,7 @@ fn a_hung_pod_is_evicted_once_and_its_peers_are_left_alone() {
             assert_eq!(evictions(&simulation), 1, "{case}");
             assert_eq!(most_replicas(&simulation.frames), replicas, "{case}");
             assert!(
-                simulation.frames.iter().all(|it| it.limit.is_none()),
+                simulation.frames.iter().all(|frame| frame.limit.is_none()),
                 "{case}"
             );
             let episode = &simulation.record.episodes[0];
@@ -175,13 +175,13 @@ fn pods_that_all_deadlock_are_replaced_one_at_a_time_and_stay_alive() {
         let (frames, seed) = (guarded(&scenario).frames, scenario.seed);
         let evicted = frames
             .windows(2)
-            .filter(|it| it[1].evictions > it[0].evictions);
-        let moments: Vec<_> = evicted.map(|it| it[1].at - START).collect();
+            .filter(|pair| pair[1].evictions > pair[0].evictions);
+        let moments: Vec<_> = evicted.map(|pair| pair[1].at - START).collect();
         assert!((1..=2).contains(&moments.len()), "seed {seed}: {moments:?}");
         assert!(
             moments
                 .windows(2)
-                .all(|it| it[1] - it[0] >= scenario.start_up)
+                .all(|pair| pair[1] - pair[0] >= scenario.start_up)
         );
         assert_eq!(frames[299].pools.deadlocked, 0, "seed {seed}");
         // A real pool deadlocks the moment that it fills, so two pods' cap stays under one's threads.
@@ -198,8 +198,12 @@ fn pods_that_all_deadlock_are_replaced_one_at_a_time_and_stay_alive() {
 
 #[test]
 fn pods_that_are_overloaded_or_work_off_a_backlog_are_never_evicted() {
-    let overloads = Scenario::built_in().into_iter().filter(|it| !it.eviction);
-    for (scenario, direct_reading) in overloads.flat_map(|it| [(it.clone(), true), (it, false)]) {
+    let overloads = Scenario::built_in()
+        .into_iter()
+        .filter(|scenario| !scenario.eviction);
+    for (scenario, direct_reading) in
+        overloads.flat_map(|scenario| [(scenario.clone(), true), (scenario, false)])
+    {
         let scenario = Scenario {
             direct_reading: Some(direct_reading),
             ..scenario
@@ -257,7 +261,7 @@ fn a_low_route_that_is_late_by_itself_keeps_the_threads_that_nobody_else_needs()
         &with_routes("[{path: /, priority: Low, latencyObjective: 2s}]"),
     )
     .frames;
-    let busy: u32 = frames[200..].iter().map(|it| it.pools.busy).sum();
+    let busy: u32 = frames[200..].iter().map(|frame| frame.pools.busy).sum();
     assert!(busy >= 100 * 12, "{busy}");
 }
 

@@ -12,7 +12,10 @@ fn a_cheap_and_a_slow_path_are_no_full_dependency() {
         let blamed = first_with(&simulation, Verdict::DependencyBound);
         assert_eq!(blamed, None, "seed {seed}");
         let incident = &simulation.frames[60..210];
-        assert!(incident.is_sorted_by_key(|it| it.wanted), "seed {seed}");
+        assert!(
+            incident.is_sorted_by_key(|frame| frame.wanted),
+            "seed {seed}"
+        );
         // By then the first backlog is gone and the third pod is ready.
         for frame in &incident[60..] {
             let cap = cap(frame, &scenario).unwrap();
@@ -40,7 +43,8 @@ fn a_pool_that_would_catch_up_for_callers_who_wait_is_not_made_worse() {
     );
     for scenario in seeds(&patient, 6) {
         let with = run(&scenario, &scenario.default_settings()).totals;
-        let [with, without] = [with, run_unaided(&scenario).totals].map(|it| it.good / it.requests);
+        let [with, without] =
+            [with, run_unaided(&scenario).totals].map(|totals| totals.good / totals.requests);
         let seed = scenario.seed;
         assert!(with >= without - 0.02, "seed {seed}: {with} < {without}");
     }
@@ -96,7 +100,11 @@ fn a_few_slow_requests_to_a_quiet_service_are_no_episode() {
     for scenario in seeds(&quiet, 6) {
         let Simulation { frames, record, .. } = run(&scenario, &policy(BOTH_REMEDIES));
         assert_eq!(record.episodes.len(), 0, "seed {}", scenario.seed);
-        assert!(frames.iter().all(|it| it.wanted == 2 && it.limit.is_none()));
+        assert!(
+            frames
+                .iter()
+                .all(|frame| frame.wanted == 2 && frame.limit.is_none())
+        );
     }
 }
 
@@ -111,7 +119,10 @@ fn pods_that_all_restart_are_rescued() {
             let Simulation { frames, record, .. } = run(&scenario, &policy(remedies));
             let case = format!("{remedies}, seed {}", scenario.seed);
             assert!(
-                record.episodes.iter().any(|it| it.start - START < 200.0),
+                record
+                    .episodes
+                    .iter()
+                    .any(|episode| episode.start - START < 200.0),
                 "{case}"
             );
             let good = traffic(&frames[600..]).good_share().unwrap();
@@ -167,7 +178,9 @@ fn a_backlog_that_ends_in_a_wave_is_not_reported_as_demand() {
     for scenario in seeds(&spike, 6) {
         let frames = run(&scenario, &scenario.default_settings()).frames;
         let facts = frames.iter().map(|frame| &frame.proposal.explanation);
-        let demands = facts.filter(|it| it.shedding).filter_map(|it| it.demand);
+        let demands = facts
+            .filter(|explanation| explanation.shedding)
+            .filter_map(|explanation| explanation.demand);
         let most = demands.reduce(f64::max).unwrap();
         assert!(most < 1.5 * 120.0, "seed {}: {most}", scenario.seed);
     }

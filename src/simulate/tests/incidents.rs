@@ -118,9 +118,9 @@ fn a_ceiling_says_how_many_replicas_were_needed() {
     let frames = rescued(&built_in("ceiling"), LimitWhen::Starving).frames;
     let needs = frames[120..210]
         .iter()
-        .map(|it| match it.proposal.shortfall {
+        .map(|frame| match frame.proposal.shortfall {
             Some(Shortfall::AtMaximum { needed, maximum: 3 }) => needed,
-            other => panic!("{other:?} at {} s", it.at - START),
+            other => panic!("{other:?} at {} s", frame.at - START),
         });
     let mut needs: Vec<_> = needs.collect();
     needs.sort_unstable();
@@ -133,7 +133,8 @@ fn a_second_spike_goes_no_worse_than_the_first() {
         .map(|scenario| rescued(&scenario, LimitWhen::Starving).frames)
         .map(|frames| (traffic(&frames[..240]), traffic(&frames[240..])))
         .unzip();
-    let [first, second] = [first, second].map(|it| it.into_iter().sum::<Totals>().good_share());
+    let [first, second] =
+        [first, second].map(|totals| totals.into_iter().sum::<Totals>().good_share());
     assert!(
         second >= first.map(|share| share - 0.01),
         "{first:?}, then {second:?}"
@@ -146,8 +147,15 @@ fn fifty_slow_calls_at_once_need_three_pods_of_twenty_threads() {
         "{duration: 1500, replicas: 1, threads: 20, call: [[0, 0.5]], load: [[60, 20], [60, 100]]}",
     );
     let frames = rescued(&scenario, LimitWhen::Starving).frames;
-    let wanted: Vec<u32> = frames.iter().step_by(30).map(|it| it.wanted).collect();
-    assert!(frames[900..].iter().all(|it| it.wanted == 3), "{wanted:?}");
+    let wanted: Vec<u32> = frames
+        .iter()
+        .step_by(30)
+        .map(|frame| frame.wanted)
+        .collect();
+    assert!(
+        frames[900..].iter().all(|frame| frame.wanted == 3),
+        "{wanted:?}"
+    );
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn seeds(scenario: &Scenario, count: u64) -> impl Iterator<Item = Scenario> {
 
 fn mean_good_percent(scenario: &Scenario, play: impl Fn(&Scenario) -> Simulation) -> f64 {
     const SEEDS: u64 = 6;
-    let shares = seeds(scenario, SEEDS).map(|it| play(&it).totals.good_share().unwrap());
+    let shares = seeds(scenario, SEEDS).map(|seeded| play(&seeded).totals.good_share().unwrap());
     100.0 * shares.sum::<f64>() / SEEDS as f64
 }
 
@@ -57,6 +57,8 @@ fn most_replicas(frames: &[Frame]) -> u32 {
 
 /// What all counters together really allow, if the limit is on requests in flight.
 fn cap(frame: &Frame, scenario: &Scenario) -> Option<f64> {
-    let limit = frame.limit.filter(|it| it.kind == LimitKind::Concurrency)?;
+    let limit = frame
+        .limit
+        .filter(|limit| limit.kind == LimitKind::Concurrency)?;
     Some(f64::from(limit.per_counter) * f64::from(scenario.counters()))
 }

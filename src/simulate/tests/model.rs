@@ -67,10 +67,13 @@ fn the_same_requests_come_whatever_the_operator_does_and_each_has_an_outcome() {
         run(&scenario, &scenario.default_settings()),
         run_unaided(&scenario),
     ];
-    let sent = |it: &Frame| (it.traffic.requests, it.traffic.attainable);
+    let sent = |frame: &Frame| (frame.traffic.requests, frame.traffic.attainable);
     assert!((both[0].frames.iter().map(sent)).eq(both[1].frames.iter().map(sent)));
-    for it in both.map(|simulation| simulation.totals) {
-        assert_eq!(it.good + it.slow + it.rejected + it.failed, it.requests);
+    for totals in both.map(|simulation| simulation.totals) {
+        assert_eq!(
+            totals.good + totals.slow + totals.rejected + totals.failed,
+            totals.requests
+        );
     }
 }
 
@@ -164,14 +167,22 @@ fn a_rate_spans_lost_scrapes_and_an_outage_fails_every_signal() {
     let readings = readings(&scenario(lossy));
     let samples = readings
         .iter()
-        .filter_map(|it| it.since(Signal::Offered, START));
-    assert!(samples.clone().any(|it| it.at - it.from >= 10.0));
-    assert!(samples.clone().all(|it| (15.0..35.0).contains(&it.value)));
+        .filter_map(|readings| readings.since(Signal::Offered, START));
+    assert!(
+        samples
+            .clone()
+            .any(|sample| sample.at - sample.from >= 10.0)
+    );
+    assert!(
+        samples
+            .clone()
+            .all(|sample| (15.0..35.0).contains(&sample.value))
+    );
     assert!(
         readings[210]
             .signals
             .values()
-            .all(|it| *it == Reading::Failed)
+            .all(|reading| *reading == Reading::Failed)
     );
 }
 
@@ -182,7 +193,7 @@ fn a_rollout_keeps_the_service_whole_unless_a_quota_stops_it() {
     assert!(
         frames
             .iter()
-            .all(|it| it.pools.ready >= 2 && it.traffic.failed == 0.0)
+            .all(|frame| frame.pools.ready >= 2 && frame.traffic.failed == 0.0)
     );
     let blocked = run_unaided(&scenario("{load: [[0, 24]], rollouts: [60], podQuota: 2}"));
     assert!(blocked.frames[299].is_rolling_out);

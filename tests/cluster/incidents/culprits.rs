@@ -21,7 +21,7 @@ async fn the_slow_route_is_limited_and_named_and_the_cheap_one_is_served() {
     let incident = &stage.scenario.incident;
     let settled = secs(incident.end - 20)..secs(incident.end);
     let [slow, cheap] =
-        ["/", CHEAP_PATH].map(|it| running.record().of_path(it).during(settled.clone()));
+        ["/", CHEAP_PATH].map(|path| running.record().of_path(path).during(settled.clone()));
     assert!(slow.percent(slow.rejected) >= 30.0, "{slow}");
     assert!(cheap.percent(cheap.good) >= 70.0, "{cheap}");
     let episode = first_episode(&stage).await;

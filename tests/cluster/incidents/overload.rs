@@ -9,7 +9,7 @@ async fn wait_for_sources(stage: &Stage, used: &[&str], unused: &str) {
     let are_named = |policy: &Value| {
         let gives_signals = |name: &str| {
             let mut sources = policy["status"]["sources"].as_array().into_iter().flatten();
-            sources.any(|it| it["source"] == name && it["signals"][0].is_string())
+            sources.any(|source| source["source"] == name && source["signals"][0].is_string())
         };
         used.iter().all(|name| gives_signals(name)) && !gives_signals(unused)
     };

@@ -48,7 +48,8 @@ impl Example {
         let file = repository().join(format!("examples/runtime-{}.yaml", self.runtime));
         let text = std::fs::read_to_string(file).unwrap();
         let documents = serde_yaml::Deserializer::from_str(&text);
-        let mut objects: Vec<_> = (documents.map(|it| Value::deserialize(it).unwrap())).collect();
+        let mut objects: Vec<_> =
+            (documents.map(|document| Value::deserialize(document).unwrap())).collect();
         let policy = objects.pop().unwrap();
         ns.apply(CPU_DEFAULTS).await;
         for mut object in objects {

@@ -90,7 +90,8 @@ impl Example {
 
         let load = self.send(app, overload);
         drop(calm);
-        let is_starving = |it: &Value| it["verdict"] == "Starving" || it["verdict"] == "Shedding";
+        let is_starving =
+            |status: &Value| status["verdict"] == "Starving" || status["verdict"] == "Shedding";
         let starving = app.wait_for_status("starving", is_starving).await;
         let detected = load.elapsed();
         println!("{ns} at {detected:.0?}: {}", starving["message"]);

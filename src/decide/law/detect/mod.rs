@@ -18,13 +18,13 @@ use suspicion::Suspicion;
 
 /// An overload ends after this long with no queue that harms callers and no rejection that it causes.
 const ENDS_AFTER: Seconds = 10.0;
-/// Requests. Chance does not put so many in the queues of pools that have room.
-const UNMISTAKABLE_QUEUE: f64 = 10.0;
-/// A shorter queue must last this long, and for `LASTING_WAITS` times the starved wait.
-const LASTING: Seconds = 3.0;
-const LASTING_WAITS: f64 = 3.0;
+/// Random arrivals do not put this many requests in the queues of pools that have spare capacity.
+const SIGNIFICANT_QUEUE: f64 = 10.0;
+/// A shorter queue must last this long, and for `DURATION_IN_WAITS` times the starved wait.
+const SHORTEST_DURATION: Seconds = 3.0;
+const DURATION_IN_WAITS: f64 = 3.0;
 /// No queue has to last longer than this to count.
-const LONGEST_LASTING: Seconds = 30.0;
+const LONGEST_DURATION: Seconds = 30.0;
 
 #[derive(Clone, Debug)]
 pub struct Diagnosis {
@@ -37,7 +37,8 @@ pub struct Diagnosis {
     pub resources: Resources,
     /// The verdict for a resource that has run out.
     pub shortage: Option<Verdict>,
-    /// The limit turns traffic away. Where that cannot be counted, a queue behind the limit says so.
+    /// The limit rejects requests. Where rejections cannot be counted, a queue behind the limit is
+    /// taken as the sign of them.
     pub is_shedding: bool,
     /// There is more demand than capacity at this moment.
     pub is_overloaded: bool,
@@ -57,7 +58,8 @@ pub struct Detector {
     /// The times of the first measurements that showed the present harm, and the present queue.
     harmed_since: Option<UnixTime>,
     waiting_since: Option<UnixTime>,
-    /// A new process takes its first pass for this, so that it ends nothing at once.
+    /// When the service was last overloaded. A new process sets this in its first pass, so that it
+    /// does not end an open episode at once.
     last_overloaded: Option<UnixTime>,
     stuck: StuckFinder,
     suspicion: Suspicion,
@@ -85,7 +87,7 @@ impl Detector {
         let read_at = read_at.unwrap_or(now);
         let is_harmed = matches!(finding, Finding::Over(_));
         let is_harm_lasting = has_lasted(&mut self.harmed_since, is_harmed, read_at)
-            >= Some(LASTING)
+            >= Some(SHORTEST_DURATION)
             && self.is_newest_late(facts, &lateness);
         let resources = resources::measure(facts);
         let shortage = resources::shortage(facts, &resources);
@@ -151,7 +153,7 @@ impl Detector {
         }
     }
 
-    /// Most pods make requests wait, and the queue is too long or too old to be chance.
+    /// Whether most pods make requests wait, and the queue is too long or too old to be due to chance.
     fn is_starved(&mut self, facts: &Facts, is_late: bool, is_open: bool) -> bool {
         let targets = facts.targets;
         let warm = typical(
@@ -185,11 +187,13 @@ impl Detector {
                     traffic.latency()? - facts.estimates.whole?.usual_service_time?;
                 (extra_latency > targets.noise).then_some(traffic.admitted()? * wait)
             });
-        let lasting = (LASTING_WAITS * targets.starved).clamp(LASTING, LONGEST_LASTING);
-        queue >= Some(UNMISTAKABLE_QUEUE) || lasted >= Some(lasting) || (is_open && wait.is_some())
+        let lasting =
+            (DURATION_IN_WAITS * targets.starved).clamp(SHORTEST_DURATION, LONGEST_DURATION);
+        queue >= Some(SIGNIFICANT_QUEUE) || lasted >= Some(lasting) || (is_open && wait.is_some())
     }
 
-    /// One slow reading stays in the window for a while, and must not pass for lasting harm.
+    /// Whether the newest reading is slow too. One slow reading raises the mean of the window for a
+    /// while, and must not count as lasting harm.
     fn is_newest_late(&self, facts: &Facts, lateness: &Lateness) -> bool {
         let newest = facts
             .traffic

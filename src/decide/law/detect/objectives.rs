@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::decide::law::measure::{Facts, Scope, only};
+use crate::decide::law::measure::{Facts, Scope, route_scope};
 use crate::decide::law::statistics::with_bursts;
 use crate::policy::Seconds;
 
 /// A pause for garbage collection or a reload of the proxy is over sooner.
 const JUDGED_SPAN: Seconds = 4.0;
-/// Fewer requests prove nothing, whatever their latency.
+/// An objective does not count as missed on fewer late requests than this.
 const FEWEST_LATE_REQUESTS: f64 = 5.0;
 
 /// The objective that is missed, or else the policy's.
@@ -18,12 +18,13 @@ pub struct Lateness {
     /// `None` for the policy's own objective.
     pub route: Option<String>,
     pub objective: Option<Seconds>,
-    /// Of the requests that the objective is for.
+    /// The mean latency of the requests that the objective applies to.
     pub latency: Option<Seconds>,
     pub late_share: Option<f64>,
 }
 
-/// Chance must be ruled out for a miss to begin, but not for one to go on after it `was_missed`.
+/// Judges the latency objectives. A new miss must be statistically significant. If the objective
+/// `was_missed` in the last pass, any latency above it continues the miss.
 pub fn judge(facts: &Facts, was_missed: bool) -> Lateness {
     let Some(objective) = facts.settings.latency_objective else {
         return Lateness::default();
@@ -38,7 +39,7 @@ pub fn judge(facts: &Facts, was_missed: bool) -> Lateness {
             rest.remove(&route.name);
             judged.push(Lateness {
                 route: Some(route.name.clone()),
-                ..judge_one(facts, Some(&only(&route.name)), own, was_missed)
+                ..judge_one(facts, Some(&route_scope(&route.name)), own, was_missed)
             });
         }
     }

@@ -15,7 +15,8 @@ const MEMORY_EXHAUSTED: f64 = 0.9;
 /// Many runtimes fill their memory limit by design, so memory counts only after a rise by this share.
 const MEMORY_RISE: f64 = 0.1;
 
-/// A pod that has just started burns CPU, so it counts only if there is no older pod.
+/// Gives the pods' mean use of each resource. A pod that has just started uses much CPU, so it counts
+/// only if there is no older pod.
 pub fn measure(facts: &Facts) -> Resources {
     let running = || facts.input.fleet.running();
     let has_warm_pods = running().any(|pod| !facts.is_cold(pod));

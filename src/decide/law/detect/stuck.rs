@@ -47,20 +47,21 @@ impl StuckFinder {
             false => self.peak_load_factor.max(load_factor(facts).unwrap_or(0.0)),
         };
 
-        let patience = patience(facts);
-        let serves_nothing = (facts.traffic.since(None, facts.now - patience))
+        let allowed_silence = allowed_silence(facts);
+        let serves_nothing = (facts.traffic.since(None, facts.now - allowed_silence))
             .is_none_or(|traffic| traffic.served().is_none_or(|served| served == 0.0));
         let has_healthy_peer = facts.pods.iter().any(|pod| pod.wait < target);
         if !(has_healthy_peer || serves_nothing) || shortage == Some(Verdict::NodeBound) {
             return Vec::new();
         }
         let is_stuck = |measured: &&PodWait| {
-            let allowed = self.longest_silence(measured, patience, overloaded_since, last_episode);
+            let allowed =
+                self.longest_silence(measured, allowed_silence, overloaded_since, last_episode);
             let is_silent =
                 (measured.silent_since).is_some_and(|since| facts.now - since > allowed);
             let cpu = facts.input.of_pod(Signal::Cpu, measured.pod, facts.now);
             let is_computing = cpu.is_some_and(|cpu| cpu.value >= CPU_EXHAUSTED);
-            (is_silent || self.only_adds_threads(facts, measured, patience)) && !is_computing
+            (is_silent || self.only_adds_threads(facts, measured, allowed_silence)) && !is_computing
         };
         let stuck = facts.pods.iter().filter(is_stuck);
         let mut names: Vec<_> = stuck.map(|measured| measured.pod.name.clone()).collect();
@@ -92,7 +93,7 @@ impl StuckFinder {
     fn longest_silence(
         &self,
         measured: &PodWait,
-        patience: Seconds,
+        allowed_silence: Seconds,
         overloaded_since: Option<UnixTime>,
         last_episode: Option<&Episode>,
     ) -> Seconds {
@@ -103,13 +104,13 @@ impl StuckFinder {
                 episode.verdict == Verdict::StuckPod || episode.stuck_pods.contains(name)
             });
             return if has_no_backlog {
-                patience
+                allowed_silence
             } else {
                 f64::INFINITY
             };
         };
         if self.lags_alone[name] {
-            return patience + measured.answered_wait;
+            return allowed_silence + measured.answered_wait;
         }
         // In an overload, a pod must first work off all that arrived after its last answered probe.
         let backlog_since =
@@ -119,23 +120,28 @@ impl StuckFinder {
             .max(measured.answered_wait);
         match backlog > LONGEST_KNOWN_BACKLOG {
             true => f64::INFINITY,
-            false => self.peak_load_factor.max(ASSUMED_LOAD_FACTOR) * patience.max(backlog),
+            false => self.peak_load_factor.max(ASSUMED_LOAD_FACTOR) * allowed_silence.max(backlog),
         }
     }
 
     /// A pool that adds threads answers a probe with each new thread, even if no request ever ends.
     /// Such a pod is stuck when it alone falls far behind while callers fail.
-    fn only_adds_threads(&self, facts: &Facts, measured: &PodWait, patience: Seconds) -> bool {
+    fn only_adds_threads(
+        &self,
+        facts: &Facts,
+        measured: &PodWait,
+        allowed_silence: Seconds,
+    ) -> bool {
         self.lags_alone[&measured.pod.name]
             && measured.cleared_until.is_some()
             && facts.settings.evict_after.is_none()
-            && measured.wait > ASSUMED_LOAD_FACTOR * patience
+            && measured.wait > ASSUMED_LOAD_FACTOR * allowed_silence
             && facts.recent.is_some_and(|traffic| traffic.has_failures())
     }
 }
 
 /// How long a pod with no backlog may answer no probe.
-fn patience(facts: &Facts) -> Seconds {
+fn allowed_silence(facts: &Facts) -> Seconds {
     let service_time = facts.service_time(None).unwrap_or(0.0);
     let by_requests = SILENT_REQUESTS * facts.targets.objective.max(service_time);
     (facts.settings.evict_after).unwrap_or(by_requests.max(LEAST_SILENCE))

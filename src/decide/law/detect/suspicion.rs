@@ -1,32 +1,32 @@
-//! Says when the pods are worth probing each second. Suspicion leads to measuring, never to a remedy.
+//! Says when the pods are worth probing each second. This leads only to more probes, never to a remedy.
 
 use crate::decide::law::measure::Facts;
 use crate::decide::law::statistics::smoothed;
 use crate::policy::{Seconds, UnixTime};
 
-/// Suspicion outlasts its cause by this long.
-const LASTS: Seconds = 5.0;
-/// The usual movement of the latency is averaged over this long.
-const MOVEMENT_SPAN: Seconds = 30.0;
-/// A rise of the latency counts if it is this many times the usual movement.
+/// The pods are probed each second for this long after the last sign of trouble.
+const URGENT_FOR: Seconds = 5.0;
+/// The usual variation of the latency is averaged over this long.
+const VARIATION_SPAN: Seconds = 30.0;
+/// A rise of the latency counts if it is this many times the usual variation.
 const UNUSUAL_RISE: f64 = 4.0;
-/// It is suspicious when no request has ended in the time in which so many usually do.
+/// It is a sign of trouble when no request has ended in the time in which this many usually end.
 const MISSING_REQUESTS: f64 = 10.0;
 
 #[derive(Clone, Debug, Default)]
 pub struct Suspicion {
-    movement: Option<Seconds>,
+    variation: Option<Seconds>,
     missing_requests: f64,
     until: UnixTime,
 }
 
 impl Suspicion {
-    /// `is_troubled` is true while something is known to be wrong.
+    /// Gives whether the pods should be probed each second. `is_troubled` is true while something is known to be wrong.
     pub fn update(&mut self, facts: &Facts, is_troubled: bool) -> bool {
         let has_wait = facts.pods.iter().any(|pod| pod.wait > facts.targets.noise);
         let has_changed = facts.has_new_traffic && self.has_traffic_changed(facts) == Some(true);
         if is_troubled || has_wait || has_changed {
-            self.until = facts.now + LASTS;
+            self.until = facts.now + URGENT_FOR;
         }
         facts.now < self.until
     }
@@ -40,11 +40,11 @@ impl Suspicion {
         };
         self.missing_requests = 0.0;
         let rise = latency - whole.service_time;
-        let notable = (UNUSUAL_RISE * self.movement.unwrap_or(0.0)).min(facts.targets.starved);
-        self.movement = Some(smoothed(
-            self.movement,
+        let notable = (UNUSUAL_RISE * self.variation.unwrap_or(0.0)).min(facts.targets.starved);
+        self.variation = Some(smoothed(
+            self.variation,
             rise.abs(),
-            newest.span / MOVEMENT_SPAN,
+            newest.span / VARIATION_SPAN,
         ));
         let has_surged = (newest.admitted().zip(whole.usual_rate))
             .is_some_and(|(rate, usual)| rate > usual * newest.margin().powi(2));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::divide::{self, counters, reached_ceiling};
+use super::divide::{self, counters, reached_max_rate};
 use super::record::Total;
 use crate::decide::law::DependencyBound;
 use crate::decide::law::deadlines::Deadlines;
@@ -25,12 +25,13 @@ pub const FIRST_RAISE: (f64, f64) = (0.3, 0.08);
 pub const RAISE_EVERY: Seconds = 2.0;
 /// The pods have no queue while fewer than this share of the measured waits are longer than noise.
 const SELDOM_FULL: f64 = 0.3;
-/// A share of the capacity. A rate does not adapt to a queue, so it must stay under the capacity.
+/// A rate limit is this share of the capacity. A rate does not adapt to a queue, so it must stay
+/// under the capacity.
 const RATE_MARGIN: f64 = 0.95;
 /// Where threads must stay free, the limited routes may keep this share of them busy.
 const BUSY_SHARE: f64 = 0.65;
 /// Whether the demand could fill a pool is judged over this long.
-const DEMAND_SPAN: Seconds = 10.0;
+const DEADLOCK_DEMAND_SPAN: Seconds = 10.0;
 /// A rate is lowered so far that a backlog is worked off in about this long.
 const DRAIN_TIME: Seconds = 10.0;
 
@@ -104,6 +105,7 @@ impl<'a> Controller<'a> {
         Some(threads.max(self.pods))
     }
 
+    /// The size that the threads, the service time and the target wait call for.
     pub fn first_size(&self) -> Option<f64> {
         let facts = self.situation.facts;
         // A service that has never been seen calm is taken to need the target wait for each request.
@@ -123,14 +125,15 @@ impl<'a> Controller<'a> {
         (self.most_against_deadlock()).or_else(|| self.most_for_quick_route())
     }
 
-    /// No pool may fill, for as long as the demand could fill one. A proxy forgets the requests in
+    /// The highest cap with which no pool can fill, for as long as the demand could fill one.
+    /// A proxy forgets the requests in
     /// flight whenever it reloads, so each pod must have room for its share twice.
     fn most_against_deadlock(&self) -> Option<f64> {
         let facts = self.situation.facts;
         let measured = facts.estimates.threads.filter(|threads| threads.measured);
         let threads =
             (facts.estimates.reported_threads).or(measured.map(|threads| threads.per_pod))?;
-        let traffic = facts.traffic.recent(self.scope, DEMAND_SPAN);
+        let traffic = facts.traffic.recent(self.scope, DEADLOCK_DEMAND_SPAN);
         let wanted = traffic.and_then(|traffic| Some(traffic.least_demand()? * traffic.latency()?));
         let could_fill = wanted.is_none_or(|wanted| with_bursts(wanted) >= threads * self.pods);
         let is_needed =
@@ -138,8 +141,8 @@ impl<'a> Controller<'a> {
         is_needed.then(|| ((threads - 1.0) / 2.0).floor().max(1.0) * self.pods)
     }
 
-    /// A quick, spared route may share the number, and be unable to wait until a full pool has its
-    /// next free thread.
+    /// The highest cap that keeps threads free for a quick route which shares the limit with a slow one.
+    /// It applies where a full pool would free a thread too seldom for the quick route.
     fn most_for_quick_route(&self) -> Option<f64> {
         let facts = self.situation.facts;
         let (threads, limited) = facts.estimates.reported_threads.zip(self.scope)?;
@@ -149,7 +152,8 @@ impl<'a> Controller<'a> {
         is_needed.then_some(BUSY_SHARE * threads * self.pods)
     }
 
-    /// Pods with many busy threads are not idle, though the limit keeps some of their threads free.
+    /// Whether the limit is meant to keep threads free, so that the lack of a queue is no reason to
+    /// remove it.
     pub fn keeps_threads_free(&self) -> bool {
         let traffic = self.situation.facts.traffic.recent(self.scope, 0.0);
         let busy = traffic.and_then(|traffic| traffic.in_flight());
@@ -158,13 +162,13 @@ impl<'a> Controller<'a> {
                 .is_some_and(|most| busy >= Some(most / LARGEST_STEP / NOTABLE_CHANGE))
     }
 
-    /// The model's size, if requests have become notably slower since the limit was set.
+    /// The newly calculated size, if requests have become notably slower since the limit was set.
     pub fn for_slower_requests(&self, old: &Total) -> Option<f64> {
         let is_slower = self.service_time? > NOTABLE_CHANGE * old.service_time?;
         (self.first_size()).filter(|size| is_slower && size * NOTABLE_CHANGE < old.size)
     }
 
-    /// No limit goes under the threads that exist, unless a dependency is what is full.
+    /// The smallest size. No limit goes under the threads that exist, unless a dependency is full.
     pub fn least(&self, settings: &LimitSettings) -> f64 {
         let facts = self.situation.facts;
         let each = facts.estimates.reported_threads.filter(|_| {
@@ -181,7 +185,8 @@ impl<'a> Controller<'a> {
         }
     }
 
-    /// With more pods the limit grows only as far as callers could bear if those added nothing.
+    /// Scales the size with the ready pods. A cap grows only so far that the latency objective would
+    /// still be met if the new pods added no throughput.
     pub fn follow_pods(&self, old: &Total) -> f64 {
         let facts = self.situation.facts;
         if self.situation.dependency.is_some() || self.pods == old.pods {
@@ -233,17 +238,17 @@ impl<'a> Controller<'a> {
             && is_idle
             && !self.keeps_threads_free()
             && dependency.is_none()
-            && reached_ceiling(facts).is_none()
+            && reached_max_rate(facts).is_none()
     }
 
-    /// After this many raises in a row.
+    /// The size after one more raise. A raise is larger the more `raises` there have been in a row.
     pub fn raised(&self, size: f64, raises: f64) -> f64 {
         let first = match self.kind {
             LimitKind::Concurrency => FIRST_RAISE.0,
             LimitKind::Rate => FIRST_RAISE.1,
         };
         let raised = size * (1.0 + first * raises).min(LARGEST_STEP);
-        // The pools are expected to fill at the model's size, so a raise stops there once.
+        // The pools are expected to fill at the calculated size, so a raise stops there once.
         let model = self
             .first_size()
             .filter(|model| *model > size * (1.0 + FIRST_RAISE.1));
@@ -303,6 +308,7 @@ impl<'a> Controller<'a> {
         }
     }
 
+    /// The share of its size to which a limit is lowered while there is a backlog.
     /// A cap drains a backlog by itself. A rate must be set under the capacity until the backlog is gone.
     pub fn drain_share(&self) -> f64 {
         let backlog = self.situation.facts.wait.unwrap_or(0.0) - DEAD_BAND.1 * self.target_wait;

@@ -1,9 +1,9 @@
-//! Which routes the limit is for: those whose work has grown. The others were carried with no
-//! queue before, and may not even hold a thread, so they are spared.
+//! Which routes the limit is for: those whose work has grown. The other routes caused no
+//! queue before, and may not even occupy a thread. They are *spared*: their limit rejects nothing.
 
 use std::collections::BTreeSet;
 
-use crate::decide::law::measure::{Facts, LIGHT_SHARE, only};
+use crate::decide::law::measure::{Facts, LIGHT_SHARE, route_scope};
 use crate::decide::law::statistics::{NOTABLE_CHANGE, margin};
 use crate::policy::Priority;
 
@@ -15,8 +15,8 @@ pub fn find(facts: &Facts, known: &BTreeSet<String>) -> (BTreeSet<String>, bool)
         let route = facts.input.routes.iter().find(|route| route.name == *name);
         route.map_or(Priority::default(), |route| route.priority)
     };
-    let holders = loads.iter().filter(|(_, load)| !load.holds_no_thread);
-    let holders = holders.filter_map(|(name, _)| {
+    let blocking_routes = loads.iter().filter(|(_, load)| !load.holds_no_thread);
+    let blocking_routes = blocking_routes.filter_map(|(name, _)| {
         let (rate, estimate) = facts.route_load(name)?;
         Some((
             name,
@@ -24,10 +24,13 @@ pub fn find(facts: &Facts, known: &BTreeSet<String>) -> (BTreeSet<String>, bool)
             present_service_time(facts, name).unwrap_or(estimate),
         ))
     });
-    let holders: Vec<_> = holders.collect();
-    let slowest = holders.iter().map(|route| route.2).fold(0.0, f64::max);
+    let blocking_routes: Vec<_> = blocking_routes.collect();
+    let slowest = blocking_routes
+        .iter()
+        .map(|route| route.2)
+        .fold(0.0, f64::max);
     let heavy = || {
-        let heavy = holders.iter().filter(|(name, rate, service_time)| {
+        let heavy = blocking_routes.iter().filter(|(name, rate, service_time)| {
             // A route is heavy from one thread for each pod, and stays so down to half of that.
             let least_threads = facts.ready() * if known.contains(*name) { 0.5 } else { 1.0 };
             *service_time >= LIGHT_SHARE * slowest || rate * service_time >= least_threads
@@ -50,7 +53,7 @@ fn present_service_time(facts: &Facts, name: &str) -> Option<f64> {
     let latency = |name: &str| {
         facts
             .traffic
-            .since(Some(&only(name)), facts.recent?.from)?
+            .since(Some(&route_scope(name)), facts.recent?.from)?
             .latency()
     };
     let latencies = facts.traffic.routes().filter_map(|name| latency(name));
@@ -60,7 +63,7 @@ fn present_service_time(facts: &Facts, name: &str) -> Option<f64> {
     Some(own.map_or(estimate, |own| estimate.max(own - quickest)))
 }
 
-/// The work that a route asks for over its usual work, at the least.
+/// A lower bound for the ratio of a route's present work to its usual work.
 fn growth(facts: &Facts, name: &str) -> Option<f64> {
     let load = facts.estimates.routes.get(name)?;
     let Some((usual_rate, usual_service_time)) = load.usual_rate.zip(load.usual_service_time)
@@ -70,7 +73,7 @@ fn growth(facts: &Facts, name: &str) -> Option<f64> {
     };
     let traffic = facts
         .traffic
-        .recent(Some(&only(name)), facts.recent?.span)?;
+        .recent(Some(&route_scope(name)), facts.recent?.span)?;
     let demand = facts.demand(&traffic)?;
     let service_time = present_service_time(facts, name).unwrap_or(load.service_time);
     // A service time of milliseconds is lost in the noise of the wait.

@@ -1,4 +1,5 @@
-//! From a total to the number that each of the proxies' counters is given.
+//! Divides the total of a limit among the routes and among the proxies' counters. A *group* is a set
+//! of routes for which only one number can be written.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +9,7 @@ use crate::decide::law::measure::{Facts, Scope};
 use crate::decide::law::statistics::{NOTABLE_CHANGE, with_bursts};
 use crate::policy::{Limit, LimitKind, Priority, RouteLimits, Seconds};
 
-/// Requests. A counter needs this much room for chance bursts, however little traffic there is.
+/// A counter needs room for this many more requests in random bursts, however little traffic there is.
 const BURST: f64 = 5.0;
 /// Each write reloads a proxy, so a number that is off by a smaller share is not written.
 const LEAST_CHANGE: f64 = 0.08;
@@ -30,8 +31,8 @@ pub fn counters(facts: &Facts) -> f64 {
     }
 }
 
-/// The most that one counter may allow, if all of them together are to keep the policy's ceiling.
-pub fn ceiling_for_each(facts: &Facts, kind: LimitKind) -> Option<f64> {
+/// The most that one counter may allow, if all of them together are to keep `maxRequestsPerSecond`.
+pub fn max_per_counter(facts: &Facts, kind: LimitKind) -> Option<f64> {
     let rate = facts.settings.limiting.as_ref()?.max_rate?;
     let total = match kind {
         LimitKind::Rate => rate,
@@ -43,25 +44,26 @@ pub fn ceiling_for_each(facts: &Facts, kind: LimitKind) -> Option<f64> {
 }
 
 /// The policy's `maxRequestsPerSecond`, if the limit in force is as high as that allows.
-pub fn reached_ceiling(facts: &Facts) -> Option<f64> {
+pub fn reached_max_rate(facts: &Facts) -> Option<f64> {
     let limit = facts.input.limit_in_force()?;
-    let most = ceiling_for_each(facts, limit.kind)?;
+    let most = max_per_counter(facts, limit.kind)?;
     (facts.settings.limiting.as_ref()?.max_rate).filter(|_| f64::from(limit.per_counter) >= most)
 }
 
-/// Whether each route has counters of its own. A ceiling must hold whatever the mix of routes.
+/// Whether routes are limited separately. That needs counters for each route, and no
+/// `maxRequestsPerSecond`, which must hold for any mix of routes.
 pub fn is_by_route(facts: &Facts) -> bool {
-    let has_ceiling =
+    let has_max_rate =
         (facts.settings.limiting.as_ref()).is_some_and(|limit| limit.max_rate.is_some());
     let routes = &facts.input.routes;
-    !has_ceiling
+    !has_max_rate
         && facts.input.limiter.is_some_and(|limiter| !limiter.per_pod)
         && routes.len() > 1
         && routes.iter().all(|route| route.group.is_some())
 }
 
 /// A number for one counter that rejects nothing while `used` of it is taken on average.
-pub fn ample(used: f64) -> f64 {
+pub fn never_rejecting(used: f64) -> f64 {
     with_bursts(with_bursts(used)) + BURST
 }
 
@@ -77,24 +79,24 @@ pub fn spared_siblings(facts: &Facts, limited: &BTreeSet<String>) -> Vec<(f64, S
         .collect()
 }
 
-/// `total` is for the routes in `scope`, whose requests should queue for `wait`. While `is_held`,
-/// the proxy is still loading the last write.
+/// Gives the numbers to write. `total` is for the routes in `scope`, whose requests should queue for
+/// `wait`. While `is_loading`, the proxy has not loaded the last write, so no number changes.
 pub fn divide(
     facts: &Facts,
     kind: LimitKind,
     total: f64,
     scope: Scope,
     wait: Seconds,
-    is_held: bool,
+    is_loading: bool,
 ) -> Division {
     let (input, counters) = (facts.input, counters(facts));
     let in_force = input.limit_in_force().filter(|limit| limit.kind == kind);
-    let most = ceiling_for_each(facts, kind).unwrap_or(i32::MAX.into());
+    let most = max_per_counter(facts, kind).unwrap_or(i32::MAX.into());
     let steady = |number: f64, old: Option<u32>| {
         let number = number.round().clamp(1.0, most);
         let is_near =
             |old: f64| (number / old - 1.0).abs() < LEAST_CHANGE && number < most && old <= most;
-        old.filter(|old| is_held || is_near((*old).into()))
+        old.filter(|old| is_loading || is_near((*old).into()))
             .unwrap_or(number as u32)
     };
     let groups = scope
@@ -152,7 +154,7 @@ pub fn divide(
 
 #[derive(Clone, Copy, Default)]
 struct Group {
-    /// For each counter.
+    /// What each counter of the group allows.
     number: f64,
     is_limited: bool,
 }
@@ -174,22 +176,24 @@ fn by_group<'a>(
         })
     };
     let routes = facts.input.routes.iter();
-    let rivals = routes.clone().filter(|route| limited.contains(&route.name));
-    let rivals = rivals.map(|route| {
+    let competitors = routes.clone().filter(|route| limited.contains(&route.name));
+    let competitors = competitors.map(|route| {
         (
             &route.name,
             route.priority,
             need(route, wait).unwrap_or(0.0),
         )
     });
-    let rivals: Vec<_> = rivals.collect();
+    let competitors: Vec<_> = competitors.collect();
     let mut groups = BTreeMap::<&str, Group>::new();
     for route in routes {
         let is_limited = limited.contains(&route.name);
         let number = match is_limited {
-            true => Some(share_of(&route.name, route.priority, &rivals, total) / counters(facts)),
+            true => {
+                Some(share_of(&route.name, route.priority, &competitors, total) / counters(facts))
+            }
             false => need(route, facts.targets.objective)
-                .map(|used| ample(SPARED_GROWTH * used / counters(facts))),
+                .map(|used| never_rejecting(SPARED_GROWTH * used / counters(facts))),
         };
         let Some((name, number)) = route.group.as_deref().zip(number) else {
             continue;
@@ -202,21 +206,23 @@ fn by_group<'a>(
     groups
 }
 
+/// What is left of `total` for one route after the routes of higher priority, and after the routes of
+/// its own priority that need less than an even share. Each competitor is a name, a priority and a need.
 fn share_of(
     name: &String,
     priority: Priority,
-    rivals: &[(&String, Priority, f64)],
+    competitors: &[(&String, Priority, f64)],
     total: f64,
 ) -> f64 {
-    let others = rivals.iter().filter(|rival| rival.0 != name);
+    let others = competitors.iter().filter(|competitor| competitor.0 != name);
     let higher: f64 = others
         .clone()
-        .filter(|rival| rival.1 > priority)
-        .map(|rival| rival.2)
+        .filter(|competitor| competitor.1 > priority)
+        .map(|competitor| competitor.2)
         .sum();
     let mut equals: Vec<f64> = others
-        .filter(|rival| rival.1 == priority)
-        .map(|rival| rival.2)
+        .filter(|competitor| competitor.1 == priority)
+        .map(|competitor| competitor.2)
         .collect();
     equals.sort_by(f64::total_cmp);
     let (mut left, mut sharers) = ((total - higher).max(0.0), 1.0 + equals.len() as f64);

@@ -10,7 +10,8 @@ use crate::decide::law::statistics::with_bursts;
 use crate::decide::{LimitSettings, LimiterState};
 use crate::policy::{LimitBy, LimitKind, UnixTime};
 
-/// A cap that rejects much while the requests that end fill no counter is filled by ones that do not end.
+/// Whether a cap rejects although the requests that complete are too few to fill it. The cap is then
+/// filled by requests that stay open, such as WebSockets.
 pub fn is_filled_by_streams(facts: &Facts, idle_since: UnixTime) -> bool {
     let check = || {
         let cap = facts
@@ -26,13 +27,17 @@ pub fn is_filled_by_streams(facts: &Facts, idle_since: UnixTime) -> bool {
         let in_flight = traffic.admitted()? * traffic.latency()?.max(facts.service_time(None)?);
         let is_idle =
             facts.pods.iter().all(|pod| pod.wait < facts.targets.noise) && facts.wait.is_some();
-        Some(is_idle && traffic.is_rejecting()? && divide::ample(in_flight) < f64::from(least))
+        Some(
+            is_idle
+                && traffic.is_rejecting()?
+                && divide::never_rejecting(in_flight) < f64::from(least),
+        )
     };
     check() == Some(true)
 }
 
-/// A cap on requests in flight loses fewer requests than a rate does. But only a rate can keep a
-/// ceiling, and only a rate leaves out streams and the long requests of a spared route.
+/// A cap on requests in flight loses fewer requests than a rate does. But only a rate can keep
+/// `maxRequestsPerSecond`, and only a rate leaves out streams and the long requests of a spared route.
 pub fn choose_kind(
     facts: &Facts,
     settings: &LimitSettings,

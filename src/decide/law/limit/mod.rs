@@ -1,5 +1,5 @@
-//! The limit: one total, which starts from the model, follows the ready pods, and is corrected by
-//! the wait.
+//! Decides the limit. Its total size is first calculated from the threads and the service time. It then
+//! follows the number of ready pods, and is corrected by the measured wait.
 
 mod controller;
 mod culprits;
@@ -9,7 +9,7 @@ mod record;
 mod standing;
 
 pub use controller::Situation;
-pub use divide::{Division, counters, reached_ceiling};
+pub use divide::{Division, counters, reached_max_rate};
 pub use record::LimitRecord;
 
 use std::collections::BTreeSet;
@@ -98,15 +98,22 @@ impl Limiter {
         if size.is_none() && old.is_some() {
             self.lifted_at.get_or_insert(now - REARM_AFTER);
         }
-        let ceiling = divide::ceiling_for_each(facts, kind).map(|each| each * counters(facts));
+        let ceiling = divide::max_per_counter(facts, kind).map(|each| each * counters(facts));
         let size = size.or(ceiling.filter(|_| settings.when == LimitWhen::Always))?;
         let size = size
             .max(controller.least(settings))
             .min(ceiling.unwrap_or(f64::MAX));
 
-        let is_held = now - facts.written_at < state.write_gap;
+        let is_loading = now - facts.written_at < state.write_gap;
         let drained = size * controller.drain_share();
-        let division = divide::divide(facts, kind, drained, scope, controller.target_wait, is_held);
+        let division = divide::divide(
+            facts,
+            kind,
+            drained,
+            scope,
+            controller.target_wait,
+            is_loading,
+        );
         let pods = match (&old, input.fleet.ready()) {
             (Some(old), 0) => old.pods,
             _ => controller.pods,
@@ -125,6 +132,7 @@ impl Limiter {
         Some(division)
     }
 
+    /// Gives the total that the limit should have now, or `None` if there should be no limit.
     fn next_size(
         &mut self,
         controller: &Controller,
@@ -160,7 +168,7 @@ impl Limiter {
             let is_needed = diagnosis.is_starved || (old.is_some() && is_open);
             return controller.first_size().filter(|_| is_needed).or(standing);
         };
-        // A limit that is not in force has shown nothing, so it stays what the model says.
+        // A limit that is not in force has no effect that could be measured, so its size is calculated.
         if diagnosis.is_starved && (!is_in_force || diagnosis.has_just_opened) {
             let first = controller.first_size().unwrap_or(old.size);
             return Some(if is_in_force {
@@ -219,8 +227,8 @@ impl Limiter {
         }
     }
 
-    /// A limit must keep proving itself. One that may be rejecting while the pods have no queue is
-    /// raised, and then removed.
+    /// Raises a limit that may have been rejecting `since` the pods had no queue, and in the end
+    /// removes that limit.
     fn relax(
         &mut self,
         controller: &Controller,
@@ -234,8 +242,8 @@ impl Limiter {
         let is_open = diagnosis.overloaded_since.is_some();
         // Each step must rest on a wait that was measured after the step before it.
         let measured_at = facts.measured_at().unwrap_or(facts.now);
-        let has_had_its_chance = measured_at - since >= LIFT_AFTER && self.raises >= FEWEST_RAISES;
-        if has_had_its_chance || (!is_open && !may_stand && measured_at > since) {
+        let is_overdue = measured_at - since >= LIFT_AFTER && self.raises >= FEWEST_RAISES;
+        if is_overdue || (!is_open && !may_stand && measured_at > since) {
             (self.lifted_at, self.needless_since) = (Some(facts.now), None);
             return None;
         }

@@ -1,4 +1,4 @@
-//! What a successor needs to carry the limit on.
+//! The state of the limit that is stored, so that the next leader can continue with it.
 
 use std::collections::BTreeSet;
 
@@ -33,7 +33,7 @@ pub struct Total {
     /// The service time that the size is for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service_time: Option<Seconds>,
-    /// The limit keeps threads free for a quick route, so the pods are not meant to have a queue.
+    /// The limit keeps threads free, for a quick route or against a deadlock, so no queue is expected.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keeps_threads_free: bool,
     /// Empty if the total is for the whole service.

@@ -1,6 +1,6 @@
 //! The size of a limit with `when: Always` while there is no overload.
 
-use super::divide::{ample, counters};
+use super::divide::{counters, never_rejecting};
 use crate::decide::law::measure::Facts;
 use crate::policy::{LimitKind, UnixTime};
 
@@ -18,6 +18,6 @@ pub fn size(facts: &Facts, kind: LimitKind) -> Option<f64> {
         }
         LimitKind::Rate => (rate, traffic.admitted()?),
     };
-    // The present traffic must never notice the limit.
-    Some(size.max(counters(facts) * ample(used / counters(facts))))
+    // The limit must not reject any of the present traffic.
+    Some(size.max(counters(facts) * never_rejecting(used / counters(facts))))
 }

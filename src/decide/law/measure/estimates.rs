@@ -9,7 +9,7 @@ use crate::decide::law::statistics::{NOTABLE_CHANGE, mean};
 use crate::decide::law::{Capacity, Input};
 use crate::policy::{LimitKind, Seconds, Signal, UnixTime};
 
-/// An estimate of the pool stands this long unless it is seen again: from one daily peak to the next.
+/// An estimate of the pool's size is kept this long, so that it lasts from one daily peak to the next.
 pub const ESTIMATE_LIFETIME: Seconds = 25.0 * 3600.0;
 
 /// The figures of one route, or of the whole service.
@@ -18,7 +18,7 @@ pub const ESTIMATE_LIFETIME: Seconds = 25.0 * 3600.0;
 pub struct Load {
     /// How long a request keeps a thread now: its latency less the wait.
     pub service_time: Seconds,
-    /// The same in calm times.
+    /// The service time in calm times.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usual_service_time: Option<Seconds>,
     /// Requests a second in calm times.
@@ -26,7 +26,7 @@ pub struct Load {
     pub usual_rate: Option<f64>,
     /// How much calm time the usual figures rest on.
     pub calm_seconds: Seconds,
-    /// More of its requests are in progress than the pods have threads, so they hold none.
+    /// More of the route's requests are in progress than the pods have threads, so they occupy no thread.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub holds_no_thread: bool,
 }
@@ -36,9 +36,9 @@ pub struct Load {
 #[serde(rename_all = "camelCase")]
 pub struct Threads {
     pub per_pod: f64,
-    /// Seen with the pools full. Otherwise it is only the most that a pod was seen to use.
+    /// True if the figure was measured with the pools full. Otherwise the figure is only a lower bound.
     pub measured: bool,
-    /// When it was last seen. [`UnixTime::EPOCH`] until a migrated record's first pass.
+    /// When the figure was last confirmed. It is [`UnixTime::EPOCH`] until a migrated record's first pass.
     #[serde(default)]
     pub at: UnixTime,
 }
@@ -96,7 +96,7 @@ impl Estimates {
         })
     }
 
-    /// Takes in what needs no traffic, and forgets what no longer holds.
+    /// Updates the estimates that do not depend on traffic, and forgets a pool's size that is out of date.
     pub fn follow_pods(&mut self, input: &Input, proxies: Option<f64>, now: UnixTime) {
         let pods = input.fleet.running();
         let reported = pods.filter_map(|pod| Some(input.of_pod(Signal::Threads, pod, now)?.value));
@@ -117,7 +117,7 @@ impl Estimates {
         (self.threads).take_if(|threads| is_new_revision || now - threads.at > ESTIMATE_LIFETIME);
     }
 
-    /// What gets through a rate limit that rejects shows how many counters share the traffic.
+    /// Estimates how many counters each proxy keeps, from the rate that passes a limit which rejects.
     pub fn count_counters(&mut self, input: &Input, under_limit: Option<Traffic>) -> Option<()> {
         let limiter = input
             .limiter

@@ -28,9 +28,9 @@ pub struct Facts<'a> {
     pub(super) waits: &'a WaitHistory,
     /// The pods whose wait is measured.
     pub pods: Vec<PodWait<'a>>,
-    /// The wait that most of them have.
+    /// The wait of the median pod.
     pub wait: Option<Seconds>,
-    /// Since when most of them have had a queue without a break.
+    /// Since when most pods have had a queue without a break.
     pub queued_since: Option<UnixTime>,
     /// When the limit in force last changed.
     pub written_at: UnixTime,
@@ -61,7 +61,7 @@ impl Facts<'_> {
         let longest = self.longest_wait(traffic);
         let by_route = self.estimates.routes.iter().filter_map(|(name, load)| {
             let service_time = load.usual_service_time?;
-            let own = self.traffic.since(Some(&only(name)), traffic.from)?;
+            let own = self.traffic.since(Some(&route_scope(name)), traffic.from)?;
             let wait = (own.latency()? - service_time).max(0.0);
             let is_probe = service_time < self.targets.noise && own.requests() >= ENOUGH_REQUESTS;
             // With a latency beyond any wait, the route itself has become slow.
@@ -97,7 +97,9 @@ impl Facts<'_> {
 
     /// A route's recent demand in requests a second, and its service time.
     pub fn route_load(&self, name: &str) -> Option<(f64, Seconds)> {
-        let traffic = self.traffic.recent(Some(&only(name)), SHORTEST_WINDOW)?;
+        let traffic = self
+            .traffic
+            .recent(Some(&route_scope(name)), SHORTEST_WINDOW)?;
         Some((
             traffic.least_demand()?,
             self.estimates.routes.get(name)?.service_time,
@@ -113,8 +115,8 @@ impl Facts<'_> {
         loads.map(|(rate, service_time)| rate * service_time).sum()
     }
 
-    /// Requests a second that want an answer, rejected ones included if they are known. Requests that
-    /// end behind a backlog arrived before those that are being rejected, so few of them count.
+    /// The requests that arrive in a second, rejected ones included if they are known. While a backlog
+    /// is worked off, most requests that end have arrived earlier, so only half of the throughput counts.
     pub fn demand(&self, traffic: &Traffic) -> Option<f64> {
         let rejected = traffic.rejected().unwrap_or(0.0);
         let is_backlog =
@@ -139,7 +141,7 @@ impl Facts<'_> {
         self.pods.iter().map(|pod| pod.at).reduce(UnixTime::max)
     }
 
-    /// Never 0.
+    /// The ready pods, and at least 1.
     pub fn ready(&self) -> f64 {
         self.input.fleet.ready().max(1).into()
     }
@@ -154,7 +156,7 @@ impl Facts<'_> {
         (fleet.autoscaler).map_or(own, |autoscaler| own.min(autoscaler.maximum))
     }
 
-    /// Only replicas that were added are ever taken away.
+    /// The lowest count to scale in to. Only replicas that the operator added are ever removed.
     pub fn fewest_replicas(&self) -> u32 {
         let (fleet, scaling) = (&self.input.fleet, self.settings.scaling.as_ref());
         let minimum = scaling.and_then(|scaling| scaling.min_replicas);
@@ -165,6 +167,6 @@ impl Facts<'_> {
 }
 
 /// The scope of one route.
-pub fn only(route: &str) -> BTreeSet<String> {
+pub fn route_scope(route: &str) -> BTreeSet<String> {
     BTreeSet::from([route.to_owned()])
 }

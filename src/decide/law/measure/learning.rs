@@ -1,7 +1,7 @@
 //! How each new reading of the traffic changes the estimates.
 
 use super::estimates::Threads;
-use super::{Estimates, Facts, LIGHT_SHARE, Load, Traffic, only};
+use super::{Estimates, Facts, LIGHT_SHARE, Load, Traffic, route_scope};
 use crate::decide::law::statistics::{NOTABLE_CHANGE, smoothed};
 use crate::policy::{Seconds, Signal, UnixTime};
 
@@ -56,7 +56,7 @@ pub fn learn(facts: &Facts, is_calm: bool) -> Option<Estimates> {
     let longest_wait = facts.longest_wait(&traffic);
     new.routes.clear();
     for name in facts.traffic.routes() {
-        let (scope, old) = (only(name), facts.estimates.routes.get(name));
+        let (scope, old) = (route_scope(name), facts.estimates.routes.get(name));
         let own = facts.traffic.since(Some(&scope), traffic.from)?;
         // A service time that is short beside the waits is lost in their error, unless it has grown past them.
         let usual = old
@@ -131,9 +131,15 @@ fn learn_from_throughput(facts: &Facts) -> Option<Estimates> {
         .traffic
         .since(None, since)
         .filter(|traffic| traffic.span >= ESTIMATE_SPAN - 1.0)?;
-    let served = |name: &String| facts.traffic.since(Some(&only(name)), since)?.served();
-    let holders = new.routes.iter().filter(|(_, load)| !load.holds_no_thread);
-    let by_route = holders.filter_map(|(name, load)| Some(served(name)? * load.service_time));
+    let served = |name: &String| {
+        facts
+            .traffic
+            .since(Some(&route_scope(name)), since)?
+            .served()
+    };
+    let blocking_routes = new.routes.iter().filter(|(_, load)| !load.holds_no_thread);
+    let by_route =
+        blocking_routes.filter_map(|(name, load)| Some(served(name)? * load.service_time));
     let whole = new.whole.as_mut()?;
     let busy = by_route
         .reduce(|sum, busy| sum + busy)
@@ -145,7 +151,12 @@ fn learn_from_throughput(facts: &Facts) -> Option<Estimates> {
     let slowdown = slowdown.min(traffic.latency()? / mixed).max(1.0);
     whole.service_time = whole.service_time.max(mixed * slowdown);
     // All routes share the queue, so a route's own latency bounds how much slower it has become.
-    let latency = |name: &String| facts.traffic.since(Some(&only(name)), since)?.latency();
+    let latency = |name: &String| {
+        facts
+            .traffic
+            .since(Some(&route_scope(name)), since)?
+            .latency()
+    };
     let quickest = new.routes.keys().filter_map(latency).reduce(f64::min);
     let quickest = quickest.filter(|_| new.routes.len() > 1).unwrap_or(0.0);
     for (name, load) in new
@@ -163,6 +174,7 @@ fn learn_from_throughput(facts: &Facts) -> Option<Estimates> {
 }
 
 impl Estimates {
+    /// Updates the estimate of a pod's threads.
     /// Full pools have as many threads as they keep `busy`, and other pools have at least as many.
     fn learn_threads(&mut self, busy: f64, is_full: bool, gain: f64, now: UnixTime) {
         let known = self.threads;
@@ -188,7 +200,7 @@ impl Load {
         gain
     }
 
-    /// The new figures, and the service time of this traffic alone. `None` if no request ended.
+    /// Gives the new figures, and the service time of this traffic alone, or `None` if no request ended.
     fn learn(
         old: Option<Self>,
         traffic: &Traffic,

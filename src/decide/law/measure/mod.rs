@@ -13,7 +13,7 @@ mod wait;
 #[cfg(test)]
 pub use estimates::Threads;
 pub use estimates::{ESTIMATE_LIFETIME, Estimates, Load};
-pub use facts::{Facts, WARM_UP, only};
+pub use facts::{Facts, WARM_UP, route_scope};
 pub use targets::{LIGHT_SHARE, Targets};
 pub use traffic::{ENOUGH_REQUESTS, STEADY_WAIT, Scope, Traffic, TrafficHistory};
 pub use wait::{ENDLESS_WAIT, PodWait, WaitHistory, Waits, typical};

@@ -64,7 +64,8 @@ impl Targets {
         let usual_noise = USUAL_WAITS * estimates.usual_wait.unwrap_or(0.0);
         let least_noise = usual_noise.clamp(NOISE.0, NOISE.1);
         let starved = shortest(by_latency.map(|waits| waits.0)).max(2.0 * least_noise);
-        let wait = (TARGET_SHARE * starved).min(bearable_wait(input, estimates).unwrap_or(starved));
+        let wait = (TARGET_SHARE * starved)
+            .min(longest_wait_for_quick_routes(input, estimates).unwrap_or(starved));
         Self {
             noise: (NOISE_SHARE * wait).max(least_noise),
             wait: wait.max(1.5 * least_noise),
@@ -75,9 +76,9 @@ impl Targets {
     }
 }
 
-/// A quick route's requests pile up while they wait. Where the route must take the number of a slow
-/// one, which is little more than the threads, they have to fit under that number.
-fn bearable_wait(input: &Input, estimates: &Estimates) -> Option<Seconds> {
+/// The longest wait at which a quick route still fits under a cap that it shares with a slow route.
+/// Such a cap is little more than the threads, and the quick route's waiting requests count against it.
+fn longest_wait_for_quick_routes(input: &Input, estimates: &Estimates) -> Option<Seconds> {
     let each = estimates
         .reported_threads
         .or(estimates.threads.map(|threads| threads.per_pod))?;

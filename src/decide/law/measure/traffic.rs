@@ -10,9 +10,9 @@ use crate::policy::{Histogram, Sample, Seconds, Signal, UnixTime};
 const LONGEST_WINDOW: Seconds = 30.0;
 /// An average over fewer requests is mostly chance.
 pub const ENOUGH_REQUESTS: f64 = 20.0;
-/// A share of the requests. Fewer rejections are the odd burst, and no unmet demand.
+/// If a smaller share of the requests is rejected, that is due to bursts and not to unmet demand.
 const NOTABLE_REJECTION: f64 = 0.02;
-/// A share of the requests. With more failures, callers may be giving up, which hides the latency.
+/// If a larger share of the requests fails, callers may be giving up, which hides the latency.
 const NOTABLE_FAILURE: f64 = 0.05;
 
 /// While the wait changes by more seconds each second, latency and wait describe different moments.
@@ -28,10 +28,10 @@ struct Counts {
     ended: f64,
     served: f64,
     rejected: f64,
-    /// Those of the ended that have a latency, and their latencies added up.
+    /// The ended requests that have a latency, and their latencies added up.
     timed: f64,
     latency_sum: Seconds,
-    /// Those of the ended that surely took longer than their objective.
+    /// The ended requests that surely took longer than their objective.
     late: f64,
 }
 
@@ -273,7 +273,7 @@ impl TrafficHistory {
             .map(|route| &route.0)
     }
 
-    /// The newest reading, then that and the one before it, and so on.
+    /// Ever longer windows that end with the newest reading and begin after `since`.
     fn growing(&self, scope: Scope, since: UnixTime) -> impl Iterator<Item = Traffic> {
         let intervals = self.intervals.iter();
         let intervals =
@@ -302,7 +302,7 @@ impl TrafficHistory {
         })
     }
 
-    /// Such a window if there is one, and otherwise all that is known.
+    /// The newest window that lasts `span` and has enough requests, or else all traffic that is known.
     pub fn recent(&self, scope: Scope, span: Seconds) -> Option<Traffic> {
         (self.settled(scope, UnixTime::EPOCH, span)).or_else(|| self.since(scope, UnixTime::EPOCH))
     }

@@ -15,7 +15,8 @@ const ANSWER_LIFETIME: Seconds = 3.0;
 const FEWEST_PODS: usize = 4;
 /// Probes that have shown a queue overrule the runtime's slower reports for this long.
 const TRUST_IN_PROBES: Seconds = 60.0;
-/// Work items. One is often waiting for an instant in a pool that has room.
+/// A queue counts from this many work items. A single item often waits for an instant in a pool that
+/// has spare capacity.
 const SHORTEST_QUEUE: f64 = 2.0;
 /// A pool is full when more than this share of its threads is busy.
 const FULL_POOL: f64 = 0.9;
@@ -105,7 +106,7 @@ impl WaitHistory {
             self.runtime_waits(input, traffic, estimates, probed.is_empty(), notable, now);
         let are_probes_trusted =
             (self.probes_queued_at).is_some_and(|at| now - at < TRUST_IN_PROBES);
-        // A queue that the runtime reports and the probes do not meet is one that the probes bypass.
+        // If the runtime reports a queue that the probes do not meet, the probes bypass the pool.
         let is_bypassed = !are_probes_trusted && reported.iter().any(|pod| pod.wait > 0.0);
         let pods = match probed.is_empty() || is_bypassed {
             true => reported,
@@ -187,7 +188,7 @@ impl WaitHistory {
             pods.push(report);
         }
 
-        // A metrics page needs a thread too, so the last thing that a drowning pod reports is its
+        // A metrics page needs a thread too, so the last thing that a starving pod reports is its
         // queue. Silence alone is no queue, unless the pods answer no caller either.
         let max_age = input.readings.max_age();
         let followed_queue = (self.runtime_queued_at).is_some_and(|at| now - at <= max_age);

@@ -3,16 +3,17 @@
 use crate::decide::ScalingSettings;
 use crate::decide::law::detect::Diagnosis;
 use crate::decide::law::limit;
-use crate::decide::law::measure::{Facts, Traffic, only};
+use crate::decide::law::measure::{Facts, Traffic, route_scope};
 use crate::decide::law::statistics::{NOTABLE_CHANGE, margin};
 use crate::policy::Seconds;
 
-/// The demand for a step up is read over this long.
+/// The demand for a scale-out is averaged over this long.
 pub const DEMAND_SPAN: Seconds = 2.0;
-/// The load for a scale-in is read over this long.
+/// The load for a scale-in is averaged over this long.
 const LOAD_SPAN: Seconds = 15.0;
 
-/// The nearest count, unless its pods would be more than halfway from the target to fully busy.
+/// Rounds to the nearest count, but rounds up if the pods would otherwise be more than halfway from
+/// the target utilisation to fully busy.
 pub fn whole_pods(pods: f64, settings: &ScalingSettings) -> u32 {
     let fewest = pods * settings.utilization / settings.utilization.midpoint(1.0);
     pods.round().max(fewest.ceil()) as u32
@@ -25,8 +26,8 @@ fn has_load_figures(facts: &Facts) -> bool {
             .is_some_and(|traffic| traffic.admitted().is_some())
 }
 
-/// The threads that the requests of the last `span` seconds stand for, and by how much chance may
-/// have moved that figure. `rate` picks the requests that count.
+/// Gives the threads that the requests of the last `span` seconds occupy, by Little's law, and the
+/// margin of error of that figure. `rate` picks the requests that count.
 fn threads_for(
     facts: &Facts,
     span: Seconds,
@@ -43,7 +44,7 @@ fn threads_for(
         .iter()
         .filter(|(_, load)| !load.holds_no_thread);
     let routes: Vec<_> = routes
-        .map(|(name, load)| (only(name), load.service_time))
+        .map(|(name, load)| (route_scope(name), load.service_time))
         .collect();
     let by_route = routes
         .iter()
@@ -51,7 +52,7 @@ fn threads_for(
     let by_route = by_route.reduce(|sum, more| (sum.0 + more.0, sum.1 + more.1));
     // The known routes stand for the service only if they have most of its requests.
     let rate_of = |scope| rate(&facts.traffic.recent(scope, span)?);
-    let known = facts.estimates.routes.keys().map(|name| only(name));
+    let known = facts.estimates.routes.keys().map(|name| route_scope(name));
     let known: Vec<_> = known.collect();
     let covered: f64 = known.iter().filter_map(|name| rate_of(Some(name))).sum();
     let (threads, requests) = match by_route.filter(|_| rate_of(None) <= Some(2.0 * covered)) {
@@ -69,7 +70,8 @@ pub fn pods_for_demand(facts: &Facts, settings: &ScalingSettings) -> Option<f64>
         false => DEMAND_SPAN,
     };
     let (needed, margin) = threads_for(facts, span, |traffic| facts.demand(traffic))?;
-    // What full pools serve shows their size, whatever the error in the service time.
+    // If the pools are full, their size is taken from their throughput. An error in the service time
+    // then cancels out.
     let full = facts
         .traffic
         .recent(None, 2.0 * DEMAND_SPAN)
@@ -89,7 +91,8 @@ pub fn pods_for_demand(facts: &Facts, settings: &ScalingSettings) -> Option<f64>
     Some(needed / margin.sqrt() / per_pod / settings.utilization)
 }
 
-/// The same for a service whose service time is not known: pools that have a queue serve all they can.
+/// The pods that the demand needs where the service time is not known. Pools that have a queue run at
+/// their capacity, so the pods must grow by the ratio of demand to throughput.
 pub fn pods_by_throughput(facts: &Facts, settings: &ScalingSettings) -> Option<f64> {
     let traffic = facts.recent.filter(|_| facts.has_queue() == Some(true))?;
     let served = traffic
@@ -99,7 +102,7 @@ pub fn pods_by_throughput(facts: &Facts, settings: &ScalingSettings) -> Option<f
     Some(traffic.ready_pods() * factor / settings.utilization)
 }
 
-/// The estimate, unless the runtime reports a number of threads that agrees with it.
+/// The estimated threads of a pod, raised towards the runtime's own figure by `NOTABLE_CHANGE` at most.
 fn threads_per_pod(facts: &Facts) -> Option<f64> {
     let threads = facts.estimates.threads?;
     let reported = facts.estimates.reported_threads;
@@ -112,21 +115,21 @@ fn threads_per_pod(facts: &Facts) -> Option<f64> {
     )
 }
 
-/// The pods that the present load needs: `Some(None)` where no figure says, and `None` where the
-/// figures are too few to judge by yet.
+/// The pods that the present load needs. `Some(None)` means that the load is not measured, and `None`
+/// that no pod may be removed now. `Some(Some(0))` means that the resting replicas are enough.
 pub fn pods_to_keep(
     facts: &Facts,
     diagnosis: &Diagnosis,
     settings: &ScalingSettings,
 ) -> Option<Option<u32>> {
-    if diagnosis.is_starved || diagnosis.is_shedding && limit::reached_ceiling(facts).is_none() {
+    if diagnosis.is_starved || diagnosis.is_shedding && limit::reached_max_rate(facts).is_none() {
         return None;
     }
     // A limit whose rejections cannot be counted may be hiding demand.
     if facts
         .recent
         .is_some_and(|traffic| traffic.rejected().is_none())
-        && limit::reached_ceiling(facts).is_none()
+        && limit::reached_max_rate(facts).is_none()
     {
         return None;
     }

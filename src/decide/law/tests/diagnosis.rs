@@ -207,7 +207,7 @@ fn pods_on_a_node_that_is_short_of_cpu_get_that_explanation_and_no_more_pods() {
 #[test]
 fn pods_that_all_crash_with_no_measured_queue_get_no_remedy() {
     let rig = after_health(|rig| {
-        (rig.seen.readings.signals.values_mut()).for_each(|it| *it = Reading::Empty);
+        (rig.seen.readings.signals.values_mut()).for_each(|reading| *reading = Reading::Empty);
         (rig.seen.fleet.pods[..4].iter_mut()).for_each(|pod| pod.state = PodState::Restarting);
     });
     assert_eq!((rig.last().verdict, rig.wanted()), (Verdict::Slow, 4));

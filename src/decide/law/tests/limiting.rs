@@ -3,7 +3,9 @@ use super::*;
 fn limit_writes(plans: &[Proposal]) -> usize {
     plans
         .windows(2)
-        .filter(|pair| pair[0].limit.map(|it| it.written) != pair[1].limit.map(|it| it.written))
+        .filter(|pair| {
+            pair[0].limit.map(|limit| limit.written) != pair[1].limit.map(|limit| limit.written)
+        })
         .count()
 }
 

@@ -45,7 +45,10 @@ fn every_field_of_the_first_version_is_migrated() {
     });
     let record = Record::read(&old);
     assert_eq!(json!(record), expected);
-    assert_eq!(record.capacity().map(|it| it.per_pod), Some(25.0));
+    assert_eq!(
+        record.capacity().map(|capacity| capacity.per_pod),
+        Some(25.0)
+    );
     assert_eq!(Record::migrated(&expected), expected);
 }
 

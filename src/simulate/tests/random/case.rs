@@ -38,8 +38,8 @@ impl Case {
 
     /// The scenario's fields that are not at their defaults, one on each line.
     pub fn scenario_yaml(&self) -> String {
-        let [own, usual] =
-            [&self.scenario, &Scenario::default()].map(|it| serde_json::to_value(it).unwrap());
+        let [own, usual] = [&self.scenario, &Scenario::default()]
+            .map(|scenario| serde_json::to_value(scenario).unwrap());
         let fields = own.as_object().unwrap().iter();
         let fields = fields.filter(|(name, value)| usual[name] != **value);
         fields

@@ -54,7 +54,7 @@ fn capacity(scenario: &Scenario) -> f64 {
     let others = scenario.other_paths.iter();
     let others = others.filter(|path| path.requests == RequestKind::Blocking);
     let taken: f64 = others
-        .map(|it| it.load.at(START) * mean_call(scenario, it))
+        .map(|path| path.load.at(START) * mean_call(scenario, path))
         .sum();
     let slots = f64::from(scenario.replicas * scenario.threads);
     (slots - taken) / mean_call(scenario, &scenario.paths()[0])
@@ -176,7 +176,7 @@ fn draw_cluster(draws: &Draws, scenario: &mut Scenario) {
         let others: f64 = scenario
             .other_paths
             .iter()
-            .map(|it| it.load.at(START))
+            .map(|path| path.load.at(START))
             .sum();
         let per_pod = rounded((0.75 * capacity(scenario) + others) / replicas);
         let (metric, target) = match scenario.has_ingress() && draws.chance("HPA on requests", 0.5)
@@ -252,7 +252,11 @@ fn draw_policy(draws: &Draws, scenario: &Scenario) -> String {
         let by = draws.one_of("by", &["Auto", "Auto", "Auto", "Concurrency", "Rate"]);
         let mut limit = format!("when: {when}, by: {by}");
         if draws.chance("ceiling", 0.12) {
-            let usual: f64 = scenario.paths().iter().map(|it| it.load.at(START)).sum();
+            let usual: f64 = scenario
+                .paths()
+                .iter()
+                .map(|path| path.load.at(START))
+                .sum();
             let ceiling = usual * draws.number("ceiling's height", 2.0, 1.5..8.0);
             let ceiling = ceiling.ceil().max(scenario.counters().into());
             limit += &format!(", maxRequestsPerSecond: {ceiling}");

@@ -52,7 +52,7 @@ fn map_in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync)
         let workers: Vec<_> = (0..cores).map(|_| scope.spawn(take_turns)).collect();
         workers
             .into_iter()
-            .flat_map(|it| it.join().unwrap())
+            .flat_map(|worker| worker.join().unwrap())
             .collect()
     });
     results.sort_by_key(|(index, _)| *index);
@@ -99,18 +99,21 @@ fn summary(outcomes: &[Outcome]) -> String {
         let values: Vec<_> = outcomes.iter().filter_map(of).collect();
         values.iter().sum::<f64>() / values.len() as f64
     };
-    let [with, without] = [0, 1].map(|side| 100.0 * mean(&|it| it.totals[side].good_share()));
-    let cost = mean(&|it| Some(it.totals[0].cost / it.totals[1].cost));
+    let [with, without] =
+        [0, 1].map(|side| 100.0 * mean(&|outcome| outcome.totals[side].good_share()));
+    let cost = mean(&|outcome| Some(outcome.totals[0].cost / outcome.totals[1].cost));
     let mut lines = vec![format!(
         "{} services: {with:.2}% good against {without:.2}% with no operator, at {cost:.3} times the cost",
         outcomes.len()
     )];
     for (index, (name, ..)) in PROMISES.iter().enumerate() {
-        let judged = outcomes.iter().filter(|it| it.judgements[index].is_some());
+        let judged = outcomes
+            .iter()
+            .filter(|outcome| outcome.judgements[index].is_some());
         let broken = judged
             .clone()
-            .filter(|it| it.judgements[index] != Some(Ok(())));
-        let seeds: Vec<_> = broken.map(|it| it.seed).collect();
+            .filter(|outcome| outcome.judgements[index] != Some(Ok(())));
+        let seeds: Vec<_> = broken.map(|outcome| outcome.seed).collect();
         let (count, first) = (seeds.len(), &seeds[..seeds.len().min(12)]);
         lines.push(format!(
             "{name:18} broken in {count} of {} {first:?}",
@@ -139,7 +142,7 @@ fn random_services_get_what_is_promised() {
     let mut breaches = Vec::new();
     for (index, promise) in PROMISES.into_iter().enumerate() {
         let broken = (outcomes.iter())
-            .filter_map(|it| Some((it.seed, it.judgements[index].clone()?.err()?)));
+            .filter_map(|outcome| Some((outcome.seed, outcome.judgements[index].clone()?.err()?)));
         breaches.extend(
             broken
                 .zip(0..)

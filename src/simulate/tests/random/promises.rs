@@ -71,7 +71,7 @@ impl Trial {
     }
 
     fn limit_stands(&self) -> bool {
-        (self.settings.limiting.as_ref()).is_some_and(|it| it.when == LimitWhen::Always)
+        (self.settings.limiting.as_ref()).is_some_and(|limiting| limiting.when == LimitWhen::Always)
     }
 
     fn is_no_worse_than_no_operator(&self) -> Judgement {
@@ -104,8 +104,8 @@ impl Trial {
         let mut frames = self.guarded.frames.iter();
         kept_unless(
             frames
-                .find(|it| it.evictions > allowed)
-                .map(|it| self.describe(it)),
+                .find(|frame| frame.evictions > allowed)
+                .map(|frame| self.describe(frame)),
         )
     }
 
@@ -118,7 +118,11 @@ impl Trial {
         if let Some(episode) = self.guarded.record.episodes.first() {
             return Some(Err(format!("an episode at {} s", episode.start - START)));
         }
-        let touched = self.guarded.frames.iter().find(|it| !self.is_at_rest(it));
+        let touched = self
+            .guarded
+            .frames
+            .iter()
+            .find(|frame| !self.is_at_rest(frame));
         kept_unless(touched.map(|frame| self.describe(frame)))
     }
 
@@ -166,8 +170,8 @@ impl Trial {
         overdue.clone().next()?;
         kept_unless(
             overdue
-                .find(|it| !self.is_at_rest(it))
-                .map(|it| self.describe(it)),
+                .find(|frame| !self.is_at_rest(frame))
+                .map(|frame| self.describe(frame)),
         )
     }
 
@@ -178,12 +182,17 @@ impl Trial {
         let pods_would_help = |frame: &Frame| {
             let per_pod = frame.pools.slots.checked_div(frame.pools.ready);
             let slots = frame.wanted * per_pod.unwrap_or(scenario.threads);
-            let allowed = self.ceiling().map_or(1.0, |it| it / self.load(frame.at));
+            let allowed = self
+                .ceiling()
+                .map_or(1.0, |rate| rate / self.load(frame.at));
             let needed = self.needed_slots(frame.at) * allowed.min(1.0);
             needed.min(self.usable_slots(frame.at)) > f64::from(slots)
                 && !scenario.has_metrics_outage(frame.at)
         };
-        self.guarded.frames.iter().find(|it| pods_would_help(it))?;
+        self.guarded
+            .frames
+            .iter()
+            .find(|frame| pods_would_help(frame))?;
         let stands_still = |frames: &[Frame]| {
             let traffic = traffic(frames);
             traffic.good < 0.9 * traffic.attainable
@@ -205,8 +214,8 @@ impl Trial {
                 && !scenario.has_metrics_outage(frame.at)
         };
         let is_within_objective = |frames: &[Frame]| {
-            let it = traffic(frames);
-            it.latency_sum < scenario.objective * (it.good + it.slow + it.failed)
+            let totals = traffic(frames);
+            totals.latency_sum < scenario.objective * (totals.good + totals.slow + totals.failed)
         };
         self.never_for(reaction_time(scenario), is_under, is_within_objective)
     }
@@ -216,11 +225,15 @@ impl Trial {
     fn does_not_hunt(&self) -> Judgement {
         const SWING: f64 = 1.5;
         self.guarded.frames.iter().find_map(|frame| frame.limit)?;
-        let conditions = |it: &Frame| {
-            let needs = [Self::needed_slots, Self::usable_slots].map(|of| of(self, it.at));
-            (it.pools.ready, it.wanted, needs)
+        let conditions = |frame: &Frame| {
+            let needs = [Self::needed_slots, Self::usable_slots].map(|of| of(self, frame.at));
+            (frame.pools.ready, frame.wanted, needs)
         };
-        let size = |it: &Frame| it.limit.map_or(f64::MAX / 2.0, |it| it.per_counter.into());
+        let size = |frame: &Frame| {
+            frame
+                .limit
+                .map_or(f64::MAX / 2.0, |limit| limit.per_counter.into())
+        };
         let hunts = |frames: &&[Frame]| {
             let (mut extreme, mut is_rising, mut turns) = (size(&frames[0]), None, 0);
             for size in frames.iter().map(size) {
@@ -236,7 +249,7 @@ impl Trial {
         kept_unless(steady.find(hunts).map(|frames| {
             let mut sizes: Vec<_> = frames
                 .iter()
-                .map(|it| it.limit.map(|it| it.per_counter))
+                .map(|frame| frame.limit.map(|limit| limit.per_counter))
                 .collect();
             sizes.dedup();
             format!(
@@ -260,8 +273,9 @@ impl Trial {
                 && frame.pools.queued <= frame.pools.slots.into()
         };
         let wastes_threads = |frames: &[Frame]| {
-            let usable = |it: &Frame| f64::from(it.pools.slots).min(self.usable_slots(it.at));
-            let busy: f64 = frames.iter().map(|it| f64::from(it.pools.busy)).sum();
+            let usable =
+                |frame: &Frame| f64::from(frame.pools.slots).min(self.usable_slots(frame.at));
+            let busy: f64 = frames.iter().map(|frame| f64::from(frame.pools.busy)).sum();
             let traffic = traffic(frames);
             traffic.rejected > 0.1 * traffic.requests
                 && 2.0 * busy < frames.iter().map(usable).sum()
@@ -281,7 +295,8 @@ impl Trial {
         whole: impl Fn(&[Frame]) -> bool,
     ) -> Judgement {
         let stretches = self.guarded.frames.split(|frame| !each(frame));
-        let mut periods = stretches.flat_map(|it| it.windows(length.ceil() as usize).step_by(5));
+        let mut periods =
+            stretches.flat_map(|stretch| stretch.windows(length.ceil() as usize).step_by(5));
         kept_unless(periods.find(|period| whole(period)).map(|period| {
             let last = self.describe(&period[period.len() - 1]);
             format!("since {} s, and still {last}", second(&period[0]))
