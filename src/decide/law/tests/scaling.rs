@@ -300,7 +300,8 @@ fn a_service_that_was_never_seen_calm_is_scaled_by_what_it_rejects() {
     let mut rig = Rig::new();
     let plans = rig.play(START_UP, |rig| {
         rig.starved();
-        rig.set_traffic(300.0, 100.0);
+        let is_limited = rig.seen.limit_in_force().is_some();
+        rig.set_traffic(if is_limited { 300.0 } else { 100.0 }, 100.0);
     });
     let last = replica_writes(&plans).pop();
     assert!(
