@@ -102,6 +102,7 @@ impl PodSummary {
         let ip = status.pod_ip.parse().ok().filter(|_| is_running);
         let endpoint = ip.map(|ip| PodEndpoint {
             ip,
+            secondary_ip: (status.pod_ips.get(1)).and_then(|entry| entry.ip.parse().ok()),
             uses_host_network: spec.host_network,
             ports: spec.ports(),
             annotations: metadata.annotations.scrape.clone(),
@@ -307,6 +308,8 @@ struct Status {
     phase: String,
     #[serde(rename = "podIP")]
     pod_ip: String,
+    #[serde(rename = "podIPs")]
+    pod_ips: Vec<k8s_openapi::api::core::v1::PodIP>,
     start_time: Option<Time>,
     conditions: Vec<Condition>,
     container_statuses: Vec<ContainerStatus>,

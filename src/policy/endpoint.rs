@@ -10,6 +10,8 @@ use serde::Deserialize;
 pub struct PodEndpoint {
     /// `status.podIP`.
     pub ip: IpAddr,
+    /// The second entry of `status.podIPs`, which a dual-stack pod has.
+    pub secondary_ip: Option<IpAddr>,
     pub uses_host_network: bool,
     /// The TCP ports that its containers declare.
     pub ports: Box<[DeclaredPort]>,

@@ -26,6 +26,17 @@ pub struct Case {
     pub pages: Expected,
 }
 
+impl Case {
+    /// The page that the exporter serves at one of the scrapes.
+    pub fn page(&self, scrape: usize) -> String {
+        let line = |(series, values): (&String, &Vec<f64>)| {
+            let value = values.get(scrape).filter(|value| !value.is_nan())?;
+            Some(format!("{series} {value}\n"))
+        };
+        self.series.iter().filter_map(line).collect()
+    }
+}
+
 pub fn all() -> Vec<(Runtime, Case)> {
     let cases_of = |&runtime: &Runtime| {
         let cases: Vec<Case> = serde_yaml::from_str(super::cases_file(runtime)).unwrap();

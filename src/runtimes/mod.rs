@@ -8,6 +8,8 @@ mod dotnet;
 mod family;
 mod json;
 mod jvm;
+#[cfg(test)]
+pub mod mutation;
 mod preset;
 mod stacks;
 #[cfg(test)]
@@ -18,7 +20,7 @@ use std::sync::LazyLock;
 
 pub use self::detection::Detection;
 pub use self::family::{Column, MetricFamily};
-pub use self::preset::RuntimePreset;
+pub use self::preset::{PageLocation, RuntimePreset};
 pub use self::stacks::{BlockedThread, StackFormat, commonest_frames};
 pub use self::wording::{RuntimeAdvice, Words};
 use crate::policy::Runtime;

@@ -19,3 +19,31 @@ fn the_crd_allows_stacks_for_the_runtimes_that_have_a_stack_format() {
         assert_eq!(is_allowed, stack_format(*runtime).is_some(), "{runtime:?}");
     }
 }
+
+#[test]
+fn no_mutation_of_a_thread_dump_panics_or_gives_unbounded_names() {
+    let samples = [
+        (dotnet::STACK_FORMAT, include_str!("dotnet/stacks.json")),
+        (jvm::STACK_FORMAT, include_str!("jvm/threaddump.json")),
+    ];
+    let mut parsed = 0;
+    for seed in mutation::seeds() {
+        let (format, sample) = samples[seed as usize % samples.len()];
+        let dump = mutation::mutate(sample, &mut fastrand::Rng::with_seed(seed));
+        let Ok(threads) = (format.parse)(&dump) else {
+            continue;
+        };
+        let frames = commonest_frames(threads);
+        assert!(frames.len() <= 5, "seed {seed}");
+        for name in (frames.iter()).flat_map(|blocked| blocked.under.iter().chain([&blocked.frame]))
+        {
+            let is_unsafe = |c: char| c.is_control() || "<>&\"".contains(c);
+            assert!(
+                name.chars().count() <= 120 && !name.contains(is_unsafe),
+                "seed {seed}"
+            );
+        }
+        parsed += 1;
+    }
+    assert!(parsed > mutation::seeds().end / 5, "{parsed}");
+}

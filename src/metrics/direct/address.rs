@@ -1,24 +1,61 @@
-//! The address of a pod's metrics page. Tenants write pods and policies, so they steer these
-//! requests: each part is checked, and set apart from the others.
+//! The address of a pod's metrics page. Tenants write pods and policies, and so can steer these
+//! requests. Each part of a URL is therefore checked, and set separately from the other parts.
 
 use std::net::IpAddr;
 
 use url::Url;
 
 use crate::policy::{PodEndpoint, Port};
+use crate::runtimes::PageLocation;
 
 const LONGEST_PATH: usize = 200;
 /// Istio's injector points a pod's annotations at this port and path of its agent.
 const MESH_PAGE: (&str, &str) = ("15020", "/stats/prometheus");
 const MESH_PORTS: [u16; 3] = [15020, 15021, 15090];
+/// The path at which most exporters serve their page.
+const COMMON_PATH: &str = "/metrics";
 
-/// The page of one of a target's own pods. The error says what to change.
-pub fn of_application(
-    pod: &PodEndpoint,
+/// The addresses at which a pod may serve its runtime's metrics.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PageUrls {
+    pub first: Url,
+    /// The same page at a dual-stack pod's other address, since some exporters bind IPv4 alone.
+    pub other_ip_family: Option<Url>,
+    /// Another page, which is tried for as long as the first has none of the runtime's metrics.
+    pub fallback: Option<Url>,
+}
+
+impl PageUrls {
+    /// `chosen` is the policy's `metrics.port`. The error says what to change.
+    pub fn of(
+        pod: &PodEndpoint,
+        chosen: Option<&Port>,
+        page: &PageLocation,
+    ) -> Result<Self, String> {
+        let (port, annotated_path) = port_and_annotated_path(pod, chosen)?;
+        let (path, query) = (annotated_path.unwrap_or(&page.path), page.query.as_deref());
+        let annotated = (pod.annotations.port.as_deref()).zip(annotated_path);
+        // A mesh's page has the application's metrics only if the pod was annotated before the mesh
+        // rewrote the annotations.
+        let fallback = if chosen.is_none() && annotated == Some(MESH_PAGE) {
+            declared_port(pod)
+                .ok()
+                .map(|port| (port, page.path.as_str()))
+        } else {
+            (annotated_path.is_none() && path != COMMON_PATH).then_some((port, COMMON_PATH))
+        };
+        Ok(Self {
+            first: of_tenant(pod, port, path, query)?,
+            other_ip_family: (pod.secondary_ip).and_then(|ip| at(ip, port, path, query).ok()),
+            fallback: fallback.and_then(|(port, path)| of_tenant(pod, port, path, query).ok()),
+        })
+    }
+}
+
+fn port_and_annotated_path<'a>(
+    pod: &'a PodEndpoint,
     chosen: Option<&Port>,
-    usual_path: &str,
-    query: Option<&str>,
-) -> Result<Url, String> {
+) -> Result<(u16, Option<&'a str>), String> {
     if pod.annotations.scrape.as_deref() == Some("false") {
         return Err("the pod has the annotation prometheus.io/scrape: \"false\"".into());
     }
@@ -26,27 +63,12 @@ pub fn of_application(
     // The two annotations describe one page, so the path says nothing about another port.
     let is_annotated = (pod.annotations.port.as_ref()).is_none_or(|text| text.parse() == Ok(port));
     let path = pod.annotations.path.as_deref().filter(|_| is_annotated);
-    let path = path.unwrap_or(usual_path);
-    if !is_plain_path(path) {
+    if !path.is_none_or(is_plain_path) {
         return Err(
             "the annotation prometheus.io/path must be a plain path, such as /metrics".into(),
         );
     }
-    of_tenant(pod, port, path, query)
-}
-
-/// The application's own page, where [`of_application`] gives that of a mesh.
-pub fn behind_mesh(
-    pod: &PodEndpoint,
-    chosen: Option<&Port>,
-    usual_path: &str,
-    query: Option<&str>,
-) -> Option<Url> {
-    let annotated = (pod.annotations.port.as_deref()).zip(pod.annotations.path.as_deref());
-    if chosen.is_some() || annotated != Some(MESH_PAGE) {
-        return None;
-    }
-    of_tenant(pod, declared_port(pod).ok()?, usual_path, query).ok()
+    Ok((port, path))
 }
 
 pub fn of_tenant(
@@ -59,7 +81,7 @@ pub fn of_tenant(
     at(pod.ip, port, path, query)
 }
 
-/// On the node's network, a tenant's port would be anybody's.
+/// Refuses a pod on the node's network, where a port could belong to any program of the node.
 pub fn check_tenant(pod: &PodEndpoint) -> Result<(), String> {
     if pod.uses_host_network {
         return Err("pods with hostNetwork are not read".into());
@@ -68,7 +90,7 @@ pub fn check_tenant(pod: &PodEndpoint) -> Result<(), String> {
 }
 
 fn check_ip(ip: IpAddr) -> Result<(), String> {
-    match may_be_a_pods(ip) {
+    match may_be_pod_address(ip) {
         true => Ok(()),
         false => Err(format!("{ip} is not an address that a pod may have")),
     }
@@ -110,7 +132,7 @@ fn declared_port(pod: &PodEndpoint) -> Result<u16, String> {
     }
 }
 
-fn may_be_a_pods(ip: IpAddr) -> bool {
+fn may_be_pod_address(ip: IpAddr) -> bool {
     let is_special = match ip {
         IpAddr::V4(ip) => ip.is_link_local() || ip.is_broadcast() || ip.octets()[0] == 0,
         IpAddr::V6(ip) => ip.is_unicast_link_local() || ip.to_ipv4().is_some(),

@@ -4,23 +4,35 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::rt::TokioExecutor;
 use parking_lot::Mutex;
 use reqwest::{Response, StatusCode, header, redirect};
 use tokio::time::{Instant, sleep_until, timeout};
 use url::Url;
 
 use super::page::{Page, PageError, PageLimits, PageReader, Wanted};
+use super::quota::{Quota, Share};
 use crate::io::tls::{self, Trust};
 use crate::policy::UnixTime;
 
-/// For a whole read. It is Prometheus's default too.
+/// The time allowed for a whole read. Prometheus has the same default.
 pub const DEADLINE: Duration = Duration::from_secs(10);
-/// Between the starts of two reads of one namespace's pods.
+/// The shortest time between the starts of two reads of one namespace's pods.
 const NAMESPACE_GAP: Duration = Duration::from_millis(2);
 /// The oldest format, in which no exporter sends names with dots.
 const TEXT_FORMAT: &str = "text/plain;version=0.0.4";
+const USER_AGENT: &str = concat!("unstarve/", env!("CARGO_PKG_VERSION"));
+/// The read buffer of a connection to a pod. The head of a response must fit in it.
+const CONNECTION_BUFFER: usize = 16 << 10;
+/// What one open read is assumed to take, apart from the lines that it keeps.
+const CONNECTION_MEMORY: usize = 2 * CONNECTION_BUFFER;
+/// For all namespaces together.
+pub const READ_MEMORY: usize = 24 << 20;
+/// For all namespaces together. It is large because a busy sidecar's series take 100 KiB or more.
+const PAGE_MEMORY: usize = 128 << 20;
 
-/// None of these quotes the reply.
+/// No message quotes the response, which may hold secrets.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum FetchError {
     #[error("gives no answer within {} s", DEADLINE.as_secs())]
@@ -31,6 +43,8 @@ pub enum FetchError {
     Broken,
     #[error("answers with HTTP {0}")]
     Status(StatusCode),
+    #[error("is not read for now, because pods' pages fill this namespace's share of memory")]
+    OverQuota,
     #[error(transparent)]
     Page(#[from] PageError),
 }
@@ -44,19 +58,28 @@ impl From<reqwest::Error> for FetchError {
     }
 }
 
+impl From<legacy::Error> for FetchError {
+    fn from(error: legacy::Error) -> Self {
+        match error.is_connect() {
+            true => Self::Unreachable,
+            false => Self::Broken,
+        }
+    }
+}
+
 impl FetchError {
-    /// The server had a thread for the request, though it gave no metrics.
+    /// Whether the server had a thread for the request, although it gave no metrics.
     pub fn is_an_answer(self) -> bool {
         match self {
             Self::Status(_) | Self::Page(_) => true,
-            Self::TimedOut | Self::Unreachable | Self::Broken => false,
+            Self::TimedOut | Self::Unreachable | Self::Broken | Self::OverQuota => false,
         }
     }
 }
 
 pub struct Fetched {
     pub page: Page,
-    /// When the reply began, which is when its figures were gathered.
+    /// When the response began, which is when the server gathered its values.
     pub at: UnixTime,
 }
 
@@ -67,17 +90,37 @@ pub enum Owner {
     Tenant { namespace: Arc<str> },
 }
 
-#[derive(Default)]
 pub struct Client {
-    /// It keeps no connection: thousands of idle ones would cost more memory than all else.
-    for_tenants: OnceLock<Option<reqwest::Client>>,
+    /// This is hyper's client, because reqwest cannot limit the buffer of a connection.
+    for_tenants: legacy::Client<HttpConnector, String>,
     for_admin: OnceLock<Option<reqwest::Client>>,
     /// When each namespace may next be read.
     turns: Mutex<HashMap<Arc<str>, Instant>>,
+    /// The bytes of tenants' reads that are in progress.
+    pub(super) read_memory: Quota,
+    /// The bytes of tenants' pages that have been read and are still kept. Only sidecars' pages are
+    /// kept for long.
+    page_memory: Quota,
+}
+
+impl Default for Client {
+    fn default() -> Self {
+        Self {
+            // Thousands of idle connections would take more memory than everything else.
+            for_tenants: legacy::Client::builder(TokioExecutor::new())
+                .pool_max_idle_per_host(0)
+                .http1_max_buf_size(CONNECTION_BUFFER)
+                .build_http(),
+            for_admin: OnceLock::new(),
+            turns: Mutex::default(),
+            read_memory: Quota::new(READ_MEMORY),
+            page_memory: Quota::new(PAGE_MEMORY),
+        }
+    }
 }
 
 impl Client {
-    /// Waits until a page of `owner` may be read. One namespace's turns take none from another's.
+    /// Waits until a page of `owner` may be read. Namespaces do not wait for each other.
     pub async fn turn(&self, owner: &Owner) {
         let Owner::Tenant { namespace } = owner else {
             return;
@@ -97,41 +140,69 @@ impl Client {
         owner: &Owner,
         wanted: &Wanted,
     ) -> Result<Fetched, FetchError> {
-        let limits = match owner {
-            Owner::Admin => PageLimits::PROXY,
-            Owner::Tenant { .. } => PageLimits::POD,
-        };
-        let read = async {
-            let mut response = self.open(url, owner, TEXT_FORMAT).await?;
-            let at = UnixTime::now();
-            let mut reader = PageReader::new(wanted, limits);
-            while let Some(chunk) = response.chunk().await? {
-                reader.push(&chunk)?;
-            }
-            let page = reader.finish()?;
-            Ok(Fetched { page, at })
-        };
-        (timeout(DEADLINE, read).await).unwrap_or(Err(FetchError::TimedOut))
+        let fetch = self.fetch_without_deadline(url, owner, wanted);
+        (timeout(DEADLINE, fetch).await).unwrap_or(Err(FetchError::TimedOut))
     }
 
-    /// Gives a 200 answer whose body is still to be read. The caller bounds its time and size.
+    async fn fetch_without_deadline(
+        &self,
+        url: &Url,
+        owner: &Owner,
+        wanted: &Wanted,
+    ) -> Result<Fetched, FetchError> {
+        let (limits, namespace) = match owner {
+            Owner::Admin => (PageLimits::PROXY, None),
+            Owner::Tenant { namespace } => (PageLimits::POD, Some(namespace)),
+        };
+        let mut memory = namespace.map(|namespace| self.read_memory.open(namespace, Share::Half));
+        let mut account_for = |reader: &PageReader| {
+            let bytes = CONNECTION_MEMORY + reader.allocated_bytes();
+            let fits = memory.as_mut().is_none_or(|memory| memory.resize(bytes));
+            fits.then_some(()).ok_or(FetchError::OverQuota)
+        };
+        let mut reader = PageReader::new(wanted, limits);
+        account_for(&reader)?;
+        let mut response = self.open(url, owner, TEXT_FORMAT).await?;
+        let at = UnixTime::now();
+        while let Some(chunk) = response.chunk().await? {
+            reader.push(&chunk)?;
+            account_for(&reader)?;
+        }
+        let mut page = reader.finish()?;
+        if let Some(namespace) = namespace {
+            let memory = (self.page_memory).reserve(namespace, Share::Half, page.text().len());
+            page.hold(memory.ok_or(FetchError::OverQuota)?);
+        }
+        Ok(Fetched { page, at })
+    }
+
+    /// Gives a 200 response whose body is still to be read. The caller bounds its time and size.
+    /// No compression is asked for, so a bound on the body is a bound on the bytes that are parsed.
     pub async fn open(
         &self,
         url: &Url,
         owner: &Owner,
         format: &str,
     ) -> Result<Response, FetchError> {
-        let client = match owner {
-            Owner::Admin => self.for_admin.get_or_init(|| build(1)),
-            Owner::Tenant { .. } => self.for_tenants.get_or_init(|| build(0)),
-        };
-        let client = client.as_ref().ok_or(FetchError::Unreachable)?;
-        let mut request = client.get(url.clone()).header(header::ACCEPT, format);
+        let mut request = http::Request::get(url.as_str())
+            .header(header::ACCEPT, format)
+            .header(header::USER_AGENT, USER_AGENT);
         if format == TEXT_FORMAT {
             // Without this, Istio's agent waits for a hung application for ever.
             request = request.header("x-prometheus-scrape-timeout-seconds", DEADLINE.as_secs());
         }
-        let response = request.send().await?;
+        let request = (request.body(String::new())).map_err(|_| FetchError::Unreachable)?;
+        let response = match owner {
+            Owner::Admin => {
+                let client = self.for_admin.get_or_init(admin_client).as_ref();
+                let client = client.ok_or(FetchError::Unreachable)?;
+                client.execute(request.try_into()?).await?
+            }
+            Owner::Tenant { .. } => {
+                let response = self.for_tenants.request(request).await?;
+                response.map(reqwest::Body::wrap).into()
+            }
+        };
         match response.status() {
             StatusCode::OK => Ok(response),
             status => Err(FetchError::Status(status)),
@@ -139,15 +210,13 @@ impl Client {
     }
 }
 
-/// No compression is asked for, so the limits count the very bytes that are parsed.
-fn build(idle_connections: usize) -> Option<reqwest::Client> {
+fn admin_client() -> Option<reqwest::Client> {
     // Only a `metricsUrls` entry can be HTTPS, and the system may have no authorities at all.
     let trusts = [Trust::System, Trust::Only(Vec::new())];
     let tls = (trusts.iter()).find_map(|trust| tls::client_config(trust, None).ok())?;
     let builder = reqwest::Client::builder()
         .redirect(redirect::Policy::none())
         .no_proxy()
-        .pool_max_idle_per_host(idle_connections)
-        .user_agent(concat!("unstarve/", env!("CARGO_PKG_VERSION")));
+        .pool_max_idle_per_host(1);
     builder.tls_backend_preconfigured(tls).build().ok()
 }

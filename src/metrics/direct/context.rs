@@ -3,14 +3,19 @@
 use std::time::Duration;
 
 use super::client::Client;
+use super::quota::Quota;
 use crate::metrics::updates::Updates;
+
+/// The bytes of earlier counter values that may be kept for the pods of all namespaces together.
+pub const HISTORY_MEMORY: usize = 20 << 20;
 
 pub struct Context {
     pub client: Client,
+    pub history_memory: Quota,
     pub updates: Updates,
-    /// The configured one. A costly page is read less often.
+    /// The configured time between two reads. A costly page is read less often.
     pub interval: Duration,
-    /// Between two reads of a pod whose service is calm.
+    /// The time between two reads of a pod whose service is calm.
     pub calm_period: Duration,
 }
 
@@ -18,6 +23,7 @@ impl Context {
     pub fn new(interval: Duration) -> Self {
         Self {
             client: Client::default(),
+            history_memory: Quota::new(HISTORY_MEMORY),
             updates: Updates::default(),
             interval,
             calm_period: interval.max(Duration::from_secs(15)),

@@ -12,6 +12,7 @@ pub(super) mod page;
 mod pods;
 mod probe;
 mod proxies;
+mod quota;
 mod task;
 #[cfg(test)]
 mod tests;

@@ -10,12 +10,14 @@ use prometheus_scraper::borrowed::{LabelPair, MetricValue};
 use prometheus_scraper::{TextFormat, text_parse_family};
 use regex::bytes::Regex;
 
+use super::quota::Reservation;
+
 const LONGEST_LINE: usize = 16 << 10;
 
 #[derive(Clone, Copy)]
 pub struct PageLimits {
     pub bytes: usize,
-    /// Of the lines that are wanted.
+    /// The limit on the wanted lines alone.
     pub kept_bytes: usize,
     pub series: usize,
 }
@@ -34,7 +36,7 @@ impl PageLimits {
     };
 }
 
-/// None of these quotes the page.
+/// No message quotes the page, which may hold secrets.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum PageError {
     #[error("is larger than {} MiB", .0 >> 20)]
@@ -45,9 +47,10 @@ pub enum PageError {
     Malformed,
 }
 
+/// Selects the lines of a page that are kept.
 #[derive(Debug, Default)]
 pub struct Wanted {
-    /// Of metrics, in order.
+    /// The sorted names of the metrics whose lines are all wanted.
     names: Vec<String>,
     /// Further metrics, of which only the lines that match are wanted.
     marked: Option<(Vec<String>, Regex)>,
@@ -72,7 +75,7 @@ impl Wanted {
         metrics: impl Iterator<Item = String>,
         marks: &BTreeSet<String>,
     ) -> Self {
-        let literals: Vec<_> = marks.iter().map(|it| regex::escape(it)).collect();
+        let literals: Vec<_> = marks.iter().map(|mark| regex::escape(mark)).collect();
         let any = (!marks.is_empty()).then(|| Regex::new(&literals.join("|")));
         Self {
             marked: any.and_then(Result::ok).map(|any| (metrics.collect(), any)),
@@ -82,9 +85,12 @@ impl Wanted {
 
     fn has_line(&self, line: &[u8]) -> bool {
         let (name, rest) = line.split_at(name_in(line).len());
-        (self.names.binary_search_by(|it| it.as_bytes().cmp(name))).is_ok()
+        (self
+            .names
+            .binary_search_by(|known| known.as_bytes().cmp(name)))
+        .is_ok()
             || self.marked.as_ref().is_some_and(|(metrics, any)| {
-                metrics.iter().any(|it| it.as_bytes() == name) && any.is_match(rest)
+                metrics.iter().any(|known| known.as_bytes() == name) && any.is_match(rest)
             })
     }
 }
@@ -133,7 +139,7 @@ impl<'a> PageReader<'a> {
             let line = &chunk[start..end];
             start = end + 1;
             if self.unfinished.is_empty() {
-                self.line(line);
+                self.take_line(line);
             } else {
                 self.continue_line(line);
                 self.end_line();
@@ -151,10 +157,10 @@ impl<'a> PageReader<'a> {
 
     fn end_line(&mut self) {
         let line = std::mem::take(&mut self.unfinished);
-        self.line(&line);
+        self.take_line(&line);
     }
 
-    fn line(&mut self, line: &[u8]) {
+    fn take_line(&mut self, line: &[u8]) {
         if line.len() > LONGEST_LINE {
             return;
         }
@@ -162,18 +168,25 @@ impl<'a> PageReader<'a> {
         if !self.wanted.has_line(line) || self.left_out.contains(family_of(line)) {
             return;
         }
-        self.series += 1;
-        self.kept.extend_from_slice(line);
-        self.kept.push(b'\n');
+        self.keep(line);
         while self.series > self.limits.series || self.kept.len() > self.limits.kept_bytes {
             self.leave_out_largest_family();
         }
     }
 
-    /// The largest is judged by whichever limit has been passed.
+    fn keep(&mut self, line: &[u8]) {
+        self.series += 1;
+        self.kept.extend_from_slice(line);
+        self.kept.push(b'\n');
+    }
+
+    /// Size means series or bytes, whichever of the two limits has been passed.
     fn leave_out_largest_family(&mut self) {
         let kept = std::mem::take(&mut self.kept);
-        let lines = || kept.split_inclusive(|byte| *byte == b'\n');
+        let lines = || {
+            kept.split(|byte| *byte == b'\n')
+                .filter(|line| !line.is_empty())
+        };
         let has_too_many = self.series > self.limits.series;
         let mut sizes = BTreeMap::<&[u8], usize>::new();
         for line in lines() {
@@ -184,10 +197,13 @@ impl<'a> PageReader<'a> {
         let (largest, _) = largest.unwrap_or_default();
         self.series = 0;
         for line in lines().filter(|line| family_of(line) != largest) {
-            self.series += 1;
-            self.kept.extend_from_slice(line);
+            self.keep(line);
         }
         self.left_out.insert(largest.to_vec());
+    }
+
+    pub fn allocated_bytes(&self) -> usize {
+        self.kept.capacity() + self.unfinished.capacity()
     }
 
     pub fn finish(mut self) -> Result<Page, PageError> {
@@ -197,13 +213,21 @@ impl<'a> PageReader<'a> {
             return Err(PageError::TooManySeries { series, bytes });
         }
         let text = String::from_utf8(self.kept).map_err(|_| PageError::Malformed)?;
-        Ok(Page(text.into(), self.left_out))
+        Ok(Page {
+            text: text.into(),
+            left_out: self.left_out,
+            _memory: None,
+        })
     }
 }
 
-/// The wanted lines, which take far less memory as text than parsed, and the metrics left out.
-#[derive(Debug, Default, PartialEq)]
-pub struct Page(Box<str>, BTreeSet<Vec<u8>>);
+#[derive(Debug, Default)]
+pub struct Page {
+    /// The wanted lines. They stay as text, which takes far less memory than parsed series.
+    text: Box<str>,
+    left_out: BTreeSet<Vec<u8>>,
+    _memory: Option<Reservation>,
+}
 
 #[derive(Debug)]
 pub struct Series<'a> {
@@ -213,13 +237,22 @@ pub struct Series<'a> {
 }
 
 impl Page {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Keeps a reservation of memory for as long as the page exists.
+    pub(super) fn hold(&mut self, memory: Reservation) {
+        self._memory = Some(memory);
+    }
+
     /// The metrics that had too many series.
     pub fn left_out(&self) -> &BTreeSet<Vec<u8>> {
-        &self.1
+        &self.left_out
     }
 
     pub fn series(&self) -> impl Iterator<Item = Result<Series<'_>, PageError>> {
-        let lines = self.0.lines();
+        let lines = self.text.lines();
         lines.map(|line| Series::parse(line).ok_or(PageError::Malformed))
     }
 }
@@ -238,13 +271,15 @@ impl<'a> Series<'a> {
         })
     }
 
-    /// Empty if absent, as in PromQL.
+    /// A label's value, which is empty if the label is absent, as in PromQL.
     pub fn label(&self, name: &str) -> &str {
         let found = self.labels.iter().find(|label| label.name == name);
         found.map_or("", |label| &label.value)
     }
 
     pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.labels.iter().map(|it| (&*it.name, &*it.value))
+        self.labels
+            .iter()
+            .map(|label| (&*label.name, &*label.value))
     }
 }

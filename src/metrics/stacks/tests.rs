@@ -18,6 +18,7 @@ fn endpoint(ip: IpAddr, number: u16) -> PodEndpoint {
     let name = Some("diag".into());
     PodEndpoint {
         ip,
+        secondary_ip: None,
         uses_host_network: false,
         ports: [DeclaredPort { name, number }].into(),
         annotations: Default::default(),

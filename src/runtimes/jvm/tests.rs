@@ -124,6 +124,7 @@ fn the_thread_dump_is_beside_the_actuators_metrics_page() {
     ] {
         let mut pod = PodEndpoint {
             ip: [192, 0, 2, 1].into(),
+            secondary_ip: None,
             uses_host_network: false,
             ports: [].into(),
             annotations: Default::default(),

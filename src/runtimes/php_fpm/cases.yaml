@@ -11,6 +11,18 @@
     phpfpm_accepted_connections{pool="www"}: [0, 500, 550]
   reads: {queue: [0, 200], busy: [0.1, 1], completed: [100, 10], up: [1, 1]}
 
+# By default php-fpm_exporter passes on FPM's own counts, in which every process but an idle one is active.
+- case: php-fpm whose workers go on after fastcgi_finish_request
+  family: php-fpm
+  series:
+    phpfpm_listen_queue: [0, 0, 7]
+    phpfpm_listen_queue_length: [511, 511, 511]
+    phpfpm_active_processes: [0, 1, 2]
+    phpfpm_total_processes: [2, 2, 2]
+    phpfpm_process_state{child="0",state="Finishing"}: [0, 1, 1]
+    phpfpm_process_state{child="1",state="Finishing"}: [0, 0, 1]
+  reads: {busy: [0.5, 1], inFlight: [1, 2], threads: [2, 2]}
+
 - case: php-fpm on a Unix socket, where the queue always reads 0
   family: php-fpm
   series:

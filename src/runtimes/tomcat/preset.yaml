@@ -2,8 +2,7 @@ enable: >-
   add spring-boot-starter-actuator and micrometer-registry-prometheus, and set
   server.tomcat.mbeanregistry.enabled=true and management.endpoints.web.exposure.include=prometheus,
   which serves /actuator/prometheus; or run the JMX exporter with its examples/tomcat.yml,
-  maxThreads included, and annotate the pod with prometheus.io/path: /metrics; with virtual
-  threads there is no pool to measure
+  maxThreads included; with virtual threads there is no pool to measure
 families:
   # Tomcat does not export its queue. A management port adds a second connector with another name.
   - name: Micrometer (tomcat_threads_busy_threads)

@@ -1,24 +1,24 @@
-//! Evaluates a runtime's PromQL on one pod's pages, so that one description serves both sources.
+//! Evaluates a runtime's PromQL on one pod's pages, so that one preset serves both sources.
 
 use std::collections::BTreeMap;
 
 use promql_parser::label::Matcher;
 use promql_parser::parser::{self, Expr, VectorSelector, token};
 
-use super::history::{Counters, sorted_labels};
+use super::history::{Counters, LabelsHash};
 use crate::metrics::direct::page::Series;
 use crate::metrics::promql;
 use crate::policy::Seconds;
 
-/// The part of PromQL that the runtimes' files may use.
+/// The part of PromQL that presets may use.
 pub enum Expression {
     Number(f64),
-    Level(Selector),
-    /// Over that span, or else over the last few seconds.
+    Instant(Selector),
+    /// A rate over the given span, or else over the last few seconds.
     Rate(Selector, Option<Seconds>),
-    /// Over all series, since they are all of one pod.
+    /// An aggregation over all series. It needs no grouping, since they all belong to one pod.
     Aggregate(fn(f64, f64) -> f64, Box<Self>),
-    /// Of the series with equal labels. `None` drops the series.
+    /// An operator between series with equal labels. A result of `None` drops the series.
     Combine(fn(f64, f64) -> Option<f64>, Box<[Self; 2]>),
     Or(Box<[Self; 2]>),
     Unless(Box<[Self; 2]>),
@@ -31,13 +31,14 @@ pub struct Selector {
 
 pub struct Pages<'a> {
     pub newest: &'a [Series<'a>],
-    /// What short rates are measured from, and how long before the newest it was read.
+    /// The page from which short rates are measured, and its age in seconds.
     pub recent: Option<(&'a Counters, Seconds)>,
-    /// The same for those with a span of their own.
+    /// The page from which rates with a span of their own are measured, and its age in seconds.
     pub oldest: Option<(&'a Counters, Seconds)>,
 }
 
-type Vector<'a> = BTreeMap<Vec<(&'a str, &'a str)>, f64>;
+/// The value of each series.
+type Vector = BTreeMap<LabelsHash, f64>;
 
 impl Expression {
     pub fn parse(template: &str) -> Result<Self, String> {
@@ -54,7 +55,7 @@ impl Expression {
         Ok(match expr {
             Expr::NumberLiteral(number) => Self::Number(number.val),
             Expr::Paren(inner) => Self::of(&inner.expr)?,
-            Expr::VectorSelector(selector) => Self::Level(selector.into()),
+            Expr::VectorSelector(selector) => Self::Instant(selector.into()),
             Expr::Aggregate(aggregate) if aggregate.modifier.is_none() => {
                 let merge = match aggregate.op.id() {
                     token::T_SUM => |a, b| a + b,
@@ -65,7 +66,7 @@ impl Expression {
                 Self::Aggregate(merge, Box::new(Self::of(&aggregate.expr)?))
             }
             Expr::Call(call) => {
-                let arguments: Vec<&Expr> = call.args.args.iter().map(|it| &**it).collect();
+                let arguments: Vec<&Expr> = call.args.args.iter().map(Box::as_ref).collect();
                 match (call.func.name, &arguments[..]) {
                     (name @ ("rate" | "irate"), [Expr::MatrixSelector(range)]) => {
                         let span = (name == "rate").then_some(range.range.as_secs_f64());
@@ -82,7 +83,9 @@ impl Expression {
             }
             Expr::Binary(binary) => {
                 let modifier = binary.modifier.as_ref();
-                if modifier.is_some_and(|it| it.matching.is_some() || it.return_bool) {
+                if modifier
+                    .is_some_and(|modifier| modifier.matching.is_some() || modifier.return_bool)
+                {
                     return unsupported();
                 }
                 let sides = pair(&binary.lhs, &binary.rhs)?;
@@ -110,11 +113,11 @@ impl Expression {
         })
     }
 
-    /// Each metric that it reads, with the span that its rate covers.
+    /// Each metric that the expression reads, with the span of its rate if it has one.
     pub fn metrics(&self) -> Vec<(&str, Option<Seconds>)> {
         match self {
             Self::Number(_) => Vec::new(),
-            Self::Level(selector) => vec![(&selector.name, None)],
+            Self::Instant(selector) => vec![(&selector.name, None)],
             Self::Rate(selector, span) => vec![(&selector.name, *span)],
             Self::Aggregate(_, inner) => inner.metrics(),
             Self::Combine(_, sides) | Self::Or(sides) | Self::Unless(sides) => {
@@ -123,10 +126,10 @@ impl Expression {
         }
     }
 
-    /// Whether it takes the rate of this metric.
+    /// Whether the expression takes the rate of this metric.
     pub fn has_rate_of(&self, metric: &str) -> bool {
         match self {
-            Self::Number(_) | Self::Level(_) => false,
+            Self::Number(_) | Self::Instant(_) => false,
             Self::Rate(selector, _) => selector.name == metric,
             Self::Aggregate(_, inner) => inner.has_rate_of(metric),
             Self::Combine(_, sides) | Self::Or(sides) | Self::Unless(sides) => {
@@ -139,19 +142,19 @@ impl Expression {
         self.vector(pages).into_values().next()
     }
 
-    fn vector<'a>(&self, pages: &Pages<'a>) -> Vector<'a> {
+    fn vector(&self, pages: &Pages) -> Vector {
         match self {
-            Self::Number(number) => [(Vec::new(), *number)].into(),
-            Self::Level(selector) => selector.select(pages.newest),
+            Self::Number(number) => [(LabelsHash::default(), *number)].into(),
+            Self::Instant(selector) => selector.select(pages.newest),
             Self::Rate(selector, span) => {
                 let Some((earlier, span)) = span.and(pages.oldest).or(pages.recent) else {
                     return Vector::new();
                 };
                 let mut rates = selector.select(pages.newest);
                 for (labels, value) in &mut rates {
-                    // A counter that is new or was reset has counted all of it since.
+                    // A counter that is new or was reset has started from zero.
                     let before = earlier
-                        .get(&selector.name, labels)
+                        .get(&selector.name, *labels)
                         .filter(|before| before <= value);
                     *value = (*value - before.unwrap_or(0.0)) / span;
                 }
@@ -159,7 +162,10 @@ impl Expression {
             }
             Self::Aggregate(merge, inner) => {
                 let merged = inner.vector(pages).into_values().reduce(merge);
-                merged.map(|it| (Vec::new(), it)).into_iter().collect()
+                merged
+                    .map(|value| (LabelsHash::default(), value))
+                    .into_iter()
+                    .collect()
             }
             Self::Combine(combine, sides) => {
                 let [left, right] = sides.each_ref().map(|side| side.vector(pages));
@@ -174,7 +180,7 @@ impl Expression {
                 let combined = series.keys().filter_map(|labels| {
                     let left = value(&sides[0], &left, labels)?;
                     let combined = combine(left, value(&sides[1], &right, labels)?)?;
-                    Some((labels.clone(), combined))
+                    Some((*labels, combined))
                 });
                 combined.collect()
             }
@@ -202,13 +208,14 @@ impl From<&VectorSelector> for Selector {
 }
 
 impl Selector {
-    /// Of a series that is repeated, as dotnet-monitor's are, the last is the newest.
-    fn select<'a>(&self, page: &'a [Series<'a>]) -> Vector<'a> {
+    /// If a series is repeated, as dotnet-monitor's are, its last value is the newest and is used.
+    fn select(&self, page: &[Series]) -> Vector {
         let fits = |series: &&Series| {
             series.name == self.name
-                && (self.matchers.iter()).all(|it| it.is_match(series.label(&it.name)))
+                && (self.matchers.iter())
+                    .all(|matcher| matcher.is_match(series.label(&matcher.name)))
         };
-        let entry = |series: &'a Series| (sorted_labels(series), series.value);
+        let entry = |series: &Series| (LabelsHash::of(series), series.value);
         page.iter().filter(fits).map(entry).collect()
     }
 }

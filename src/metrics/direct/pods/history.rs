@@ -1,26 +1,42 @@
 //! The earlier values of a pod's counters, from which rates are measured. A tenant writes the page,
-//! so neither its text nor its labels are kept.
+//! so only hashes of names and labels are kept, and the memory counts against a quota.
 
 use std::collections::VecDeque;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use crate::metrics::direct::page::Series;
+use crate::metrics::direct::quota::Reservation;
 use crate::policy::{Seconds, UnixTime};
 
-/// In a shorter span, a pod that finishes a few items a second would often seem to finish none.
+/// The shortest span of a rate. Over a shorter span, a pod that finishes a few requests a second
+/// would often seem to finish none.
 pub const SHORTEST_RATE: Seconds = 4.0;
+
+/// A hash of a series' labels, whatever their order. The default stands for no labels.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LabelsHash(u64);
+
+impl LabelsHash {
+    pub fn of(series: &Series) -> Self {
+        Self(series.pairs().map(hash).fold(0, u64::wrapping_add))
+    }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
 
 /// The counters of one page.
 pub struct Counters {
     pub at: UnixTime,
-    /// In the order of the hash of each series' name and labels.
+    /// The hash of each series' name and labels, with its value, sorted by the hash.
     values: Box<[(u64, f64)]>,
 }
 
 impl Counters {
-    /// Of a series that is repeated, the last is the newest.
+    /// If a series is repeated, its last value is the newest and is kept.
     pub fn of<'a>(series: impl DoubleEndedIterator<Item = &'a Series<'a>>, at: UnixTime) -> Self {
-        let entry = |series: &Series| (key(series.name, &sorted_labels(series)), series.value);
+        let entry = |series: &Series| (hash((series.name, LabelsHash::of(series))), series.value);
         let mut values: Vec<_> = series.rev().map(entry).collect();
         values.sort_by_key(|(key, _)| *key);
         values.dedup_by_key(|(key, _)| *key);
@@ -28,42 +44,37 @@ impl Counters {
         Self { at, values }
     }
 
-    pub fn get(&self, name: &str, sorted_labels: &[(&str, &str)]) -> Option<f64> {
-        let wanted = key(name, sorted_labels);
+    pub fn get(&self, name: &str, labels: LabelsHash) -> Option<f64> {
+        let wanted = hash((name, labels));
         let index = self.values.binary_search_by_key(&wanted, |(key, _)| *key);
         Some(self.values[index.ok()?].1)
     }
 }
 
-pub fn sorted_labels<'a>(series: &'a Series) -> Vec<(&'a str, &'a str)> {
-    let mut labels: Vec<_> = series.pairs().collect();
-    labels.sort_unstable();
-    labels
+pub struct History {
+    /// The counters of earlier pages, the oldest first.
+    pages: VecDeque<Counters>,
+    memory: Reservation,
 }
-
-fn key(name: &str, sorted_labels: &[(&str, &str)]) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (name, sorted_labels).hash(&mut hasher);
-    hasher.finish()
-}
-
-/// Oldest first.
-#[derive(Default)]
-pub struct History(VecDeque<Counters>);
 
 impl History {
-    /// Drops what no rate of up to `span` that ends at `now` or later is measured from.
+    pub fn new(memory: Reservation) -> Self {
+        let pages = VecDeque::new();
+        Self { pages, memory }
+    }
+
+    /// Drops the pages that are not needed for a rate over `span` that ends at `now` or later.
     pub fn trim(&mut self, now: UnixTime, span: Seconds) {
-        let kept = &mut self.0;
+        let kept = &mut self.pages;
         kept.retain(|counters| counters.at < now);
         while kept.get(1).is_some_and(|next| now - next.at >= span) {
             kept.pop_front();
         }
-        // Only long rates use what is older than the recent counters, and a few seconds more or
-        // less make no difference to a long rate.
+        // Pages before the recent one are thinned out. Only long rates use them, and a few seconds
+        // more or less make no difference to a long rate.
         let recent = self.recent(now).map_or(now, |recent| recent.at);
         let mut previous = None;
-        self.0.retain(|counters| {
+        self.pages.retain(|counters| {
             let is_needed = counters.at >= recent
                 || previous.is_none_or(|previous| counters.at - previous >= SHORTEST_RATE);
             previous = is_needed.then_some(counters.at).or(previous);
@@ -71,26 +82,34 @@ impl History {
         });
     }
 
-    /// What short rates are measured from.
+    /// The page from which short rates are measured.
     pub fn recent(&self, now: UnixTime) -> Option<&Counters> {
         let old_enough = self
-            .0
+            .pages
             .iter()
             .rfind(|counters| now - counters.at >= SHORTEST_RATE);
         old_enough.or(self.oldest())
     }
 
     pub fn oldest(&self) -> Option<&Counters> {
-        self.0.front()
+        self.pages.front()
     }
 
-    pub fn push(&mut self, counters: Counters) {
-        self.0.reserve_exact(1);
-        self.0.push_back(counters);
+    /// Adds a page, and drops the oldest pages until the rest fit the quota. Returns `false` if not
+    /// even the new page fits, so that no rate can be measured from it.
+    pub fn push(&mut self, counters: Counters) -> bool {
+        self.pages.reserve_exact(1);
+        self.pages.push_back(counters);
+        while !self.memory.resize(self.bytes()) {
+            self.pages.pop_front();
+        }
+        !self.pages.is_empty()
     }
 
-    #[cfg(test)]
-    pub fn values_kept(&self) -> usize {
-        self.0.iter().map(|counters| counters.values.len()).sum()
+    pub fn bytes(&self) -> usize {
+        self.pages
+            .iter()
+            .map(|page| size_of_val(&*page.values))
+            .sum()
     }
 }

@@ -1,9 +1,11 @@
-//! Reads a target's own pods: slowly while all is calm, and at once when it is not.
+//! Reads a target's own pods: seldom while the service is calm, and often while it is in trouble.
 
-pub(super) mod expression;
-pub(super) mod history;
+mod expression;
+mod history;
 mod reader;
 pub(super) mod runtime;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,9 +13,9 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use self::reader::{Assignment, PodReader};
+use self::reader::{PodReader, PodState, SharedByPolicy};
 use self::runtime::CompiledRuntime;
-use super::address;
+use super::address::PageUrls;
 use super::client::{FetchError, Owner};
 use super::context::Context;
 use super::page::PageError;
@@ -21,13 +23,13 @@ use crate::metrics::source::{Measurements, RuntimeMetrics};
 use crate::metrics::subject::Subject;
 use crate::policy::{PolicyKey, Port, Reading, Sample, Signal, SourceName, SourceStatus};
 
-/// First reads are spread by this much for each pod that is watched, so that they stay apart.
+/// First reads are delayed at random, by up to this much for each pod in the cluster.
 const SPREAD: Duration = Duration::from_millis(3);
 
 pub struct PodReaders {
-    assignment: Arc<Assignment>,
+    shared: Arc<SharedByPolicy>,
     readers: BTreeMap<String, PodReader>,
-    /// It stays while the pods are silent.
+    /// The family that was last found. It is remembered while the pods are silent.
     family: Option<&'static str>,
 }
 
@@ -38,7 +40,7 @@ impl PodReaders {
         runtime: Arc<CompiledRuntime>,
         announces_all: bool,
     ) -> Self {
-        let assignment = Assignment {
+        let shared = SharedByPolicy {
             context: context.clone(),
             policy: policy.clone(),
             owner: Owner::Tenant {
@@ -49,7 +51,7 @@ impl PodReaders {
             is_urgent: watch::Sender::new(false),
         };
         Self {
-            assignment: Arc::new(assignment),
+            shared: Arc::new(shared),
             readers: BTreeMap::new(),
             family: None,
         }
@@ -57,131 +59,154 @@ impl PodReaders {
 
     pub fn set_urgent(&self, is_urgent: bool) {
         let set = |old: &mut bool| std::mem::replace(old, is_urgent) != is_urgent;
-        self.assignment.is_urgent.send_if_modified(set);
+        self.shared.is_urgent.send_if_modified(set);
     }
 
     pub fn period(&self) -> Duration {
-        match *self.assignment.is_urgent.borrow() {
-            true => self.assignment.context.interval,
-            false => self.assignment.context.calm_period,
+        match *self.shared.is_urgent.borrow() {
+            true => self.shared.context.interval,
+            false => self.shared.context.calm_period,
         }
     }
 
-    /// Keeps one reader for each pod that may be read. Gives the reason why another may not.
-    fn follow(&mut self, subject: &Subject, port: Option<&Port>) -> Option<String> {
-        let page = &self.assignment.runtime.preset.page;
+    /// Keeps one reader for each pod that may be read. Returns the reason if some pod may not.
+    fn update_readers(&mut self, subject: &Subject, port: Option<&Port>) -> Option<String> {
+        let page = &self.shared.runtime.preset.page;
         if let Some(reason) = &page.not_read {
             return Some(reason.clone());
         }
-        let (mut known, mut refusal) = (std::mem::take(&mut self.readers), None);
+        let (mut previous, mut refusal) = (std::mem::take(&mut self.readers), None);
         for (pod, endpoint) in &subject.endpoints {
-            let url = address::of_application(endpoint, port, &page.path, page.query.as_deref());
-            let Ok(url) = url.map_err(|reason| refusal = Some(reason)) else {
+            let urls = PageUrls::of(endpoint, port, page);
+            let Ok(urls) = urls.map_err(|reason| refusal = Some(reason)) else {
                 continue;
             };
-            let same = known.remove_entry(pod).filter(|(_, it)| *it.url == url);
-            let behind_mesh =
-                || address::behind_mesh(endpoint, port, &page.path, page.query.as_deref());
-            let (pod, reader) = same.unwrap_or_else(|| {
+            let unchanged = previous.remove(pod).filter(|reader| reader.urls == urls);
+            let reader = unchanged.unwrap_or_else(|| {
                 let pods = subject.pod_counts.map_or(0, |counts| counts.in_cluster);
-                let spread = (SPREAD * pods as u32).min(self.assignment.context.calm_period);
-                let delay = spread.mul_f64(fastrand::f64());
-                (
-                    pod.clone(),
-                    PodReader::start(&self.assignment, url, behind_mesh(), delay),
-                )
+                let spread = (SPREAD * pods as u32).min(self.shared.context.calm_period);
+                PodReader::start(&self.shared, urls, spread.mul_f64(fastrand::f64()))
             });
             reader.state.lock().endpoint = Arc::downgrade(endpoint);
-            self.readers.insert(pod, reader);
+            self.readers.insert(pod.clone(), reader);
         }
         refusal
     }
 
-    /// Adds the pods' signals. Says whether first answers are still awaited.
+    /// Adds the pods' signals. Returns whether the first answers are still awaited.
     pub fn measure(
         &mut self,
         subject: &Subject,
         port: Option<&Port>,
         measured: &mut Measurements,
     ) -> bool {
-        let refusal = self.follow(subject, port);
-        let mut signals = BTreeMap::<Signal, BTreeMap<String, Sample>>::new();
-        let (mut failure, mut is_awaited, mut reporting) = (None, false, None);
-        let mut is_page_refused = false;
-        let mut period = self.period();
+        let refusal = self.update_readers(subject, port);
+        let mut summary = Summary::default();
         for (pod, reader) in &self.readers {
-            let state = reader.state.lock();
-            period = period.max(state.shortest_period);
-            is_awaited |= state.up.is_none() && state.error.is_none();
-            reporting = reporting.or(state.figures.family);
-            let up = state.up.map(|up| (Signal::Up, up));
-            for (signal, sample) in state.figures.samples.iter().copied().chain(up) {
-                let of_pod = signals.entry(signal).or_default().entry(pod.clone());
-                let known = of_pod.or_insert(sample);
-                // An exporter may answer, and say that the application does not.
-                if sample.value < known.value {
-                    *known = sample;
-                }
-            }
-            if let (None, Some(error)) = (&failure, state.error) {
-                let url = state.replacement.as_ref().unwrap_or(&reader.url);
-                let (port, path) = (url.port().unwrap_or(80), url.path());
-                is_page_refused = matches!(
-                    error,
-                    FetchError::Page(PageError::TooManySeries { .. } | PageError::TooLarge(_))
-                );
-                let advice = match state.up {
-                    None => ": check that port, and any NetworkPolicy or mesh in the way",
-                    Some(_) => "",
-                };
-                failure = Some(format!("{path} on port {port} of {pod} {error}{advice}"));
-            }
+            summary.add(pod, &reader.state.lock());
         }
-
-        self.family = reporting.or(self.family);
-        let preset = self.assignment.runtime.preset;
-        let has_answers = signals.contains_key(&Signal::Up);
+        self.family = summary.family.or(self.family);
+        let preset = self.shared.runtime.preset;
+        let has_answers = summary.has_answers();
         measured.runtime = match self.family {
             Some(family) => Some(RuntimeMetrics::Found(family)),
             None if has_answers => Some(RuntimeMetrics::Missing(&preset.enable)),
             None => None,
         };
-        let message = match (refusal.or(failure), self.family) {
-            (Some(obstacle), None) if has_answers && !is_page_refused => {
-                Some(format!("{obstacle}; {}", preset.enable))
-            }
-            (Some(obstacle), _) => Some(obstacle),
-            (None, None) if has_answers => Some(preset.enable.clone()),
-            (None, _) if self.readers.is_empty() => Some("the workload has no running pod".into()),
-            (None, _) => None,
-        };
-        let expected = preset
-            .families
-            .iter()
-            .find(|it| Some(&*it.name) == self.family);
-        for signal in expected
-            .or(preset.families.first())
-            .into_iter()
-            .flat_map(|it| it.signals())
-        {
+
+        let message = self.status_message(refusal, &summary);
+        let signals = summary.signals;
+        let found = (preset.families.iter()).find(|family| Some(&*family.name) == self.family);
+        let expected = found.or(preset.families.first());
+        for signal in expected.into_iter().flat_map(|family| family.signals()) {
             if !signals.contains_key(&signal) {
                 let why = message.as_deref();
                 let why = why.unwrap_or("the pods export their pool's metrics, but not this");
                 measured.lacks(signal, why);
             }
         }
+        let period = summary.shortest_period.max(self.period());
         measured.sources.push(SourceStatus::new(
             SourceName::Pods,
             signals.keys().copied(),
             Some(period.as_secs_f64()),
             message,
         ));
-        if period > self.period() {
-            let intervals = signals.keys().map(|signal| (*signal, period.as_secs_f64()));
-            measured.readings.intervals.extend(intervals);
+        for (signal, pods) in signals {
+            if period > self.period() {
+                (measured.readings.intervals).insert(signal, period.as_secs_f64());
+            }
+            (measured.readings.signals).insert(signal, Reading::PerPod(pods));
         }
-        let readings = signals.into_iter();
-        (measured.readings.signals).extend(readings.map(|(it, pods)| (it, Reading::PerPod(pods))));
-        is_awaited && !has_answers
+        summary.is_awaited && !has_answers
+    }
+
+    /// What keeps the pods from being read in full, if anything does.
+    fn status_message(&self, refusal: Option<String>, summary: &Summary) -> Option<String> {
+        let enable = &self.shared.runtime.preset.enable;
+        let lacks_metrics = self.family.is_none() && summary.has_answers();
+        match refusal.or_else(|| summary.failure.clone()) {
+            Some(obstacle) if lacks_metrics && !summary.is_page_too_large => {
+                Some(format!("{obstacle}; {enable}"))
+            }
+            Some(obstacle) => Some(obstacle),
+            None if lacks_metrics => Some(enable.clone()),
+            None => (self.readers.is_empty()).then(|| "the workload has no running pod".into()),
+        }
+    }
+}
+
+/// The states of all of a policy's pods, taken together.
+#[derive(Default)]
+struct Summary {
+    /// For each signal, the sample of each pod.
+    signals: BTreeMap<Signal, BTreeMap<String, Sample>>,
+    family: Option<&'static str>,
+    /// Describes the first pod that has a failure.
+    failure: Option<String>,
+    /// Whether that failure is the size of the page, which turning on more metrics would not cure.
+    is_page_too_large: bool,
+    is_awaited: bool,
+    shortest_period: Duration,
+}
+
+impl Summary {
+    fn add(&mut self, pod: &str, state: &PodState) {
+        self.shortest_period = self.shortest_period.max(state.shortest_period);
+        self.is_awaited |= state.is_awaited();
+        self.family = self.family.or(state.latest.family);
+        let up = state.up.map(|up| (Signal::Up, up));
+        for (signal, sample) in state.latest.samples.iter().copied().chain(up) {
+            let of_pod = self.signals.entry(signal).or_default().entry(pod.into());
+            let lowest = of_pod.or_insert(sample);
+            // `up` can occur twice: an exporter may answer, and say that the application does not.
+            if sample.value < lowest.value {
+                *lowest = sample;
+            }
+        }
+        if self.failure.is_some() {
+            return;
+        }
+        if let Some((error, url)) = &state.error {
+            let (port, path) = (url.port().unwrap_or(80), url.path());
+            self.is_page_too_large = matches!(
+                error,
+                FetchError::Page(PageError::TooManySeries { .. } | PageError::TooLarge(_))
+            );
+            let advice = match state.up.is_none() && *error != FetchError::OverQuota {
+                true => ": check that port, and any NetworkPolicy or mesh in the way",
+                false => "",
+            };
+            self.failure = Some(format!("{path} on port {port} of {pod} {error}{advice}"));
+        } else if state.latest.is_over_quota {
+            self.failure = Some(format!(
+                "{pod} has no rates, because pods' counters fill this namespace's share of memory: \
+                 export fewer series"
+            ));
+        }
+    }
+
+    fn has_answers(&self) -> bool {
+        self.signals.contains_key(&Signal::Up)
     }
 }

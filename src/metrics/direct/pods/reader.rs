@@ -1,17 +1,20 @@
-//! One pod's task: one read in flight, and none tried again before its turn.
+//! The task that reads one pod. It has at most one read in flight.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use reqwest::StatusCode;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use url::Url;
 
 use super::history::History;
-use super::runtime::{CompiledRuntime, Figures};
+use super::runtime::{CompiledRuntime, PageSamples};
+use crate::metrics::direct::address::PageUrls;
 use crate::metrics::direct::client::{FetchError, Fetched, Owner};
 use crate::metrics::direct::context::Context;
+use crate::metrics::direct::quota::Share;
 use crate::metrics::direct::task::OwnedTask;
 use crate::policy::{PodEndpoint, PolicyKey, Sample, UnixTime};
 
@@ -19,60 +22,62 @@ use crate::policy::{PodEndpoint, PolicyKey, Sample, UnixTime};
 /// goes on, since even a late page tells the length of the queue.
 const SILENT_AFTER: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(5));
 
-/// A pod spends at most one part in this many of its time on its page.
+/// The period between reads is at least this many times as long as the page takes to serve.
 const PERIOD_PER_COST: u32 = 10;
 
 /// What the readers of one policy's pods share.
-pub struct Assignment {
+pub struct SharedByPolicy {
     pub context: Arc<Context>,
     pub policy: Arc<PolicyKey>,
     pub owner: Owner,
     pub runtime: Arc<CompiledRuntime>,
-    /// No proxy's readings wake the policy, so each of these must.
+    /// Whether every read wakes the policy, as a `queueObjective` needs.
     pub announces_all: bool,
     pub is_urgent: watch::Sender<bool>,
 }
 
 #[derive(Default)]
 pub struct PodState {
-    /// It dies with the cached pod, so that an address is not read after another pod may have it.
+    /// Reading stops when the pod leaves the cache, because another pod may then get its address.
     pub endpoint: Weak<PodEndpoint>,
-    pub figures: Figures,
-    /// `None` until the pod has answered once: only then is its silence evidence. A silence is
-    /// dated from its beginning.
+    pub latest: PageSamples,
+    /// `None` until the pod has answered once, because only then is its silence evidence. While the
+    /// pod is silent, the sample's `from` is the start of the silence.
     pub up: Option<Sample>,
-    pub error: Option<FetchError>,
-    /// What the page's cost allows, in whole seconds.
+    /// Why the latest read failed, and the address that it asked.
+    pub error: Option<(FetchError, Url)>,
+    /// The shortest period between reads that the page's cost allows, in whole seconds.
     pub shortest_period: Duration,
-    /// The application's own page, once that has proved to have metrics that a mesh's page lacks.
-    pub replacement: Option<Arc<Url>>,
+}
+
+impl PodState {
+    /// Whether the first read has yet to end.
+    pub fn is_awaited(&self) -> bool {
+        self.up.is_none() && self.error.is_none()
+    }
 }
 
 pub struct PodReader {
-    pub url: Arc<Url>,
+    pub urls: PageUrls,
     pub state: Arc<Mutex<PodState>>,
     _task: OwnedTask,
 }
 
 impl PodReader {
-    pub fn start(
-        assignment: &Arc<Assignment>,
-        url: Url,
-        behind_mesh: Option<Url>,
-        delay: Duration,
-    ) -> Self {
-        let (url, state) = (Arc::new(url), Arc::<Mutex<PodState>>::default());
+    pub fn start(shared: &Arc<SharedByPolicy>, urls: PageUrls, delay: Duration) -> Self {
+        let state = Arc::<Mutex<PodState>>::default();
+        let memory = (shared.context.history_memory)
+            .open(&shared.policy.namespace.as_str().into(), Share::Half);
         let task = PodTask {
-            assignment: assignment.clone(),
-            url: url.clone(),
+            shared: shared.clone(),
+            urls: urls.clone(),
             state: state.clone(),
-            behind_mesh: behind_mesh.map(Arc::new),
-            history: History::default(),
+            history: History::new(memory),
             quickest: Duration::MAX,
             last_duration: Duration::ZERO,
         };
         Self {
-            url,
+            urls,
             state,
             _task: OwnedTask::spawn(task.run(Instant::now() + delay)),
         }
@@ -80,11 +85,10 @@ impl PodReader {
 }
 
 struct PodTask {
-    assignment: Arc<Assignment>,
-    url: Arc<Url>,
+    shared: Arc<SharedByPolicy>,
+    /// `first` is replaced by whichever of the other addresses turns out to work.
+    urls: PageUrls,
     state: Arc<Mutex<PodState>>,
-    /// Tried for as long as no page has had the runtime's metrics.
-    behind_mesh: Option<Arc<Url>>,
     history: History,
     /// The quickest read shows the page's own cost, with no wait for a thread.
     quickest: Duration,
@@ -93,8 +97,8 @@ struct PodTask {
 
 impl PodTask {
     async fn run(mut self, first: Instant) {
-        let assignment = self.assignment.clone();
-        let (context, mut is_urgent) = (&assignment.context, assignment.is_urgent.subscribe());
+        let shared = self.shared.clone();
+        let (context, mut is_urgent) = (&shared.context, shared.is_urgent.subscribe());
         let (mut urgent_due, mut calm_due) = (Instant::now(), first);
         loop {
             sleep_until(urgent_due.min(calm_due)).await;
@@ -102,7 +106,7 @@ impl PodTask {
                 () = sleep_until(calm_due) => {}
                 _ = is_urgent.wait_for(|is_urgent| *is_urgent) => {}
             }
-            context.client.turn(&assignment.owner).await;
+            context.client.turn(&shared.owner).await;
             if self.state.lock().endpoint.strong_count() == 0 {
                 sleep(context.interval / 4).await;
                 continue;
@@ -119,74 +123,98 @@ impl PodTask {
         }
     }
 
+    /// Reads the pod once, and stores the outcome in its state.
     async fn read(&mut self) -> Option<FetchError> {
-        let assignment = self.assignment.clone();
         let (started, asked_at) = (Instant::now(), UnixTime::now());
-        let (client, runtime) = (&assignment.context.client, &assignment.runtime);
-        let url = self.url.clone();
-        let mut fetch = std::pin::pin!(client.fetch(&url, &assignment.owner, &runtime.wanted));
-        let patience = (2 * self.last_duration).clamp(SILENT_AFTER.0, SILENT_AFTER.1);
-        let result = match timeout(patience, &mut fetch).await {
-            Ok(result) => result,
-            Err(_) => {
-                self.note_silence(asked_at);
-                fetch.await
-            }
-        };
-        let figures = result.and_then(|page: Fetched| Ok(runtime.read(&mut self.history, page)?));
+        let mut result = self.read_first_url(asked_at).await;
+        if result == Err(FetchError::Unreachable) && self.switch_ip_family() {
+            result = self.read_first_url(asked_at).await;
+        }
         let took = started.elapsed();
-        let figures = match figures {
-            Ok(figures) => Ok(self.or_behind_mesh(figures).await),
-            failed => failed,
+        let lacks_metrics = match &result {
+            Ok(read) => read.family.is_none(),
+            Err(error) => *error == FetchError::Status(StatusCode::NOT_FOUND),
         };
-        let error = figures.as_ref().err().copied();
+        if !lacks_metrics && result.is_ok() {
+            self.urls.fallback = None;
+        } else if lacks_metrics && let Some(read) = self.read_fallback().await {
+            result = Ok(read);
+        }
+
+        let error = result.as_ref().err().copied();
         let is_first = {
             let mut state = self.state.lock();
-            let is_first = state.up.is_none() && state.error.is_none();
-            state.error = error;
+            let is_first = state.is_awaited();
+            state.error = error.map(|error| (error, self.urls.first.clone()));
             is_first
         };
-        if error.is_none_or(FetchError::is_an_answer) {
-            (self.last_duration, self.quickest) = (took, self.quickest.min(took));
-            let (mut state, at) = (self.state.lock(), UnixTime::now());
-            let period = Duration::from_secs((self.quickest * PERIOD_PER_COST).as_secs());
-            state.shortest_period = period.min(assignment.context.calm_period);
-            state.figures = figures.unwrap_or_default();
-            state.up = Some(Sample {
-                value: 1.0,
-                from: at,
-                at,
-            });
-        } else {
-            self.note_silence(asked_at);
+        match error {
+            // The operator gave up the read, which says nothing about the pod.
+            Some(FetchError::OverQuota) => {}
+            Some(error) if !error.is_an_answer() => self.note_silence(asked_at),
+            _ => self.note_answer(result.unwrap_or_default(), took),
         }
         self.announce(is_first);
         error
     }
 
-    /// A mesh's page has the application's metrics only if the pod was annotated before the mesh
-    /// rewrote the annotations. If the application's own page has them, it is read from now on.
-    async fn or_behind_mesh(&mut self, figures: Figures) -> Figures {
-        let Some(url) = self.behind_mesh.take().filter(|_| figures.family.is_none()) else {
-            return figures;
+    /// Notes the pod as silent if the read takes long, and goes on waiting for the page.
+    async fn read_first_url(&mut self, asked_at: UnixTime) -> Result<PageSamples, FetchError> {
+        let page = {
+            let mut fetch = std::pin::pin!(self.fetch(&self.urls.first));
+            let patience = (2 * self.last_duration).clamp(SILENT_AFTER.0, SILENT_AFTER.1);
+            match timeout(patience, &mut fetch).await {
+                Ok(result) => result?,
+                Err(_) => {
+                    self.note_silence(asked_at);
+                    fetch.await?
+                }
+            }
         };
-        let Assignment {
-            context,
-            owner,
-            runtime,
-            ..
-        } = &*self.assignment;
-        let page = context.client.fetch(&url, owner, &runtime.wanted).await;
-        let own = page
-            .ok()
-            .and_then(|page| runtime.read(&mut self.history, page).ok());
-        let Some(own) = own.filter(|own| own.family.is_some()) else {
-            self.behind_mesh = Some(url);
-            return figures;
-        };
-        self.state.lock().replacement = Some(url.clone());
-        self.url = url;
-        own
+        Ok(self.shared.runtime.read(&mut self.history, page)?)
+    }
+
+    /// Changes to a dual-stack pod's other address, unless the pod has answered on the present one.
+    fn switch_ip_family(&mut self) -> bool {
+        let has_answered = self.state.lock().up.is_some();
+        let other = self.urls.other_ip_family.as_mut().filter(|_| !has_answered);
+        other
+            .map(|other| std::mem::swap(other, &mut self.urls.first))
+            .is_some()
+    }
+
+    /// If the fallback page has the runtime's metrics, it is the page that is read from now on.
+    async fn read_fallback(&mut self) -> Option<PageSamples> {
+        let mut url = self.urls.fallback.clone()?;
+        // The first page has shown which of the pod's addresses works.
+        url.set_host(self.urls.first.host_str()).ok()?;
+        let page = self.fetch(&url).await.ok()?;
+        let read = self.shared.runtime.read(&mut self.history, page).ok()?;
+        read.family?;
+        (self.urls.first, self.urls.fallback) = (url, None);
+        Some(read)
+    }
+
+    async fn fetch(&self, url: &Url) -> Result<Fetched, FetchError> {
+        let shared = &self.shared;
+        (shared
+            .context
+            .client
+            .fetch(url, &shared.owner, &shared.runtime.wanted))
+        .await
+    }
+
+    fn note_answer(&mut self, read: PageSamples, took: Duration) {
+        (self.last_duration, self.quickest) = (took, self.quickest.min(took));
+        let (mut state, at) = (self.state.lock(), UnixTime::now());
+        let period = Duration::from_secs((self.quickest * PERIOD_PER_COST).as_secs());
+        state.shortest_period = period.min(self.shared.context.calm_period);
+        state.latest = read;
+        state.up = Some(Sample {
+            value: 1.0,
+            from: at,
+            at,
+        });
     }
 
     fn note_silence(&self, since: UnixTime) {
@@ -202,9 +230,9 @@ impl PodTask {
     }
 
     fn announce(&self, is_first: bool) {
-        let assignment = &self.assignment;
-        if is_first || assignment.announces_all || *assignment.is_urgent.borrow() {
-            assignment.context.updates.announce(&assignment.policy);
+        let shared = &self.shared;
+        if is_first || shared.announces_all || *shared.is_urgent.borrow() {
+            shared.context.updates.announce(&shared.policy);
         }
     }
 }

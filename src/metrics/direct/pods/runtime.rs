@@ -1,4 +1,4 @@
-//! Reads a runtime's signals off a pod's successive pages.
+//! Computes a runtime's signals from a pod's successive pages.
 
 use super::expression::{Expression, Pages};
 use super::history::{Counters, History, SHORTEST_RATE};
@@ -7,7 +7,7 @@ use crate::metrics::direct::page::{PageError, Series, Wanted};
 use crate::policy::{Sample, Seconds, Signal};
 use crate::runtimes::{Column, MetricFamily, RuntimePreset};
 
-/// A runtime's file, with its PromQL parsed.
+/// A runtime's preset, with its PromQL parsed.
 pub struct CompiledRuntime {
     pub preset: &'static RuntimePreset,
     pub wanted: Wanted,
@@ -22,15 +22,17 @@ struct CompiledFamily {
     signals: Vec<(Signal, Expression)>,
 }
 
-/// What one page said.
+/// The samples that one page gave.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Figures {
+pub struct PageSamples {
     pub family: Option<&'static str>,
     pub samples: Vec<(Signal, Sample)>,
+    /// The page's counters did not fit the quota, so the next page will give no rates.
+    pub is_over_quota: bool,
 }
 
 impl CompiledRuntime {
-    /// For a file that is built in: one that cannot be evaluated is a bug, and panics.
+    /// Panics if the preset's PromQL is not supported. Presets are built in, and tests compile them.
     pub fn new(preset: &'static RuntimePreset) -> Self {
         let families: Vec<_> = preset.families.iter().map(CompiledFamily::new).collect();
         let liveness = preset.liveness.as_ref().map(CompiledFamily::new);
@@ -43,15 +45,20 @@ impl CompiledRuntime {
         }
     }
 
-    pub fn read(&self, history: &mut History, newest: Fetched) -> Result<Figures, PageError> {
+    pub fn read(&self, history: &mut History, newest: Fetched) -> Result<PageSamples, PageError> {
         let series: Vec<Series> = newest.page.series().collect::<Result<_, _>>()?;
-        let levels = Pages {
+        let without_history = Pages {
             newest: &series,
             recent: None,
             oldest: None,
         };
-        let found = self.families.iter().find(|it| it.is_on(&levels));
-        let span = found.map_or(0.0, |it| it.longest_span).max(SHORTEST_RATE);
+        let found = self
+            .families
+            .iter()
+            .find(|family| family.is_exported(&without_history));
+        let span = found
+            .map_or(0.0, |family| family.longest_span)
+            .max(SHORTEST_RATE);
         history.trim(newest.at, span);
         let oldest = history.oldest().filter(|_| span > SHORTEST_RATE);
         let [recent, oldest] = [history.recent(newest.at), oldest]
@@ -59,10 +66,16 @@ impl CompiledRuntime {
         let pages = Pages {
             recent,
             oldest,
-            ..levels
+            ..without_history
         };
-        let liveness = self.liveness.iter().filter(|it| it.is_on(&pages));
-        let signals = found.into_iter().chain(liveness).flat_map(|it| &it.signals);
+        let liveness = self
+            .liveness
+            .iter()
+            .filter(|family| family.is_exported(&pages));
+        let signals = found
+            .into_iter()
+            .chain(liveness)
+            .flat_map(|family| &family.signals);
         let samples = signals.filter_map(|(signal, expression)| {
             let from = match (signal, recent) {
                 (Signal::Completed | Signal::OutboundCalls | Signal::QueueWait, Some((_, age))) => {
@@ -73,9 +86,10 @@ impl CompiledRuntime {
             let (value, at) = (expression.value(&pages)?, newest.at);
             Some((*signal, Sample { value, from, at }))
         });
-        let figures = Figures {
-            family: found.map(|it| it.family.name.as_str()),
+        let mut read = PageSamples {
+            family: found.map(|found| found.family.name.as_str()),
             samples: samples.collect(),
+            is_over_quota: false,
         };
         // An exporter whose own read fails may answer without the application's series. Measured
         // from such a page, each counter's whole total would count as new.
@@ -84,9 +98,10 @@ impl CompiledRuntime {
                 let mut expressions = family.signals.iter();
                 expressions.any(|(_, expression)| expression.has_rate_of(series.name))
             };
-            history.push(Counters::of(series.iter().filter(is_counter), newest.at));
+            let counters = Counters::of(series.iter().filter(is_counter), newest.at);
+            read.is_over_quota = !history.push(counters);
         }
-        Ok(figures)
+        Ok(read)
     }
 }
 
@@ -101,7 +116,9 @@ impl CompiledFamily {
                 _ => None,
             });
         let signals: Vec<_> = signals.collect();
-        let metrics = signals.iter().flat_map(|(_, it)| it.metrics());
+        let metrics = signals
+            .iter()
+            .flat_map(|(_, expression)| expression.metrics());
         Self {
             family,
             longest_span: metrics.filter_map(|(_, span)| span).fold(0.0, f64::max),
@@ -111,13 +128,22 @@ impl CompiledFamily {
     }
 
     fn metrics(&self) -> impl Iterator<Item = &str> {
-        let expressions = self.signals.iter().map(|(_, it)| it).chain(&self.valid);
-        let names = expressions.flat_map(Expression::metrics).map(|it| it.0);
+        let expressions = self
+            .signals
+            .iter()
+            .map(|(_, expression)| expression)
+            .chain(&self.valid);
+        let names = expressions
+            .flat_map(Expression::metrics)
+            .map(|(name, _)| name);
         names.chain([self.family.anchor.as_str()])
     }
 
-    fn is_on(&self, pages: &Pages) -> bool {
-        pages.newest.iter().any(|it| it.name == self.family.anchor)
+    fn is_exported(&self, pages: &Pages) -> bool {
+        pages
+            .newest
+            .iter()
+            .any(|series| series.name == self.family.anchor)
             && (self.valid.as_ref()).is_none_or(|valid| valid.value(pages).is_some())
     }
 }

@@ -1,7 +1,6 @@
 //! The queue probe: a request that does no work, and so takes as long as the wait for a thread.
 
 mod clock;
-mod permits;
 mod pod;
 mod request;
 mod round_trip;

@@ -7,8 +7,10 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
 use futures::future::{Either, select};
 use http::{Request, header};
+use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -87,11 +89,21 @@ async fn ask_http1(stream: TcpStream, address: &Address, on_answer: impl FnOnce(
     let exchange = async {
         let response = sender.send_request(request).await.ok()?;
         on_answer();
-        let body = axum::body::Body::new(response.into_body());
-        let _ = timeout(BODY_DEADLINE, axum::body::to_bytes(body, LARGEST_BODY)).await;
+        let _ = timeout(BODY_DEADLINE, discard(response.into_body())).await;
         Some(())
     };
     drive(connection, exchange).await
+}
+
+/// Reads up to [`LARGEST_BODY`] bytes of a body, and keeps none of them.
+async fn discard(body: Incoming) {
+    let mut chunks = axum::body::Body::new(body).into_data_stream();
+    let mut length = 0;
+    while length < LARGEST_BODY
+        && let Some(Ok(chunk)) = chunks.next().await
+    {
+        length += chunk.len();
+    }
 }
 
 async fn ask_http2(stream: TcpStream, address: &Address, on_answer: impl FnOnce()) -> Option<()> {

@@ -7,18 +7,21 @@ use tokio::sync::Notify;
 use tokio::time::{timeout, timeout_at};
 
 use super::clock::Clock;
-use super::permits::Permits;
 use super::pod::Connection;
 use super::request::{self, CONNECT_DEADLINE, DEADLINE, Failure};
 use super::service::{Order, Service};
 use crate::metrics::direct::context::Context;
+use crate::metrics::direct::quota::{Quota, Share};
 use crate::metrics::direct::task::OwnedTask;
 use crate::policy::{PolicyKey, ProbeAnswer};
+
+/// Half of the 1,024 files that a process may usually open.
+const MOST_OPEN_PROBES: usize = 512;
 
 /// What the probes of all policies share.
 pub struct Shared {
     pub clock: Clock,
-    permits: Permits,
+    sockets: Quota,
     /// Each policy that has an ingress holds a copy, so that such policies can be counted.
     pub behind_ingress: Arc<()>,
 }
@@ -27,7 +30,7 @@ impl Shared {
     pub fn start() -> Arc<Self> {
         Arc::new(Self {
             clock: Clock::start(),
-            permits: Permits::default(),
+            sockets: Quota::new(MOST_OPEN_PROBES),
             behind_ingress: Arc::default(),
         })
     }
@@ -57,14 +60,20 @@ impl Runner {
     pub async fn run(self: Arc<Self>, context: Arc<Context>, policy: Arc<PolicyKey>) {
         let namespace = policy.namespace.as_str().into();
         let mut send = |order: Order| {
-            let permit = (self.shared.permits).take(&namespace, order.is_pods_only_probe)?;
+            // A pod with no open probe gets a larger share, so that one hung service does not hide
+            // the other services of its namespace.
+            let share = match order.is_pods_only_probe {
+                true => Share::ThreeQuarters,
+                false => Share::Half,
+            };
+            let socket = self.shared.sockets.reserve(&namespace, share, 1)?;
             let probe = probe(
                 Arc::downgrade(&self),
                 self.shared.clone(),
                 policy.clone(),
                 order,
             );
-            Some(Box::new((OwnedTask::spawn(probe), permit)) as Connection)
+            Some(Box::new((OwnedTask::spawn(probe), socket)) as Connection)
         };
         loop {
             let (next_probe, (is_wake_due, next_wake)) = {

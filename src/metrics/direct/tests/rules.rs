@@ -12,19 +12,29 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::support::*;
-use crate::metrics::direct::address;
+use crate::metrics::direct::address::PageUrls;
 use crate::metrics::direct::client::{Client, FetchError, Owner};
 use crate::metrics::direct::page::{PageError, Wanted};
 use crate::metrics::{MetricsUrl, Source, Subject};
 use crate::policy::Signal::{Queue, Up};
 use crate::policy::{self, PodEndpoint, Port, SourceName};
+use crate::runtimes::PageLocation;
 
 fn pod(ports: &[(&str, u16)]) -> PodEndpoint {
     endpoint("10.0.0.7".parse().unwrap(), ports)
 }
 
+fn urls(pod: &PodEndpoint, port: Option<Port>, usual_path: &str) -> Result<PageUrls, String> {
+    let page = PageLocation {
+        path: usual_path.into(),
+        query: None,
+        not_read: None,
+    };
+    PageUrls::of(pod, port.as_ref(), &page)
+}
+
 fn url(pod: &PodEndpoint, port: Option<Port>) -> Result<String, String> {
-    address::of_application(pod, port.as_ref(), "/metrics", None).map(String::from)
+    Ok(urls(pod, port, "/metrics")?.first.into())
 }
 
 fn tenant(namespace: &str) -> Owner {
@@ -121,12 +131,35 @@ fn an_annotations_path_is_asked_only_of_the_annotations_port() {
         "http://10.0.0.7:15020/stats/prometheus"
     );
     assert_eq!(url(&pod, Some(Port::Number(8081))).unwrap(), own);
+    let fallback = urls(&pod, None, "/metrics").unwrap().fallback;
+    assert_eq!(fallback.unwrap().as_str(), own);
+}
+
+#[test]
+fn the_common_path_is_a_fallback_unless_the_pod_names_its_own() {
+    let mut pod = pod(&[("metrics", 9404)]);
+    let fallback =
+        |pod: &PodEndpoint, usual| urls(pod, None, usual).unwrap().fallback.map(String::from);
     assert_eq!(
-        address::behind_mesh(&pod, None, "/metrics", None)
-            .unwrap()
-            .as_str(),
-        own
+        fallback(&pod, "/actuator/prometheus").unwrap(),
+        "http://10.0.0.7:9404/metrics"
     );
+    assert_eq!(fallback(&pod, "/metrics"), None);
+    pod.annotations.path = Some("/own".into());
+    assert_eq!(fallback(&pod, "/actuator/prometheus"), None);
+}
+
+#[test]
+fn a_second_address_is_checked_like_the_first() {
+    let mut pod = endpoint("fd00::7".parse().unwrap(), &[("http", 81)]);
+    for (ip, expected) in [
+        ("10.0.0.7", Some("http://10.0.0.7:81/metrics")),
+        ("127.0.0.1", None),
+    ] {
+        pod.secondary_ip = ip.parse().ok();
+        let other = urls(&pod, None, "/metrics").unwrap().other_ip_family;
+        assert_eq!(other.map(String::from).as_deref(), expected);
+    }
 }
 
 #[test]
@@ -169,7 +202,7 @@ async fn a_read_is_one_get_with_no_credentials_and_follows_no_redirect() {
     let (target, seen) = (elsewhere.url(), Arc::new(Mutex::new(Vec::new())));
     let record = seen.clone();
     let pod = Server::start(LOOPBACK, move |_, request| {
-        let mut names: Vec<_> = request.headers().keys().map(|it| it.to_string()).collect();
+        let mut names: Vec<_> = request.headers().keys().map(ToString::to_string).collect();
         names.sort();
         record
             .lock()

@@ -84,6 +84,7 @@ pub fn endpoint(ip: IpAddr, ports: &[(&str, u16)]) -> PodEndpoint {
     };
     PodEndpoint {
         ip,
+        secondary_ip: None,
         uses_host_network: false,
         ports: ports.iter().map(port).collect(),
         annotations: Default::default(),

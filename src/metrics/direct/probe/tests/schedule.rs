@@ -8,7 +8,6 @@ use tokio::time::Instant;
 
 use crate::metrics::direct::probe::calm_period;
 use crate::metrics::direct::probe::clock::Moment;
-use crate::metrics::direct::probe::permits::Permits;
 use crate::metrics::direct::probe::pod::{Connection, Target};
 use crate::metrics::direct::probe::request::{Address, Failure};
 use crate::metrics::direct::probe::service::{Order, Service};
@@ -307,22 +306,4 @@ fn a_pod_that_has_left_the_cache_is_not_probed_until_the_policy_has_looked_again
     world.follow(0);
     world.run(0.01);
     assert_eq!(world.probed.len(), 1);
-}
-
-#[test]
-fn one_namespace_cannot_take_every_permit() {
-    let permits = Permits::default();
-    let take_all = |namespace: &str, is_only| {
-        Vec::from_iter(std::iter::from_fn(|| {
-            permits.take(&namespace.into(), is_only)
-        }))
-    };
-    let held = [
-        take_all("a", false),
-        take_all("a", true),
-        take_all("b", true),
-    ];
-    assert_eq!(held.each_ref().map(Vec::len), [256, 128, 96]);
-    drop(held);
-    assert_eq!(take_all("b", false).len(), 256);
 }

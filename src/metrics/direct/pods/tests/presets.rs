@@ -1,10 +1,15 @@
 //! The cases that Prometheus is tested on give the same figures when they are read as pages.
 
-use super::support::page;
 use crate::metrics::direct::client::Fetched;
 use crate::metrics::direct::pods::{history::History, runtime::CompiledRuntime};
+use crate::metrics::direct::quota::{Quota, Share};
+use crate::metrics::direct::tests::support::page;
 use crate::policy::{Runtime, Signal, UnixTime};
 use crate::runtimes;
+
+pub fn history_within(bytes: usize) -> History {
+    History::new(Quota::new(2 * bytes).open(&"shop".into(), Share::Half))
+}
 
 #[test]
 fn every_exporter_reads_as_it_does_through_prometheus() {
@@ -20,25 +25,23 @@ fn every_exporter_reads_as_it_does_through_prometheus() {
         }
         let runtime = CompiledRuntime::new(runtimes::preset(runtime));
         let scrapes = case.series.values().map(Vec::len).max().unwrap();
-        let mut history = History::default();
+        let mut history = history_within(1 << 20);
         for scrape in 0..scrapes {
-            let lines = case.series.iter().filter_map(|(series, values)| {
-                let value = values.get(scrape).filter(|value| !value.is_nan())?;
-                Some(format!("{series} {value}\n"))
-            });
             let fetched = Fetched {
-                page: page(&lines.collect::<String>(), &runtime.wanted).unwrap(),
+                page: page(&case.page(scrape), &runtime.wanted).unwrap(),
                 at: UnixTime::from_secs(5.0 * scrape as f64),
             };
-            let figures = runtime.read(&mut history, fetched).unwrap();
+            let of_page = runtime.read(&mut history, fetched).unwrap();
             for (signal, values) in &case.reads {
                 let values = case.pages.get(signal).unwrap_or(values);
                 let Some(expected) = (scrape + values.len()).checked_sub(scrapes) else {
                     continue;
                 };
-                let read = figures.samples.iter().find(|(it, _)| it == signal);
-                let read = read.map(|(_, it)| it.value).filter(|it| !it.is_nan());
-                let expected = values[expected].filter(|it| !it.is_nan());
+                let read = of_page.samples.iter().find(|(read, _)| read == signal);
+                let read = read
+                    .map(|(_, sample)| sample.value)
+                    .filter(|value| !value.is_nan());
+                let expected = values[expected].filter(|value| !value.is_nan());
                 let is_same = match read.zip(expected) {
                     Some((read, expected)) => (read - expected).abs() <= 0.01 * expected + 1e-3,
                     None => read == expected,
@@ -47,10 +50,10 @@ fn every_exporter_reads_as_it_does_through_prometheus() {
                 compared += 1;
             }
             if scrape + 1 == scrapes {
-                let named = case.family.as_deref().zip(figures.family);
+                let named = case.family.as_deref().zip(of_page.family);
                 assert_eq!(
                     case.family.is_some(),
-                    figures.family.is_some(),
+                    of_page.family.is_some(),
                     "{}",
                     case.case
                 );
@@ -90,22 +93,32 @@ fn a_page_without_the_applications_series_is_no_start_for_a_rate() {
         8 => "phpfpm_up 0\n".into(),
         _ => php_page(second),
     });
-    let rates = completions(&mut History::default(), pages);
+    let rates = completions(&mut history_within(1 << 20), pages);
     assert_eq!(Vec::from_iter(rates.into_iter().flatten()), [5.0; 18]);
 }
 
 #[test]
 fn of_a_minute_of_pages_only_some_counters_are_kept() {
     let gauges = (0..100).map(|pool| format!("phpfpm_listen_queue{{pool=\"{pool}\"}} 1\n"));
-    let (gauges, mut history) = (String::from_iter(gauges), History::default());
+    let (gauges, mut history) = (String::from_iter(gauges), history_within(1 << 20));
     let rates = completions(
         &mut history,
         (0..200).map(|second| php_page(second) + &gauges),
     );
     assert_eq!(rates.last(), Some(&Some(5.0)));
     assert!(
-        (15..=21).contains(&history.values_kept()),
+        (15..=21).contains(&(history.bytes() / 16)),
         "{}",
-        history.values_kept()
+        history.bytes() / 16
     );
+}
+
+#[test]
+fn a_history_over_its_quota_drops_old_pages_and_then_gives_no_rate_rather_than_a_wrong_one() {
+    for (bytes, rate) in [(32, Some(5.0)), (15, None)] {
+        let mut history = history_within(bytes);
+        let rates = completions(&mut history, (0..100).map(php_page));
+        assert_eq!(rates[1..], [rate; 99]);
+        assert!(history.bytes() <= bytes);
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use axum::http::StatusCode;
 
-use super::support::*;
+use crate::metrics::direct::tests::support::*;
 use crate::metrics::{RuntimeMetrics, Source, Subject};
 use crate::policy::ProviderName::Traefik;
 use crate::policy::Signal::*;

@@ -1,0 +1,4 @@
+mod fuzz;
+mod presets;
+mod reader;
+mod reading;
