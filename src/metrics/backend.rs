@@ -1,4 +1,4 @@
-//! What a route leads to.
+//! The backends to which a route sends requests.
 
 use crate::policy::RouteKind;
 
@@ -7,12 +7,12 @@ pub struct Backend {
     pub service: String,
     /// A number or a name, as a route refers to it.
     pub port: Option<String>,
-    /// If not the policy's.
+    /// `None` stands for the policy's own namespace.
     pub namespace: Option<String>,
     pub role: BackendRole,
 }
 
-/// How a route reaches a backend, which decides what the proxy calls it.
+/// How a route reaches a backend, which decides what the proxy's series call the backend.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
 pub enum BackendRole {
     /// A Service that the route names.
@@ -33,7 +33,7 @@ pub enum BackendRole {
     /// An object in another namespace, whose series have similar names and must not be read. An
     /// Ingress is given as `NAME/SERVICE`, once for each of its Services.
     Foreign(RouteKind),
-    /// The same for a balancer.
+    /// A balancer in another namespace, whose series must not be read either.
     ForeignBalancer,
 }
 
@@ -45,7 +45,7 @@ impl Backend {
         )
     }
 
-    /// Whether it leads to other backends.
+    /// Whether the backend only passes requests on to other backends.
     pub fn is_on_the_way(&self) -> bool {
         use BackendRole::{Balancer, ChildRoute, Unread};
         matches!(self.role, Balancer | Unread | ChildRoute)

@@ -6,31 +6,32 @@ use super::{IngressPreset, promql, traffic::TrafficDetail};
 use crate::policy::{PolicySpec, Seconds, Signal, UnixTime};
 
 /// How long the series must lack something for it to be missing, and not merely late.
-const PATIENCE: Seconds = 10.0;
-/// A bucket's bound serves an objective if it is no further above it than this.
+const MISSING_AFTER: Seconds = 10.0;
+/// A bucket's bound serves an objective if the bound is at most this many times the objective.
 const NEAR_ENOUGH: f64 = 1.1;
 
 #[derive(Default)]
-pub struct KnownDetail {
-    are_routes_apart: Settled<bool>,
-    bounds: Settled<Vec<Seconds>>,
+pub struct RememberedDetail {
+    are_routes_apart: Debounced<bool>,
+    bounds: Debounced<Vec<Seconds>>,
 }
 
-/// What was last seen. The default value stands for a lack, which is believed only once it lasts.
+/// The value that was last seen. The default value means that something is missing, and is accepted
+/// only after it has been seen for [`MISSING_AFTER`].
 #[derive(Default)]
-struct Settled<T> {
+struct Debounced<T> {
     value: Option<T>,
     lacking_since: Option<UnixTime>,
 }
 
-impl<T: Clone + Default + PartialEq> Settled<T> {
-    fn follow(&mut self, seen: Option<T>, now: UnixTime) -> Option<T> {
-        let is_lacking = seen.as_ref().is_some_and(|it| *it == T::default());
+impl<T: Clone + Default + PartialEq> Debounced<T> {
+    fn update(&mut self, seen: Option<T>, now: UnixTime) -> Option<T> {
+        let is_lacking = seen.as_ref().is_some_and(|seen| *seen == T::default());
         self.lacking_since = is_lacking.then(|| self.lacking_since.unwrap_or(now));
         if seen.is_some()
             && self
                 .lacking_since
-                .is_none_or(|since| now - since >= PATIENCE)
+                .is_none_or(|since| now - since >= MISSING_AFTER)
         {
             self.value = seen;
         }
@@ -38,11 +39,11 @@ impl<T: Clone + Default + PartialEq> Settled<T> {
     }
 }
 
-impl KnownDetail {
-    pub fn follow(&mut self, seen: TrafficDetail, now: UnixTime) -> TrafficDetail {
+impl RememberedDetail {
+    pub fn update(&mut self, seen: TrafficDetail, now: UnixTime) -> TrafficDetail {
         TrafficDetail {
-            are_routes_apart: self.are_routes_apart.follow(seen.are_routes_apart, now),
-            bounds: self.bounds.follow(seen.bounds, now),
+            are_routes_apart: self.are_routes_apart.update(seen.are_routes_apart, now),
+            bounds: self.bounds.update(seen.bounds, now),
         }
     }
 }
@@ -60,14 +61,14 @@ pub fn percentile_note(
         return Some(note.into());
     }
     let bounds = detail.bounds.as_ref()?;
-    let routes = spec.ingress.iter().flat_map(|it| &it.routes);
-    let objectives = routes.filter_map(|it| it.latency_objective);
-    let objectives =
-        (objectives.chain(spec.latency_objective)).map(|it| Duration::from(it).as_secs_f64());
+    let routes = spec.ingress.iter().flat_map(|ingress| &ingress.routes);
+    let objectives = routes.filter_map(|route| route.latency_objective);
+    let objectives = (objectives.chain(spec.latency_objective))
+        .map(|objective| Duration::from(objective).as_secs_f64());
     let is_served = |objective: &Seconds| {
         (bounds.iter()).any(|bound| (*objective..=objective * NEAR_ENOUGH).contains(bound))
     };
-    let unserved = ordered(objectives.filter(|it| !is_served(it)));
+    let unserved = ordered(objectives.filter(|objective| !is_served(objective)));
     let first = *unserved.first()?;
     let wanted = ordered(bounds.iter().chain(&unserved).copied());
     let (seconds, milliseconds) = (list(&wanted, 1.0, ","), list(&wanted, 1e3, ","));
@@ -109,7 +110,7 @@ mod tests {
 
     #[test]
     fn what_was_seen_outlasts_its_series_and_a_lack_must_last() {
-        let mut apart = Settled::default();
+        let mut apart = Debounced::default();
         for (second, seen, known) in [
             (0, None, None),
             (1, Some(true), Some(true)),
@@ -120,7 +121,7 @@ mod tests {
             (900, None, Some(false)),
         ] {
             assert_eq!(
-                apart.follow(seen, UnixTime::from_secs(second.into())),
+                apart.update(seen, UnixTime::from_secs(second.into())),
                 known,
                 "{second}"
             );

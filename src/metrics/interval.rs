@@ -4,7 +4,7 @@ use crate::policy::Seconds;
 
 pub const SHORTEST_INTERVAL: Seconds = 5.0;
 pub const LONGEST_INTERVAL: Seconds = 60.0;
-/// Stands in until the scrape interval has been measured.
+/// The interval that is assumed until the scrape interval has been measured.
 pub const ASSUMED_INTERVAL: Seconds = 30.0;
 
 pub fn bounded_interval(measured: Option<Seconds>) -> Seconds {

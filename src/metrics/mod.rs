@@ -5,6 +5,7 @@ mod detail;
 mod direct;
 mod ingress_preset;
 mod interval;
+mod merge;
 mod objectives;
 mod prometheus;
 mod promql;

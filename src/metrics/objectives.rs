@@ -3,26 +3,27 @@
 use super::source::{Measurements, RuntimeMetrics};
 use crate::policy::{PolicySpec, Problem, Reading, Reason, Signal};
 
-/// For measurements in which a signal is either there or has a gap.
+/// Why one of the policy's objectives cannot be judged. Every signal that a source tried to read must
+/// have either samples or an entry in `gaps`.
 pub fn unmet(spec: &PolicySpec, measured: &Measurements) -> Option<Problem> {
     let latency = spec
         .latency_objective
-        .and_then(|_| lack(Signal::Latency, measured));
+        .and_then(|_| missing(Signal::Latency, measured));
     latency.or_else(|| unmet_queue(spec, measured))
 }
 
 pub fn unmet_queue(spec: &PolicySpec, measured: &Measurements) -> Option<Problem> {
     let signals = &measured.readings.signals;
-    // That pods fall silent is a finding, not a fault in the policy.
+    // If pods fall silent, the service is in trouble, and the policy is not at fault.
     let are_silent = matches!(measured.runtime, Some(RuntimeMetrics::Found(_)))
         && matches!(signals.get(&Signal::Up),
             Some(Reading::PerPod(pods)) if pods.values().any(|up| up.value == 0.0));
     if spec.queue_objective.is_none() || measured.is_probed || are_silent {
         return None;
     }
-    let mut problem = lack(Signal::QueueWait, measured)?;
+    let mut problem = missing(Signal::QueueWait, measured)?;
     if signals.contains_key(&Signal::Queue) {
-        problem = lack(Signal::Queue, measured)?;
+        problem = missing(Signal::Queue, measured)?;
     }
     Some(match (&measured.probe_gap, problem.reason) {
         (Some(why), Reason::ObjectiveUnmeasured) => {
@@ -32,7 +33,7 @@ pub fn unmet_queue(spec: &PolicySpec, measured: &Measurements) -> Option<Problem
     })
 }
 
-fn lack(signal: Signal, measured: &Measurements) -> Option<Problem> {
+fn missing(signal: Signal, measured: &Measurements) -> Option<Problem> {
     if (measured.readings.signals.get(&signal)).is_some_and(Reading::has_samples) {
         return None;
     }

@@ -1,4 +1,4 @@
-//! Writes PromQL in which users' text stays text, and reads just enough of theirs.
+//! Writes PromQL in which users' text stays text, and finds the selectors in users' queries.
 
 use std::fmt::Write;
 use std::sync::LazyLock;
@@ -102,7 +102,7 @@ pub fn spacing(selector: &str) -> String {
     format!("{} or {}", over(65), over(6))
 }
 
-/// What a query reads.
+/// The selectors and the longest range of a query.
 #[derive(Debug, Default, PartialEq)]
 pub struct Reads<'a> {
     pub selectors: Vec<&'a str>,

@@ -12,25 +12,26 @@ use crate::policy::{
 
 /// Keeps the signals of many policies up to date, in the background.
 pub trait Source: Send + Sync {
-    /// The latest readings, at once. The first call starts the polling that the policy needs.
+    /// Returns the latest readings without waiting. The first call starts the polling that the policy needs.
     fn read(&self, policy: &StarvationPolicy, subject: &Subject) -> Measurements;
 
-    /// Has a policy's pods read and probed at once and each second, or at the calm pace again.
+    /// While a policy is urgent, its pods are read and probed every second, starting at once.
     fn set_urgent(&self, _policy: &PolicyKey, _is_urgent: bool) {}
 
     /// Stops polling for a policy.
     fn forget(&self, policy: &PolicyKey);
 
-    /// Waits for new readings, and names the policies that have them. Cancel safe; for one consumer.
+    /// Waits for new readings, and names the policies that have them. It is cancel safe, and is
+    /// meant for a single consumer.
     fn updated(&self) -> BoxFuture<'_, Vec<PolicyKey>>;
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Measurements {
     pub readings: Readings,
-    /// The objective cannot be measured, or a query of the policy's own is broken.
+    /// Set if an objective cannot be measured, or if one of the policy's own queries is broken.
     pub problem: Option<Problem>,
-    /// The first answer about the objective has yet to arrive: too early to report anything.
+    /// Whether the first answer about an objective has yet to arrive, so that nothing can be reported.
     pub pending: bool,
     /// `None` without a `runtime`, and until every family has been looked for.
     pub runtime: Option<RuntimeMetrics>,
@@ -38,9 +39,9 @@ pub struct Measurements {
     pub queries: BTreeMap<Signal, Arc<str>>,
     /// Why a signal is empty or has failed.
     pub gaps: BTreeMap<Signal, Arc<str>>,
-    /// The queue probes measure the wait.
+    /// Whether the queue probes measure the wait.
     pub is_probed: bool,
-    /// Why they do not.
+    /// Why the queue probes do not measure the wait.
     pub probe_gap: Option<String>,
     /// Where the signals come from.
     pub sources: Vec<SourceStatus>,
@@ -50,6 +51,7 @@ pub struct Measurements {
 }
 
 impl Measurements {
+    /// Records that a signal has no samples, and why.
     pub(super) fn lacks(&mut self, signal: Signal, why: &str) {
         self.readings.signals.insert(signal, Reading::Empty);
         self.gaps.insert(signal, why.into());
@@ -58,13 +60,13 @@ impl Measurements {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RuntimeMetrics {
-    /// The name of the metric family. It stays while the pods are silent.
+    /// The name of the metric family. It is remembered while the pods are silent.
     Found(&'static str),
     /// What to turn on in the application.
     Missing(&'static str),
 }
 
-/// Whether each pod has a value of its own, or the workload one for all.
+/// Whether each pod has a value of its own, as opposed to one value for the whole workload.
 pub fn is_per_pod(signal: Signal) -> bool {
     use Signal::{Admitted, Latency, Offered, Proxies, Rejected, Served, Unrouted};
     !matches!(

@@ -1,4 +1,4 @@
-//! What a source is asked about.
+//! The facts about a policy's target that a source needs in order to measure it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,37 +14,37 @@ pub struct Subject {
     pub pod_counts: Option<PodCounts>,
     /// The container whose CPU and memory count.
     pub container: Option<String>,
-    /// In cores.
+    /// That container's CPU limit, in cores.
     pub cpu_limit: Option<f64>,
-    /// In bytes.
+    /// That container's memory limit, in bytes.
     pub memory_limit: Option<f64>,
-    /// The Services behind `ingress.targetRefs`. When empty they are guessed from names.
+    /// The Services behind `ingress.targetRefs`. If the list is empty, they are guessed from names.
     pub backends: Vec<Backend>,
     /// What the proxy calls the policy's routes, if it has several.
     pub route_labels: Vec<RouteLabel>,
     /// The series of the policy's ingress. Without them no traffic is read.
     pub ingress: Option<&'static IngressPreset>,
-    /// Where nothing names the application's container, the others that it may be in.
+    /// The other containers that may run the application, if nothing names its container.
     pub other_containers: Vec<ContainerLimits>,
-    /// In cores, for all of a pod's containers together.
+    /// The CPU limit of a pod as a whole, in cores.
     pub pod_cpu_limit: Option<f64>,
-    /// By name, the pods whose limits are not those above, as in a rollout or under a VPA.
+    /// By name, the pods whose limits differ from the ones above, as in a rollout or under a VPA.
     pub own_limits: BTreeMap<String, PodLimits>,
     /// The name of each scheduled pod, and that of its node.
     pub nodes: Vec<(String, Arc<str>)>,
     /// The pods that the target owns, that have been ready and still run.
     pub probe_targets: Vec<ProbeTarget>,
-    /// The Services cannot be listed for now, so the ports of `probe_targets` may be wrong.
+    /// Whether the Services cannot be listed yet, so that the ports of `probe_targets` may be wrong.
     pub are_services_awaited: bool,
     /// The running pods that the target owns, by name.
     pub endpoints: Vec<(String, Arc<PodEndpoint>)>,
     pub proxies: Proxies,
-    /// The policy's own, if one is in force.
+    /// The policy's own limit, if one is in force.
     pub limit: Option<Limit>,
     pub is_in_episode: bool,
     /// The queue probe's shortest round trip in seconds, if one is stored for the pods' revision.
     pub stored_round_trip: Option<f64>,
-    /// It has pods, and none is ready.
+    /// Whether the target has pods, and none of them is ready.
     pub has_no_ready_pod: bool,
 }
 
@@ -57,38 +57,38 @@ pub struct ContainerLimits {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodLimits {
-    /// Those that may hold the application, the likeliest first.
+    /// The containers that may run the application, the likeliest first.
     pub containers: Vec<ContainerLimits>,
-    /// In cores, for all of the pod's containers together.
+    /// The CPU limit of the pod as a whole, in cores.
     pub cpu_limit: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ProbeTarget {
     pub pod: String,
-    /// It changes when the pod is replaced or restarted.
+    /// A number that changes when the pod is replaced or restarted.
     pub incarnation: u32,
     pub endpoint: Arc<PodEndpoint>,
     /// The error says why the pod is not probed.
     pub port: Result<HttpPort, String>,
-    /// As the pod's annotation has it, unchecked.
+    /// The path in the pod's annotation, which has not been validated.
     pub path: Option<Box<str>>,
 }
 
 /// Where the policy's traffic can be read directly.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Proxies {
-    /// Their pods have yet to be listed.
+    /// The proxies' pods have yet to be listed.
     #[default]
     Awaited,
-    /// With what to do about it.
+    /// No proxy can be read. The text says what to do about that.
     Missing(Arc<str>),
     Urls(Vec<MetricsUrl>),
     Pods {
         endpoints: Vec<Arc<PodEndpoint>>,
         port: Option<Port>,
     },
-    /// In each of the target's pods.
+    /// Each of the target's pods has a proxy of its own.
     Sidecars,
 }
 
@@ -113,7 +113,7 @@ impl Subject {
         candidates.max_by(by_use)
     }
 
-    /// The share of whichever limit binds a container more: its own, or its pod's.
+    /// CPU use as a share of the container's limit or of the pod's limit, whichever share is higher.
     pub fn cpu_share(
         &self,
         pod: &str,

@@ -20,6 +20,7 @@ impl Updates {
         self.arrived.notify_one();
     }
 
+    /// Waits until some policy has been announced, and returns all announced policies.
     pub async fn take(&self) -> Vec<PolicyKey> {
         loop {
             let policies = std::mem::take(&mut *self.policies.lock());

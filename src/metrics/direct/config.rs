@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 #[serde(default, deny_unknown_fields)]
 pub struct DirectConfig {
     pub enabled: bool,
-    /// Between two reads of a proxy, and of a pod while its service is in trouble.
+    /// The time between two reads of a proxy, and of a pod while its service is in trouble.
     #[serde(deserialize_with = "interval")]
     pub interval: Duration,
     /// Whether queue probes are sent.

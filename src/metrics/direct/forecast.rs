@@ -1,11 +1,11 @@
-//! What direct reading would supply for a policy, and what that needs, with no cluster to ask.
+//! Says, without a cluster, which signals direct reading would supply for a policy and what it needs.
 
 use super::{config::DirectConfig, context::Context, probe, usage};
 use crate::metrics::IngressPreset;
 use crate::policy::{PolicySpec, Signal, SourceName, SourceStatus};
 use crate::runtimes;
 
-/// `ingress` is the proxy's series, and where its pages are looked for.
+/// `ingress` holds the provider's preset, and a text that says where the proxies' pages are.
 pub fn forecast(
     config: DirectConfig,
     spec: &PolicySpec,
@@ -13,7 +13,7 @@ pub fn forecast(
 ) -> Vec<SourceStatus> {
     let entry = |source, signals: Vec<Signal>, period: std::time::Duration, message| {
         let signals = signals.into_iter();
-        let signals = signals.filter(|it| !spec.metrics.queries.contains_key(it));
+        let signals = signals.filter(|signal| !spec.metrics.queries.contains_key(signal));
         SourceStatus::new(source, signals, Some(period.as_secs_f64()), Some(message))
     };
     let proxies = ingress.map(|(preset, place)| {
@@ -51,7 +51,11 @@ pub fn forecast(
             "{} on {port}. If it is missing, {}",
             preset.page.path, preset.enable
         );
-        let signals = preset.families.iter().take(1).flat_map(|it| it.signals());
+        let signals = preset
+            .families
+            .iter()
+            .take(1)
+            .flat_map(|family| family.signals());
         let period = Context::new(config.interval).calm_period;
         entry(
             SourceName::Pods,

@@ -15,7 +15,7 @@ mod proxies;
 mod quota;
 mod task;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 mod usage;
 
 use std::collections::HashMap;
@@ -56,9 +56,10 @@ struct Registry {
     subscriptions: HashMap<PolicyKey, Subscription>,
     feeds: HashMap<ProviderName, Weak<Mutex<Feed>>>,
     probing: Weak<probe::Shared>,
-    runtimes: Vec<(Runtime, Arc<CompiledRuntime>)>,
+    runtimes: HashMap<Runtime, Arc<CompiledRuntime>>,
 }
 
+/// The readers of one policy.
 struct Subscription {
     /// The parts of a policy whose change makes earlier answers meaningless.
     origin: (TargetRef, Option<Runtime>, Option<Ingress>),
@@ -96,7 +97,7 @@ impl Direct {
             .zip(subject.ingress)
             .map(|(ingress, preset)| {
                 let feed = if subject.proxies == Proxies::Sidecars {
-                    // A sidecar is the tenant's own, and is believed about this policy alone.
+                    // A tenant controls its sidecars, so their pages are trusted for this policy alone.
                     let namespace = key.namespace.as_str().into();
                     Feed::start(context, preset, Owner::Tenant { namespace })
                 } else {
@@ -110,9 +111,9 @@ impl Direct {
                 Membership::new(&key, feed, preset)
             });
         let announces_all = spec.queue_objective.is_some();
-        let pods = (spec.runtime.map(|it| registry.runtime(it)))
+        let pods = (spec.runtime.map(|runtime| registry.runtime(runtime)))
             .map(|runtime| PodReaders::new(context, &key, runtime, announces_all));
-        // The probes depend on the pods alone, and have learnt the calm round trip.
+        // The prober is kept unless the target has changed, because it has learnt the calm round trip.
         let earlier = earlier.filter(|earlier| earlier.origin.0 == spec.target_ref);
         let is_urgent = earlier.as_ref().is_some_and(|earlier| earlier.is_urgent);
         let prober = earlier.and_then(|earlier| earlier.prober).or_else(|| {
@@ -132,7 +133,8 @@ impl Direct {
     fn measure(
         &self,
         subscription: &mut Subscription,
-        (key, spec): (&PolicyKey, &PolicySpec),
+        key: &PolicyKey,
+        spec: &PolicySpec,
         subject: &Subject,
     ) -> Measurements {
         let mut measured = Measurements::default();
@@ -193,7 +195,7 @@ impl Source for Direct {
             Some(known) if is_current(&known) => known,
             earlier => self.subscribe(&mut registry, &key, spec, subject, earlier),
         };
-        let measured = self.measure(&mut subscription, (&key, spec), subject);
+        let measured = self.measure(&mut subscription, &key, spec, subject);
         registry.subscriptions.insert(key, subscription);
         measured
     }
@@ -224,11 +226,7 @@ impl Registry {
     }
 
     fn runtime(&mut self, runtime: Runtime) -> Arc<CompiledRuntime> {
-        if let Some((_, compiled)) = self.runtimes.iter().find(|(it, _)| *it == runtime) {
-            return compiled.clone();
-        }
-        let compiled = Arc::new(CompiledRuntime::new(runtimes::preset(runtime)));
-        self.runtimes.push((runtime, compiled.clone()));
-        compiled
+        let compile = || Arc::new(CompiledRuntime::new(runtimes::preset(runtime)));
+        self.runtimes.entry(runtime).or_insert_with(compile).clone()
     }
 }

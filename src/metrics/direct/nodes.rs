@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use parking_lot::Mutex;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::task::OwnedTask;
-use super::usage::{ABSENT_FOR, Amounts, DEADLINE, GAP, PERIOD, SLOWEST_RESOLUTION};
+use super::usage::{ABSENT_FOR, Amounts, GAP, PERIOD, Refusal, SLOWEST_RESOLUTION, get};
 use crate::metrics::source::Measurements;
 use crate::metrics::subject::Subject;
 use crate::policy::{Reading, Sample, Signal, UnixTime};
@@ -37,17 +37,19 @@ struct NodeStatus {
     allocatable: Amounts,
 }
 
-struct KnownNode {
+struct WatchedNode {
+    /// When a policy last asked for the node.
     wanted_at: Instant,
+    /// When the API server was last asked for the node.
     asked_at: Option<Instant>,
-    /// In cores.
+    /// The node's allocatable CPU, in cores.
     allocatable: Option<f64>,
     share: Option<Sample>,
 }
 
 #[derive(Default)]
 struct Shared {
-    nodes: Mutex<HashMap<Arc<str>, KnownNode>>,
+    nodes: Mutex<HashMap<Arc<str>, WatchedNode>>,
     wanted: Notify,
 }
 
@@ -70,7 +72,7 @@ impl Nodes {
         let (mut nodes, now) = (self.shared.nodes.lock(), Instant::now());
         let mut shares = BTreeMap::new();
         for (pod, node) in &subject.nodes {
-            let known = nodes.entry(node.clone()).or_insert(KnownNode {
+            let known = nodes.entry(node.clone()).or_insert(WatchedNode {
                 wanted_at: now,
                 asked_at: None,
                 allocatable: None,
@@ -98,7 +100,7 @@ async fn poll(client: kube::Client, shared: Arc<Shared>) {
         let result = read(&client, &name, allocatable).await;
         if let Some(known) = shared.nodes.lock().get_mut(&name) {
             known.asked_at = Some(Instant::now());
-            // After a failure the last figure stands, and shows its age.
+            // After a failure the last sample is kept, with its old timestamp.
             if let Ok((allocatable, share)) = result {
                 (known.allocatable, known.share) = (Some(allocatable), Some(share));
             }
@@ -117,9 +119,6 @@ fn most_due(shared: &Shared) -> Option<(Arc<str>, Option<f64>)> {
     let (name, node) = due.min_by_key(|(_, node)| node.asked_at)?;
     Some((name.clone(), node.allocatable))
 }
-
-/// The status with which the API server refused, if it answered.
-type Refusal = Option<u16>;
 
 async fn read(
     client: &kube::Client,
@@ -145,13 +144,4 @@ async fn read(
         at,
     };
     Ok((allocatable, share))
-}
-
-async fn get<T: DeserializeOwned>(client: &kube::Client, path: String) -> Result<T, Refusal> {
-    let request = http::Request::get(path).body(Vec::new());
-    match timeout(DEADLINE, client.request(request.map_err(|_| None)?)).await {
-        Ok(Ok(answer)) => Ok(answer),
-        Ok(Err(kube::Error::Api(status))) => Err(Some(status.code)),
-        _ => Err(None),
-    }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use parking_lot::Mutex;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::task::OwnedTask;
@@ -16,14 +16,14 @@ use crate::policy::{
     Reading, Sample, Seconds, Signal, SourceName, SourceStatus, UnixTime, quantity,
 };
 
-/// metrics-server has nothing newer any sooner.
+/// The time between two reads. metrics-server's values do not change more often than this.
 pub const PERIOD: Duration = Duration::from_secs(15);
-/// How often metrics-server asks the kubelets, unless it is told otherwise.
+/// How often metrics-server asks the kubelets, by default.
 pub const SLOWEST_RESOLUTION: Seconds = 60.0;
-/// Between any two requests, so that with many namespaces the period stretches.
+/// The pause between any two requests. With many namespaces, it makes the period longer.
 pub const GAP: Duration = Duration::from_millis(100);
-pub const DEADLINE: Duration = Duration::from_secs(5);
-/// How long a cluster without the API is left in peace.
+const DEADLINE: Duration = Duration::from_secs(5);
+/// How long to wait before asking again, after the API proved to be missing or forbidden.
 pub const ABSENT_FOR: Duration = Duration::from_secs(120);
 
 pub const NOT_INSTALLED: &str = "the cluster has no metrics.k8s.io: helm install metrics-server \
@@ -43,6 +43,35 @@ struct PodMetrics {
     timestamp: Time,
     window: kube::core::Duration,
     containers: Vec<ContainerMetrics>,
+}
+
+impl PodMetrics {
+    /// The application's use of CPU and of memory, each as a share of its limit if it has one.
+    fn shares(&self, pod: &str, subject: &Subject) -> Option<(Option<Sample>, Option<Sample>)> {
+        let usage_of = |name: &str| {
+            let container = self
+                .containers
+                .iter()
+                .find(|container| container.name == name)?;
+            Some(&container.usage)
+        };
+        let application = subject.application(pod, |name| Some(usage_of(name)?.cpu))?;
+        let used = usage_of(&application.name)?;
+        let cores_in_pod = self
+            .containers
+            .iter()
+            .map(|container| container.usage.cpu)
+            .sum();
+        let cpu = subject.cpu_share(pod, application.cpu_limit, used.cpu, cores_in_pod);
+        let memory = application.memory_limit.map(|limit| used.memory / limit);
+        let at = UnixTime::from(&self.timestamp);
+        let sample = |value, from| Sample { value, from, at };
+        let window = Duration::from(self.window).as_secs_f64();
+        Some((
+            cpu.map(|share| sample(share, at - window)),
+            memory.map(|share| sample(share, at)),
+        ))
+    }
 }
 
 #[derive(Deserialize)]
@@ -77,7 +106,7 @@ pub struct NamespaceUsage(Mutex<State>);
 struct State {
     pods: HashMap<String, PodMetrics>,
     asked_at: Option<Instant>,
-    /// A policy in trouble has asked, so this namespace goes first.
+    /// Whether a policy in trouble has asked, which puts this namespace first.
     is_urgent: bool,
 }
 
@@ -101,7 +130,7 @@ impl Usage {
         }
     }
 
-    /// It is polled for as long as the result is kept.
+    /// The namespace is polled until the last clone of the result is dropped.
     pub fn of(&self, namespace: &str) -> Arc<NamespaceUsage> {
         let mut shared = self.shared.lock();
         let known = shared.namespaces.entry(namespace.into()).or_default();
@@ -123,35 +152,11 @@ impl Usage {
         let mut state = usage.0.lock();
         state.is_urgent |= is_urgent;
         let (mut cpu, mut memory, mut has_figures) = (BTreeMap::new(), BTreeMap::new(), false);
-        for (name, pod) in subject
-            .pods
-            .iter()
-            .filter_map(|it| state.pods.get_key_value(it))
-        {
+        for (name, pod) in (subject.pods.iter()).filter_map(|name| state.pods.get_key_value(name)) {
             has_figures = true;
-            let used = |name: &str| Some(&pod.containers.iter().find(|it| it.name == name)?.usage);
-            let Some(container) = subject.application(name, |name| Some(used(name)?.cpu)) else {
-                continue;
-            };
-            let Some(used) = used(&container.name) else {
-                continue;
-            };
-            let at = UnixTime::from(&pod.timestamp);
-            let from = at - Duration::from(pod.window).as_secs_f64();
-            let in_pod = pod.containers.iter().map(|it| it.usage.cpu).sum();
-            let share = subject.cpu_share(name, container.cpu_limit, used.cpu, in_pod);
-            cpu.extend(share.map(|value| (name.clone(), Sample { value, from, at })));
-            let share = container.memory_limit.map(|limit| used.memory / limit);
-            memory.extend(share.map(|value| {
-                (
-                    name.clone(),
-                    Sample {
-                        value,
-                        from: at,
-                        at,
-                    },
-                )
-            }));
+            let (cpu_share, memory_share) = pod.shares(name, subject).unwrap_or_default();
+            cpu.extend(cpu_share.map(|sample| (name.clone(), sample)));
+            memory.extend(memory_share.map(|sample| (name.clone(), sample)));
         }
 
         let (mut signals, mut message) = (Vec::new(), None);
@@ -197,7 +202,7 @@ async fn poll(client: kube::Client, shared: Arc<Mutex<Shared>>) {
         {
             let mut state = usage.0.lock();
             (state.asked_at, state.is_urgent) = (Some(Instant::now()), false);
-            // After a failure the last figures stand, and show their age.
+            // After a failure the last samples are kept, with their old timestamps.
             if let Ok(pods) = result {
                 let named = |mut pod: PodMetrics| (std::mem::take(&mut pod.metadata.name), pod);
                 state.pods = pods.into_iter().map(named).collect();
@@ -211,7 +216,9 @@ async fn poll(client: kube::Client, shared: Arc<Mutex<Shared>>) {
 
 fn most_due(shared: &Mutex<Shared>) -> Option<(String, Arc<NamespaceUsage>)> {
     let mut shared = shared.lock();
-    shared.namespaces.retain(|_, it| it.strong_count() > 0);
+    shared
+        .namespaces
+        .retain(|_, usage| usage.strong_count() > 0);
     let due = shared.namespaces.iter().filter_map(|(name, usage)| {
         let usage = usage.upgrade()?;
         let order = {
@@ -226,12 +233,22 @@ fn most_due(shared: &Mutex<Shared>) -> Option<(String, Arc<NamespaceUsage>)> {
 
 async fn list(client: &kube::Client, namespace: &str) -> Result<Vec<PodMetrics>, &'static str> {
     let path = format!("/apis/metrics.k8s.io/v1beta1/namespaces/{namespace}/pods");
+    match get::<PodMetricsList>(client, path).await {
+        Ok(list) => Ok(list.items),
+        Err(Some(404)) => Err(NOT_INSTALLED),
+        Err(Some(403)) => Err(FORBIDDEN),
+        Err(_) => Err(UNAVAILABLE),
+    }
+}
+
+/// The status with which the API server refused a request, or `None` for any other failure.
+pub type Refusal = Option<u16>;
+
+pub async fn get<T: DeserializeOwned>(client: &kube::Client, path: String) -> Result<T, Refusal> {
     let request = http::Request::get(path).body(Vec::new());
-    let request = request.map_err(|_| UNAVAILABLE)?;
-    match timeout(DEADLINE, client.request::<PodMetricsList>(request)).await {
-        Ok(Ok(list)) => Ok(list.items),
-        Ok(Err(kube::Error::Api(status))) if status.code == 404 => Err(NOT_INSTALLED),
-        Ok(Err(kube::Error::Api(status))) if status.code == 403 => Err(FORBIDDEN),
-        _ => Err(UNAVAILABLE),
+    match timeout(DEADLINE, client.request(request.map_err(|_| None)?)).await {
+        Ok(Ok(answer)) => Ok(answer),
+        Ok(Err(kube::Error::Api(status))) => Err(Some(status.code)),
+        _ => Err(None),
     }
 }

@@ -1,6 +1,6 @@
 //! Asks a runtime's own tool for its threads' stacks, and keeps only where the pool's threads wait.
 
-mod places;
+mod permits;
 #[cfg(test)]
 mod tests;
 
@@ -10,7 +10,7 @@ use futures::future::join_all;
 use reqwest::StatusCode;
 use tokio::{task::spawn_blocking, time::timeout};
 
-use self::places::Places;
+use self::permits::Permits;
 use super::direct::{
     address,
     client::{Client, FetchError, Owner},
@@ -18,7 +18,7 @@ use super::direct::{
 use crate::policy::{BlockedFrame, PodEndpoint, Port, Runtime};
 use crate::runtimes::{self, BlockedThread};
 
-/// For a whole capture. An eviction waits for it.
+/// For a whole capture. An eviction threads for it.
 const DEADLINE: Duration = Duration::from_secs(5);
 /// A JVM with 200 busy threads sends about 3 MiB.
 const MOST_BYTES: usize = 16 << 20;
@@ -32,16 +32,16 @@ pub struct StackRequest {
 
 #[derive(Debug, PartialEq)]
 pub struct Capture {
-    /// The commonest first.
+    /// The frames in which most threads are blocked, the commonest first.
     pub blocked_in: Vec<BlockedFrame>,
-    /// Which pods they came from, or why there are none. It quotes no answer.
+    /// Which pods the stacks came from, or why there are none. It never quotes a response.
     pub origin: String,
 }
 
 #[derive(Default)]
 pub struct StackReader {
     client: Client,
-    places: Places,
+    permits: Permits,
 }
 
 impl StackReader {
@@ -49,28 +49,28 @@ impl StackReader {
         let request = &request;
         let reads = request.pods.iter().map(|(name, pod)| async move {
             let late = format!("no answer within {} s", DEADLINE.as_secs());
-            let waits = timeout(DEADLINE, self.read(request, pod)).await;
-            (name.as_str(), waits.unwrap_or(Err(late)))
+            let threads = timeout(DEADLINE, self.read(request, pod)).await;
+            (name.as_str(), threads.unwrap_or(Err(late)))
         });
-        let (mut waits, mut answered, mut origin) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut threads, mut answered, mut origin) = (Vec::new(), Vec::new(), Vec::new());
         for (name, result) in join_all(reads).await {
             match result {
                 Ok(found) => {
-                    waits.extend(found);
+                    threads.extend(found);
                     answered.push(name);
                 }
                 Err(cause) => origin.push(format!("none from {name}: {cause}")),
             }
         }
         if !answered.is_empty() {
-            let remark = match waits.is_empty() {
+            let remark = match threads.is_empty() {
                 true => ", where no thread of the pool was at work",
                 false => "",
             };
             origin.insert(0, format!("from {}{remark}", answered.join(" and ")));
         }
         Capture {
-            blocked_in: runtimes::commonest_frames(waits),
+            blocked_in: runtimes::commonest_frames(threads),
             origin: origin.join("; "),
         }
     }
@@ -102,17 +102,17 @@ impl StackReader {
         self.client.turn(&owner).await;
         let opening = self.client.open(&url, &owner, "application/json");
         let mut response = opening.await.map_err(failure)?;
-        // Only now, so that a pod that never answers holds up no other.
-        let place = self.places.take(&request.namespace).await;
+        // The permit is taken only now, so that a pod that never answers holds up no other pod.
+        let permit = self.permits.take(&request.namespace).await;
         let mut body = Vec::new();
-        while let Some(chunk) = (response.chunk().await).map_err(|it| failure(it.into()))? {
+        while let Some(chunk) = (response.chunk().await).map_err(|error| failure(error.into()))? {
             if body.len() + chunk.len() > MOST_BYTES {
                 return Err(format!("the answer is over {} MiB", MOST_BYTES >> 20));
             }
             body.extend_from_slice(&chunk);
         }
         let parsing = spawn_blocking(move || {
-            let _place = place;
+            let _permit = permit;
             (format.parse)(&body).ok()
         });
         let unreadable = || format!("the answer is not the JSON of {}", format.tool);

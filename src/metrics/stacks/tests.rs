@@ -10,20 +10,9 @@ use axum::{
 };
 
 use super::*;
-use crate::policy::DeclaredPort;
+use crate::metrics::direct::tests::support::{endpoint, lab_ip};
 
 const DOTNET: &str = include_str!("../../runtimes/dotnet/stacks.json");
-
-fn endpoint(ip: IpAddr, number: u16) -> PodEndpoint {
-    let name = Some("diag".into());
-    PodEndpoint {
-        ip,
-        secondary_ip: None,
-        uses_host_network: false,
-        ports: [DeclaredPort { name, number }].into(),
-        annotations: Default::default(),
-    }
-}
 
 async fn capture(port: &str, pods: Vec<PodEndpoint>) -> Capture {
     let pods = ["a", "b"].into_iter().zip(pods);
@@ -40,19 +29,14 @@ async fn serve(ip: IpAddr, router: Router) -> PodEndpoint {
     let listener = tokio::net::TcpListener::bind((ip, 0)).await.unwrap();
     let port = listener.local_addr().unwrap().port();
     tokio::spawn(axum::serve(listener, router).into_future());
-    endpoint(ip, port)
+    endpoint(ip, &[("diag", port)])
 }
 
-/// At an address of the test's own that a pod could have.
+/// Serves `/stacks` at the lab's address, because a pod may not have a loopback address.
 async fn pod<R: IntoResponse + 'static>(answer: fn(HeaderMap) -> R) -> PodEndpoint {
     let stacks = get(async move |headers| answer(headers));
     let router = Router::new().route("/stacks", stacks);
     serve(lab_ip(), router.fallback(async || DOTNET)).await
-}
-
-fn lab_ip() -> IpAddr {
-    let ip = std::env::var("LAB_HOST_IP").expect("the lab's address: run make test");
-    ip.parse().unwrap()
 }
 
 #[tokio::test]
@@ -128,13 +112,13 @@ async fn a_bad_answer_is_explained_and_never_quoted() {
 }
 
 #[tokio::test]
-async fn a_namespace_that_stalls_holds_only_its_own_place() {
+async fn a_namespace_that_stalls_holds_only_its_own_permit() {
     use futures::FutureExt;
-    let (places, shop) = (Places::default(), "shop".into());
-    let held = places.take(&shop).await;
-    let mut queued = Vec::from_iter((0..10).map(|_| Box::pin(places.take(&shop))));
+    let (permits, shop) = (Permits::default(), "shop".into());
+    let held = permits.take(&shop).await;
+    let mut queued = Vec::from_iter((0..10).map(|_| Box::pin(permits.take(&shop))));
     assert!(queued.iter_mut().all(|next| next.now_or_never().is_none()));
-    assert!(places.take(&"bank".into()).now_or_never().is_some());
+    assert!(permits.take(&"bank".into()).now_or_never().is_some());
     drop(held);
     assert!(queued.remove(0).now_or_never().is_some());
 }

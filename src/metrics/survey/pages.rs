@@ -1,4 +1,4 @@
-//! Metrics pages through the API server's proxy, since a laptop cannot reach a pod.
+//! Reads metrics pages through the API server's proxy, since a laptop cannot reach a pod.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -8,11 +8,12 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{exporters::Exporter, table::TrafficTable};
 use crate::metrics::IngressPreset;
+use crate::metrics::direct::address::is_plain_path;
 use crate::metrics::direct::page::{Page, PageLimits, PageReader, Series, Wanted};
 
 const PAGES_AT_ONCE: usize = 16;
 const PAGE_DEADLINE: Duration = Duration::from_secs(10);
-/// For all pages together, so that pods which cannot be reached cost a bounded time.
+/// The time allowed for all pages together, so that pods which cannot be reached cost a bounded time.
 const ROUND_DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug)]
@@ -31,8 +32,10 @@ impl PodPage {
         let wanted = all.iter().map(Exporter::metric).collect();
         let shown = |page: Result<Page, String>| {
             let page = page.ok()?;
-            let names: Vec<_> = page.series().flatten().map(|it| it.name).collect();
-            all.iter().find(|it| names.contains(&it.metric())).copied()
+            let names: Vec<_> = page.series().flatten().map(|series| series.name).collect();
+            all.iter()
+                .find(|exporter| names.contains(&exporter.metric()))
+                .copied()
         };
         let pages = read_all(client, pages, &wanted, PageLimits::POD).await;
         pages.into_iter().map(shown).collect()
@@ -40,12 +43,11 @@ impl PodPage {
 
     fn request(&self) -> Result<http::Request<Vec<u8>>, String> {
         // A tenant's annotation must not lead the user's credentials to another part of the API.
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "/-._~".contains(c);
         let path = &self.path;
-        if !path.starts_with('/') || !path.chars().all(is_plain) || path.contains("..") {
+        if !is_plain_path(path) {
             return Err("the page's path is not a plain one".into());
         }
-        let query: String = self.query.iter().map(|it| format!("?{it}")).collect();
+        let query: String = self.query.iter().map(|query| format!("?{query}")).collect();
         let url = format!(
             "/api/v1/namespaces/{}/pods/{}:{}/proxy{path}{query}",
             self.namespace, self.pod, self.port
@@ -103,8 +105,8 @@ async fn read_all(
     all.into_iter().map(|(_, outcome)| outcome).collect()
 }
 
-/// Reads the proxies twice, `span` apart. The table has two stretches: from each proxy's start to
-/// the first read, and from there to the second. With it come the pages that failed, and why.
+/// Reads the proxies twice, `span` apart. The table has two periods: from each proxy's start to
+/// the first read, and from the first read to the second. Also returns the pages that failed, and why.
 pub async fn look_at_traffic<'a>(
     client: &kube::Client,
     preset: &'static IngressPreset,
@@ -112,7 +114,10 @@ pub async fn look_at_traffic<'a>(
     span: Duration,
 ) -> (TrafficTable, Vec<(&'a PodPage, String)>) {
     let wanted = preset.latency_metrics().into_iter().collect();
-    let is_sidecar = preset.page.iter().any(|it| it.namespaces.is_empty());
+    let is_sidecar = preset
+        .page
+        .iter()
+        .any(|series| series.namespaces.is_empty());
     let limits = match is_sidecar {
         true => PageLimits::POD,
         false => PageLimits::PROXY,
@@ -127,17 +132,21 @@ pub async fn look_at_traffic<'a>(
     };
 
     let (mut table, mut failures) = (TrafficTable::new(preset, 2), Vec::new());
-    let identity = |it: &Series| format!("{}{:?}", it.name, Vec::from_iter(it.pairs()));
+    let identity = |series: &Series| format!("{}{:?}", series.name, Vec::from_iter(series.pairs()));
     for (page, reads) in pages.iter().zip(before.into_iter().zip(after)) {
         match reads {
             (Err(cause), _) | (_, Err(cause)) => failures.push((page, cause)),
             (Ok(before), Ok(after)) => {
                 let before = before.series().flatten();
-                let before: HashMap<_, _> = before.map(|it| (identity(&it), it.value)).collect();
+                let before: HashMap<_, _> = before
+                    .map(|series| (identity(&series), series.value))
+                    .collect();
                 for series in after.series().flatten() {
                     // A counter that fell belongs to a proxy that has restarted.
                     let earlier = before.get(&identity(&series));
-                    let earlier = earlier.filter(|it| **it <= series.value).unwrap_or(&0.0);
+                    let earlier = earlier
+                        .filter(|earlier| **earlier <= series.value)
+                        .unwrap_or(&0.0);
                     let rises = [*earlier, series.value - earlier];
                     table.add(series.name, &|name| series.label(name), &rises);
                 }

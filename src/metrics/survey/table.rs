@@ -1,31 +1,32 @@
-//! The proxies' series over some stretches of time, divided among workloads by the operator's rules.
+//! The proxies' series over some periods of time, divided among workloads by the operator's rules.
 
 use crate::metrics::IngressPreset;
 use crate::metrics::traffic::{RouteSelector, Scrapes};
 use crate::policy::{Seconds, Signal, UnixTime};
 
-/// A workload's traffic in one stretch.
+/// A workload's traffic in one period.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct TrafficSummary {
-    /// Those that were admitted.
+    /// The number of requests that were admitted.
     pub requests: f64,
-    /// Their mean.
+    /// The mean latency of those requests.
     pub latency: Option<Seconds>,
 }
 
-/// The operator's arithmetic wants counters, so each stretch is played to it as one second.
+/// The operator's code computes rates from counters. Each period is given to that code as one
+/// second, so that a rate equals the period's count.
 pub struct TrafficTable {
     scrapes: Scrapes,
-    stretches: usize,
+    periods: usize,
 }
 
 impl TrafficTable {
-    pub fn new(preset: &'static IngressPreset, stretches: usize) -> Self {
+    pub fn new(preset: &'static IngressPreset, periods: usize) -> Self {
         let scrapes = Scrapes::new(preset);
-        Self { scrapes, stretches }
+        Self { scrapes, periods }
     }
 
-    /// `rises` is by how much the series grew in each stretch.
+    /// `rises` is by how much the series grew in each period.
     pub fn add<'a>(&mut self, metric: &str, label: &'a dyn Fn(&'a str) -> &'a str, rises: &[f64]) {
         let mut points = vec![(0, 0.0)];
         for rise in rises {
@@ -42,14 +43,15 @@ impl TrafficTable {
     /// `None` if the routes have no series.
     pub fn of(&self, routes: &RouteSelector) -> Option<Vec<TrafficSummary>> {
         let entries = self.scrapes.find(routes);
-        let stretch = |end: usize| {
+        let period = |end: usize| {
             let traffic = (self.scrapes).traffic(routes, &entries, UnixTime::from_secs(end as f64));
-            let value = |signal| Some(traffic.sample(signal)?.value).filter(|it| it.is_finite());
+            let value =
+                |signal| Some(traffic.sample(signal)?.value).filter(|value| value.is_finite());
             TrafficSummary {
                 requests: value(Signal::Admitted).unwrap_or_default(),
                 latency: value(Signal::Latency),
             }
         };
-        (!entries.is_empty()).then(|| (1..=self.stretches).map(stretch).collect())
+        (!entries.is_empty()).then(|| (1..=self.periods).map(period).collect())
     }
 }

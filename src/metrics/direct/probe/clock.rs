@@ -1,4 +1,4 @@
-//! A clock that knows for how long the operator itself has been stalled, as by a CPU limit.
+//! A clock that measures for how long the operator itself was stalled, for example by its CPU limit.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,14 +14,14 @@ const BEAT: Duration = Duration::from_millis(25);
 const TOLERANCE: Duration = Duration::from_millis(25);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Moment {
+pub struct Timestamp {
     pub at: Instant,
     pub wall: UnixTime,
     /// The length of all stalls up to this moment.
     pub stalled: Duration,
 }
 
-impl Moment {
+impl Timestamp {
     pub fn stalled_since(self, earlier: Self) -> Duration {
         self.stalled.saturating_sub(earlier.stalled)
     }
@@ -33,13 +33,13 @@ impl Moment {
 }
 
 pub struct Clock {
-    last_beat: Arc<Mutex<Moment>>,
+    last_beat: Arc<Mutex<Timestamp>>,
     _heartbeat: OwnedTask,
 }
 
 impl Clock {
     pub fn start() -> Self {
-        let last_beat = Arc::new(Mutex::new(Moment {
+        let last_beat = Arc::new(Mutex::new(Timestamp {
             at: Instant::now(),
             wall: UnixTime::now(),
             stalled: Duration::ZERO,
@@ -58,20 +58,20 @@ impl Clock {
         }
     }
 
-    pub fn now(&self) -> Moment {
+    pub fn now(&self) -> Timestamp {
         now_after(*self.last_beat.lock())
     }
 }
 
 /// An overdue heartbeat counts at once, because an answer may be handled first when a stall ends.
-fn now_after(last_beat: Moment) -> Moment {
+fn now_after(last_beat: Timestamp) -> Timestamp {
     let at = Instant::now();
     let delay = (at - last_beat.at).saturating_sub(BEAT);
     let stall = match delay > TOLERANCE {
         true => delay,
         false => Duration::ZERO,
     };
-    Moment {
+    Timestamp {
         at,
         wall: UnixTime::now(),
         stalled: last_beat.stalled + stall,

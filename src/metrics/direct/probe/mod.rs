@@ -5,7 +5,7 @@ mod pod;
 mod request;
 mod round_trip;
 mod runner;
-mod service;
+mod schedule;
 #[cfg(test)]
 mod tests;
 
@@ -27,14 +27,14 @@ use crate::runtimes;
 
 /// No application has this path, so asking for it does no work.
 const DEFAULT_PATH: &str = "/.well-known/unstarve";
-/// A proxy gives warning of trouble, so calm services behind one share 20 probes a second.
+/// Calm services behind a proxy share 20 probes a second, because the proxy's latency warns of trouble.
 const CALM_SHARE: Duration = Duration::from_millis(50);
 const SHORTEST_CALM_PERIOD_BEHIND_INGRESS: Duration = Duration::from_millis(1500);
 
-/// Probes the pods of one policy for as long as it is kept.
+/// Probes the pods of one policy until it is dropped.
 pub struct Prober {
     runner: Arc<Runner>,
-    /// A copy of [`Shared::behind_ingress`].
+    /// A clone of [`Shared::behind_ingress`], if the policy has an ingress.
     behind_ingress: Option<Arc<()>>,
     _task: OwnedTask,
 }
@@ -50,38 +50,40 @@ impl Prober {
     }
 
     pub fn set_urgent(&self, is_urgent: bool) {
-        self.runner.update(|service| service.set_urgent(is_urgent));
+        self.runner
+            .update(|schedule| schedule.set_urgent(is_urgent));
     }
 
-    /// Adds what the probes have shown. Says whether the first answer is still awaited.
+    /// Adds what the probes have shown. Returns whether the first answer is still awaited.
     pub fn measure(
         &mut self,
         spec: &PolicySpec,
         subject: &Subject,
         measured: &mut Measurements,
     ) -> bool {
-        let refusal = self.follow(spec, subject);
-        let service = self.runner.service.lock();
+        let refusal = self.set_targets(spec, subject);
+        let schedule = self.runner.schedule.lock();
         let now = self.runner.shared.clock.now();
-        measured.readings.probes = service.readings(now);
-        measured.readings.shortest_round_trip =
-            service.shortest_round_trip().map(|took| took.as_secs_f64());
-        // That every pod is restarting is a finding, not a fault in the policy.
+        measured.readings.probes = schedule.readings(now);
+        measured.readings.shortest_round_trip = schedule
+            .shortest_round_trip()
+            .map(|took| took.as_secs_f64());
+        // If every pod is restarting, the service is in trouble, and the policy is not at fault.
         measured.is_probed = !measured.readings.probes.is_empty()
-            || (service.has_answered() && subject.has_no_ready_pod);
-        let message = refusal.or_else(|| service.obstacle(now));
+            || (schedule.has_answered() && subject.has_no_ready_pod);
+        let message = refusal.or_else(|| schedule.obstacle(now));
         measured.probe_gap = message.clone().filter(|_| !measured.is_probed);
         measured.sources.push(SourceStatus::new(
             SourceName::Probes,
             measured.is_probed.then_some(Signal::QueueWait),
-            measured.is_probed.then(|| service.period().as_secs_f64()),
+            measured.is_probed.then(|| schedule.period().as_secs_f64()),
             message,
         ));
-        service.is_starting(now) || (subject.are_services_awaited && !service.has_answered())
+        schedule.is_starting(now) || (subject.are_services_awaited && !schedule.has_answered())
     }
 
-    /// Probes each pod that may be probed. Gives the reason why another may not.
-    fn follow(&mut self, spec: &PolicySpec, subject: &Subject) -> Option<String> {
+    /// Schedules each pod that may be probed. Returns the reason if some pod may not.
+    fn set_targets(&mut self, spec: &PolicySpec, subject: &Subject) -> Option<String> {
         let counted = &self.runner.shared.behind_ingress;
         self.behind_ingress = spec.ingress.as_ref().map(|_| counted.clone());
         let policies = self.behind_ingress.as_ref().map(Arc::strong_count);
@@ -99,10 +101,10 @@ impl Prober {
         let stored = subject
             .stored_round_trip
             .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        self.runner.update(|service| {
-            service.calm_period = calm_period;
-            service.follow(targets);
-            service.resume(stored, tokio::time::Instant::now());
+        self.runner.update(|schedule| {
+            schedule.calm_period = calm_period;
+            schedule.set_targets(targets);
+            schedule.restore_round_trip(stored, tokio::time::Instant::now());
         });
         let has_no_pod = subject.probe_targets.is_empty();
         refusal
@@ -115,8 +117,8 @@ pub fn turned_off() -> SourceStatus {
     SourceStatus::new(SourceName::Probes, [], None, Some(message.into()))
 }
 
-/// The time between two probes of a calm service. For one with an ingress, it depends on the
-/// number of such policies.
+/// The time between two probes of a calm service. For a service with an ingress, that time grows
+/// with the number of policies that have an ingress.
 pub fn calm_period(policies_behind_ingress: Option<u32>) -> Duration {
     policies_behind_ingress.map_or(SPACING, |policies| {
         (CALM_SHARE * policies).max(SHORTEST_CALM_PERIOD_BEHIND_INGRESS)

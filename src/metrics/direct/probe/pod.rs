@@ -1,4 +1,4 @@
-//! The probes of one container: those that are open, and what the others have shown.
+//! The probes of one container: the open ones, and the answers to those that have ended.
 
 use std::collections::VecDeque;
 use std::sync::Weak;
@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::clock::Moment;
+use super::clock::Timestamp;
 use super::request::{Address, Failure};
 use crate::policy::{HttpVersion, PodEndpoint, PodProbes, ProbeAnswer};
 
-/// Between two probes of one pod, unless an open probe is old.
+/// The time between two probes of one pod, unless an open probe is old.
 pub const SPACING: Duration = Duration::from_secs(1);
-/// The spacing grows to the age of the oldest open probe over this. About 30 are then open at most.
+/// The spacing grows to the age of the oldest open probe divided by this, so that at most about 30
+/// probes of one pod are open.
 const AGE_PER_SPACING: u32 = 8;
 /// A wait under this is the ordinary scatter of round trips.
 pub const NOTABLE_WAIT: Duration = Duration::from_millis(20);
@@ -27,14 +28,14 @@ const MILESTONES: [Duration; 3] = [
 #[derive(Clone)]
 pub struct Target {
     pub pod: String,
-    /// It changes when the pod is replaced or restarted.
+    /// A number that changes when the pod is replaced or restarted.
     pub incarnation: u32,
     pub address: Address,
-    /// It dies with the cached pod, so that an address is not probed after another pod may have it.
+    /// Probing stops when the pod leaves the cache, because another pod may then get its address.
     pub endpoint: Weak<PodEndpoint>,
 }
 
-/// Whatever keeps a probe going. Dropping it closes the connection.
+/// A handle to a running probe. Dropping the handle closes the probe's connection.
 pub type Connection = Box<dyn Send>;
 
 struct OpenProbe {
@@ -42,7 +43,7 @@ struct OpenProbe {
     sent: Instant,
     /// `None` while connecting to a pod that shows no queue. A lost packet or a new NetworkPolicy
     /// delays a connection too, so only a pod with a queue is taken to have a full backlog.
-    timed_from: Option<Moment>,
+    timed_from: Option<Timestamp>,
     /// The wait at which this probe next wakes the policy.
     milestone: Duration,
     _connection: Connection,
@@ -55,16 +56,17 @@ pub struct ProbedPod {
     pub last_sent: Option<Instant>,
     /// Why the latest probe that ended had no answer.
     pub failure: Option<Failure>,
-    /// The policy has been woken to replace an endpoint that has left the cache.
+    /// Whether the policy has been woken to replace an endpoint that has left the cache.
     pub is_refresh_requested: bool,
     version: HttpVersion,
     has_answered: bool,
     /// The factor by which the next spacing is stretched.
     jitter: f64,
     open: Vec<OpenProbe>,
-    /// With the time of each one's arrival.
+    /// The recent answers, each with the time of its arrival.
     answers: VecDeque<(Instant, ProbeAnswer)>,
-    silent_since: Option<Moment>,
+    /// Since when the pod has owed an answer without giving one.
+    silent_since: Option<Timestamp>,
 }
 
 impl ProbedPod {
@@ -95,12 +97,12 @@ impl ProbedPod {
         !self.open.is_empty()
     }
 
-    /// A probe has reached the pod, and an answer is still owed.
+    /// Whether a probe has reached the pod, and an answer is still owed.
     pub fn is_awaited(&self) -> bool {
         self.silent_since.is_some()
     }
 
-    pub fn shows_a_queue(&self, now: Moment) -> bool {
+    pub fn shows_a_queue(&self, now: Timestamp) -> bool {
         let silence = self.silent_since.map(|since| now.running_since(since));
         let latest = self.answers.back().filter(|_| self.failure.is_none());
         silence.is_some_and(|silence| silence > MILESTONES[0])
@@ -117,11 +119,11 @@ impl ProbedPod {
     }
 
     /// Lets the next probe follow the last one closely.
-    pub fn hurry(&mut self) {
+    pub fn shorten_next_spacing(&mut self) {
         self.jitter = 0.1;
     }
 
-    pub fn sent(&mut self, id: u64, connection: Connection, now: Moment) {
+    pub fn sent(&mut self, id: u64, connection: Connection, now: Timestamp) {
         (self.last_sent, self.jitter) = (Some(now.at), jitter());
         self.open.push(OpenProbe {
             id,
@@ -132,19 +134,19 @@ impl ProbedPod {
         });
     }
 
-    pub fn start_timing(&mut self, id: u64, now: Moment) {
+    pub fn start_timing(&mut self, id: u64, now: Timestamp) {
         if let Some(probe) = self.open.iter_mut().find(|probe| probe.id == id) {
             probe.timed_from.get_or_insert(now);
             self.silent_since.get_or_insert(now);
         }
     }
 
-    pub fn timed_from(&self, id: u64) -> Option<Moment> {
+    pub fn timed_from(&self, id: u64) -> Option<Timestamp> {
         self.open.iter().find(|probe| probe.id == id)?.timed_from
     }
 
-    /// Gives the answer, unless its timing is discarded. The probe stays until [`Self::closed`].
-    pub fn answered(&mut self, id: u64, shortest: Duration, now: Moment) -> Option<ProbeAnswer> {
+    /// Returns the answer, unless its timing is discarded. The probe stays open until [`Self::closed`].
+    pub fn answered(&mut self, id: u64, shortest: Duration, now: Timestamp) -> Option<ProbeAnswer> {
         let probe = self.open.iter_mut().find(|probe| probe.id == id)?;
         let from = probe.timed_from.take()?;
         (self.has_answered, self.failure) = (true, None);
@@ -183,8 +185,12 @@ impl ProbedPod {
         }
     }
 
-    /// Says whether the oldest open probe has passed a milestone, and when it reaches the next.
-    pub fn pass_milestones(&mut self, shortest: Duration, now: Moment) -> Option<(bool, Instant)> {
+    /// Returns whether the oldest open probe has passed a milestone, and when it reaches the next.
+    pub fn pass_milestones(
+        &mut self,
+        shortest: Duration,
+        now: Timestamp,
+    ) -> Option<(bool, Instant)> {
         let mut open = self.open.iter_mut();
         let (from, probe) = open.find_map(|probe| Some((probe.timed_from?, probe)))?;
         let wait = now.running_since(from).saturating_sub(shortest);
@@ -196,10 +202,17 @@ impl ProbedPod {
         Some((has_passed, now.at + (probe.milestone - wait)))
     }
 
-    /// `None` if no answer is owed, and the latest one is older than `lately`.
-    pub fn reading(&self, shortest: Duration, lately: Duration, now: Moment) -> Option<PodProbes> {
+    /// `None` if no answer is owed, and the latest one is older than `answer_lifetime`.
+    pub fn reading(
+        &self,
+        shortest: Duration,
+        answer_lifetime: Duration,
+        now: Timestamp,
+    ) -> Option<PodProbes> {
         let latest = self.answers.back();
-        if !self.is_awaited() && latest.is_none_or(|(arrival, _)| now.at - *arrival > lately) {
+        if !self.is_awaited()
+            && latest.is_none_or(|(arrival, _)| now.at - *arrival > answer_lifetime)
+        {
             return None;
         }
         let older = self
@@ -218,12 +231,12 @@ impl ProbedPod {
         })
     }
 
-    fn oldest_timed(&self) -> Option<Moment> {
+    fn oldest_timed(&self) -> Option<Timestamp> {
         self.open.iter().find_map(|probe| probe.timed_from)
     }
 }
 
-fn is_recent(arrival: Instant, now: Moment) -> bool {
+fn is_recent(arrival: Instant, now: Timestamp) -> bool {
     (now.at - arrival).as_secs_f64() <= PodProbes::ANSWERS_KEPT_FOR
 }
 

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use crate::policy::HttpVersion;
 
 pub const DEADLINE: Duration = Duration::from_secs(120);
-/// For a connection to a pod that shows no queue.
+/// The time allowed for connecting to a pod that shows no queue.
 pub const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const USER_AGENT: &str = concat!("unstarve/", env!("CARGO_PKG_VERSION"), " (queue probe)");
 const LARGEST_HEAD: usize = 64 << 10;
@@ -33,7 +33,7 @@ pub struct Address {
     pub version: HttpVersion,
 }
 
-/// None of these quotes the reply.
+/// No message quotes the response, which may hold secrets.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Failure {
     #[error(

@@ -10,7 +10,7 @@ use super::request::Address;
 /// A round trip is remembered for one to two of these periods.
 const PERIOD: Duration = Duration::from_secs(3600);
 
-/// One for each port and path, because a rollout may change either.
+/// The shortest round trip for each port and path, because a rollout may change either.
 #[derive(Default)]
 pub struct RoundTrips(Vec<Shortest>);
 
@@ -35,7 +35,7 @@ impl RoundTrips {
         Some(known.in_this_period.min(known.in_last_period))
     }
 
-    /// Nothing is forgotten while `is_urgent`, or a long overload would come to look normal.
+    /// Nothing is forgotten while `is_urgent`, because a long overload would otherwise look normal.
     pub fn record(&mut self, address: &Address, took: Duration, now: Instant, is_urgent: bool) {
         let Some(known) = self.0.iter_mut().find(|known| known.is_for(address)) else {
             self.0.retain(|known| now - known.period_start < 2 * PERIOD);

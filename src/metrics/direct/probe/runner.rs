@@ -9,7 +9,7 @@ use tokio::time::{timeout, timeout_at};
 use super::clock::Clock;
 use super::pod::Connection;
 use super::request::{self, CONNECT_DEADLINE, DEADLINE, Failure};
-use super::service::{Order, Service};
+use super::schedule::{DueProbe, Schedule};
 use crate::metrics::direct::context::Context;
 use crate::metrics::direct::quota::{Quota, Share};
 use crate::metrics::direct::task::OwnedTask;
@@ -22,7 +22,7 @@ const MOST_OPEN_PROBES: usize = 512;
 pub struct Shared {
     pub clock: Clock,
     sockets: Quota,
-    /// Each policy that has an ingress holds a copy, so that such policies can be counted.
+    /// Each policy that has an ingress holds a clone, so that such policies can be counted.
     pub behind_ingress: Arc<()>,
 }
 
@@ -38,7 +38,7 @@ impl Shared {
 
 pub struct Runner {
     pub shared: Arc<Shared>,
-    pub service: Mutex<Service>,
+    pub schedule: Mutex<Schedule>,
     changed: Notify,
 }
 
@@ -46,23 +46,23 @@ impl Runner {
     pub fn new(shared: Arc<Shared>) -> Arc<Self> {
         Arc::new(Self {
             shared,
-            service: Mutex::default(),
+            schedule: Mutex::default(),
             changed: Notify::new(),
         })
     }
 
-    /// Changes the service, and has the schedule worked out again.
-    pub fn update(&self, change: impl FnOnce(&mut Service)) {
-        change(&mut self.service.lock());
+    /// Changes the schedule, and wakes the task that sends the probes.
+    pub fn update(&self, change: impl FnOnce(&mut Schedule)) {
+        change(&mut self.schedule.lock());
         self.changed.notify_one();
     }
 
     pub async fn run(self: Arc<Self>, context: Arc<Context>, policy: Arc<PolicyKey>) {
         let namespace = policy.namespace.as_str().into();
-        let mut send = |order: Order| {
+        let mut send = |due: DueProbe| {
             // A pod with no open probe gets a larger share, so that one hung service does not hide
             // the other services of its namespace.
-            let share = match order.is_pods_only_probe {
+            let share = match due.is_pods_only_probe {
                 true => Share::ThreeQuarters,
                 false => Share::Half,
             };
@@ -71,15 +71,15 @@ impl Runner {
                 Arc::downgrade(&self),
                 self.shared.clone(),
                 policy.clone(),
-                order,
+                due,
             );
             Some(Box::new((OwnedTask::spawn(probe), socket)) as Connection)
         };
         loop {
             let (next_probe, (is_wake_due, next_wake)) = {
-                let mut service = self.service.lock();
+                let mut schedule = self.schedule.lock();
                 let now = self.shared.clock.now();
-                (service.send_due(now, &mut send), service.wake_due(now))
+                (schedule.send_due(now, &mut send), schedule.wake_due(now))
             };
             if is_wake_due {
                 context.updates.announce(&policy);
@@ -92,26 +92,26 @@ impl Runner {
     }
 }
 
-/// The service owns this task, so the task must not keep the service alive.
-async fn probe(runner: Weak<Runner>, shared: Arc<Shared>, policy: Arc<PolicyKey>, order: Order) {
-    let Order { pod, id, .. } = &order;
-    let update = |change: &dyn Fn(&mut Service)| {
+/// Sends one probe. The schedule owns this task, so the task must not keep the runner alive.
+async fn probe(runner: Weak<Runner>, shared: Arc<Shared>, policy: Arc<PolicyKey>, due: DueProbe) {
+    let DueProbe { pod, id, .. } = &due;
+    let update = |change: &dyn Fn(&mut Schedule)| {
         if let Some(runner) = runner.upgrade() {
             runner.update(change);
         }
     };
     let exchange = async {
-        let connecting = request::connect(order.address.socket);
-        let stream = match order.is_connect_timed {
+        let connecting = request::connect(due.address.socket);
+        let stream = match due.is_connect_timed {
             true => connecting.await?,
             false => (timeout(CONNECT_DEADLINE, connecting).await)
                 .unwrap_or(Err(Failure::Unreachable))?,
         };
-        update(&|service| service.connected(pod, *id, shared.clock.now()));
+        update(&|schedule| schedule.connected(pod, *id, shared.clock.now()));
         let on_answer = || {
             let now = shared.clock.now();
-            update(&|service| {
-                if let Some(ProbeAnswer { sent, wait, .. }) = service.answered(pod, *id, now) {
+            update(&|schedule| {
+                if let Some(ProbeAnswer { sent, wait, .. }) = schedule.answered(pod, *id, now) {
                     let (namespace, policy, sent) =
                         (&policy.namespace, &policy.name, sent.as_secs());
                     tracing::debug!(
@@ -125,8 +125,8 @@ async fn probe(runner: Weak<Runner>, shared: Arc<Shared>, policy: Arc<PolicyKey>
                 }
             });
         };
-        request::ask(stream, &order.address, on_answer).await
+        request::ask(stream, &due.address, on_answer).await
     };
     let result = (timeout(DEADLINE, exchange).await).unwrap_or(Err(Failure::TimedOut));
-    update(&|service| service.closed(pod, *id, result));
+    update(&|schedule| schedule.closed(pod, *id, result));
 }

@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 
 use super::support::*;
-use crate::metrics::sources::merge;
+use crate::metrics::merge::merge;
 use crate::metrics::{Measurements, Sources, Subject};
 use crate::policy::Signal::{self, *};
 use crate::policy::{
@@ -115,11 +115,16 @@ fn a_pods_signal_comes_from_the_fresher_source_and_a_blocked_read_is_no_silence(
 #[tokio::test]
 async fn a_prometheus_that_is_down_matters_only_to_a_policy_that_queries_it() {
     let down = Server::start(LOOPBACK, |_, _| async { StatusCode::BAD_GATEWAY }).await;
-    let proxy = Server::paging(LOOPBACK, |it| traefik_service("orders", it, 20.0, 0.4)).await;
+    let proxy = Server::paging(LOOPBACK, |seconds| {
+        traefik_service("orders", seconds, 20.0, 0.4)
+    })
+    .await;
     let server = serde_yaml::from_str(&format!("url: http://{}", down.address)).unwrap();
     let sources = Sources::new(CONFIG, [("default".into(), server)].into(), None).unwrap();
     let subject = through(ProviderName::Traefik, &[&proxy]);
-    let has_both = |it: &_| is_near(it, Latency, 0.4) && says(it, SourceName::Prometheus, "502");
+    let has_both = |measured: &_| {
+        is_near(measured, Latency, 0.4) && says(measured, SourceName::Prometheus, "502")
+    };
 
     let plain = behind("Traefik", "Service", "orders", "");
     let measured = read_until(&sources, &plain, &subject, has_both).await;
@@ -129,7 +134,7 @@ async fn a_prometheus_that_is_down_matters_only_to_a_policy_that_queries_it() {
             .readings
             .signals
             .values()
-            .any(|it| *it == Reading::Failed)
+            .any(|reading| *reading == Reading::Failed)
     );
 
     let querying = behind(

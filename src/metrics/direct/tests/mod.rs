@@ -3,5 +3,5 @@ mod histograms;
 mod pages;
 mod proxies;
 mod rules;
-pub(super) mod support;
+pub mod support;
 mod usage;

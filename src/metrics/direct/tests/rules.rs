@@ -279,8 +279,8 @@ async fn a_page_speaks_for_its_own_pod_and_is_never_quoted() {
         [&liar, &honest, &leaky].map(Server::endpoint),
     );
     let (direct, policy) = (direct(), worker("orders"));
-    read_until(&direct, &policy, &subject, |it| {
-        (0..3).all(|pod| of_pod(it, Up, pod).is_some())
+    read_until(&direct, &policy, &subject, |measured| {
+        (0..3).all(|pod| of_pod(measured, Up, pod).is_some())
     })
     .await;
     let measured = direct.read(&policy, &subject);

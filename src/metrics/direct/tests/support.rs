@@ -117,7 +117,7 @@ pub fn behind(provider: &str, kind: &str, name: &str, more: &str) -> StarvationP
 }
 
 pub fn through(provider: ProviderName, proxies: &[&Server]) -> Subject {
-    let urls = proxies.iter().map(|it| it.url().try_into().unwrap());
+    let urls = proxies.iter().map(|proxy| proxy.url().try_into().unwrap());
     Subject {
         ingress: Some(ingress::series(provider)),
         proxies: Proxies::Urls(urls.collect()),
@@ -188,11 +188,13 @@ pub fn of_pod(measured: &Measurements, signal: Signal, index: usize) -> Option<f
 }
 
 pub fn status(measured: &Measurements, source: SourceName) -> &SourceStatus {
-    let found = measured.sources.iter().find(|it| it.source == source);
+    let found = measured.sources.iter().find(|entry| entry.source == source);
     found.unwrap_or_else(|| panic!("no {source:?} in {measured:#?}"))
 }
 
 pub fn says(measured: &Measurements, source: SourceName, words: &str) -> bool {
     let message = &status(measured, source).message;
-    message.as_ref().is_some_and(|it| it.contains(words))
+    message
+        .as_ref()
+        .is_some_and(|message| message.contains(words))
 }

@@ -65,8 +65,8 @@ async fn the_application_is_measured_against_the_limit_that_binds_it() {
             pod_cpu_limit: of_pods,
             ..Subject::default()
         };
-        let measured = read_until(&direct, &policy, &subject, |it| {
-            of_pod(it, Cpu, 0).is_some()
+        let measured = read_until(&direct, &policy, &subject, |measured| {
+            of_pod(measured, Cpu, 0).is_some()
         })
         .await;
         assert!((of_pod(&measured, Cpu, 0).unwrap() - share).abs() < 1e-9);
@@ -138,8 +138,8 @@ async fn without_the_api_cpu_is_unknown_and_the_status_says_what_would_supply_it
             policy("orders", "queueObjective: 1s"),
         );
         let subject = with_pods(Subject::default(), [endpoint(LOOPBACK, &[])]);
-        let measured = read_until(&direct, &policy, &subject, |it| {
-            says(it, MetricsApi, advice)
+        let measured = read_until(&direct, &policy, &subject, |measured| {
+            says(measured, MetricsApi, advice)
         })
         .await;
         assert_eq!(of_pod(&measured, Cpu, 0), None);

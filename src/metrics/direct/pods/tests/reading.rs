@@ -16,13 +16,16 @@ const QUEUE: &str = "dotnet_thread_pool_queue_length_total 7\n";
 #[tokio::test]
 #[ignore = "needs the lab's network: run make test"]
 async fn a_calm_pod_is_read_once_in_15_seconds_and_a_troubled_one_at_once() {
-    let proxy = Server::paging(LOOPBACK, |it| traefik_service("orders", it, 200.0, 0.4)).await;
+    let proxy = Server::paging(LOOPBACK, |seconds| {
+        traefik_service("orders", seconds, 200.0, 0.4)
+    })
+    .await;
     let pod = Server::paging(lab_ip(), |_| QUEUE.into()).await;
     let subject = with_pods(through(Traefik, &[&proxy]), [pod.endpoint()]);
     let policy = behind("Traefik", "Service", "orders", "runtime: DotNet");
     let (direct, started) = (direct(), Instant::now());
-    let measured = read_until(&direct, &policy, &subject, |it| {
-        proxy.requests() > 6 && of_pod(it, Queue, 0) == Some(7.0)
+    let measured = read_until(&direct, &policy, &subject, |measured| {
+        proxy.requests() > 6 && of_pod(measured, Queue, 0) == Some(7.0)
     })
     .await;
     assert!(pod.requests() as u64 <= 1 + started.elapsed().as_secs() / 15);
@@ -61,13 +64,13 @@ async fn a_time_out_is_evidence_only_from_a_pod_that_has_answered() {
         policy("orders", "queueObjective: 1s, runtime: DotNet"),
     );
     make_urgent(&direct, &policy, &subject);
-    let up = |it: &_| [0, 1, 2].map(|pod| of_pod(it, Up, pod));
-    read_until(&direct, &policy, &subject, |it| {
-        up(it) == [Some(1.0), Some(1.0), None]
+    let up = |measured: &_| [0, 1, 2].map(|pod| of_pod(measured, Up, pod));
+    read_until(&direct, &policy, &subject, |measured| {
+        up(measured) == [Some(1.0), Some(1.0), None]
     })
     .await;
     is_starved.store(true, Relaxed);
-    let is_silent = |it: &_| up(it) == [Some(0.0), Some(0.0), None];
+    let is_silent = |measured: &_| up(measured) == [Some(0.0), Some(0.0), None];
     let measured = read_until(&direct, &policy, &subject, is_silent).await;
     assert_eq!(measured.problem, None);
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::metrics::direct::probe::calm_period;
-use crate::metrics::direct::probe::clock::Moment;
+use crate::metrics::direct::probe::clock::Timestamp;
 use crate::metrics::direct::probe::pod::{Connection, Target};
 use crate::metrics::direct::probe::request::{Address, Failure};
-use crate::metrics::direct::probe::service::{Order, Service};
+use crate::metrics::direct::probe::schedule::{DueProbe, Schedule};
 use crate::metrics::direct::tests::support::{LOOPBACK, endpoint};
 use crate::policy::{HttpVersion, PodEndpoint, PodProbes, UnixTime};
 
@@ -29,12 +29,12 @@ const QUICK: Behaviour = AnswersAfter(10);
 const HUNG: Behaviour = AnswersAfter(u32::MAX as u64);
 
 struct World {
-    service: Service,
-    now: Moment,
+    schedule: Schedule,
+    now: Timestamp,
     endpoint: Arc<PodEndpoint>,
     pods: Vec<Behaviour>,
     /// Each with its end, and whether that is an answer.
-    open: Vec<(Order, Instant, Result<(), Failure>)>,
+    open: Vec<(DueProbe, Instant, Result<(), Failure>)>,
     /// The pods that were probed, and the wakes, in the last call of `run`.
     probed: Vec<String>,
     wakes: Vec<Duration>,
@@ -43,8 +43,8 @@ struct World {
 impl World {
     fn new(pods: Vec<Behaviour>) -> Self {
         let mut world = Self {
-            service: Service::default(),
-            now: Moment {
+            schedule: Schedule::default(),
+            now: Timestamp {
                 at: Instant::now(),
                 wall: UnixTime::from_secs(1000.0),
                 stalled: Duration::ZERO,
@@ -55,8 +55,8 @@ impl World {
             probed: Vec::new(),
             wakes: Vec::new(),
         };
-        world.service.calm_period = calm_period(None);
-        world.follow(0);
+        world.schedule.calm_period = calm_period(None);
+        world.set_targets(0);
         world
     }
 
@@ -70,7 +70,7 @@ impl World {
         world
     }
 
-    fn follow(&mut self, incarnation: u32) {
+    fn set_targets(&mut self, incarnation: u32) {
         let target = |index: usize| Target {
             pod: index.to_string(),
             incarnation,
@@ -82,48 +82,48 @@ impl World {
             endpoint: Arc::downgrade(&self.endpoint),
         };
         let targets = (0..self.pods.len()).map(target).collect();
-        self.service.follow(targets);
+        self.schedule.set_targets(targets);
     }
 
     fn run(&mut self, seconds: f64) {
         let start = self.now.at;
         (self.probed, self.wakes) = Default::default();
         while (self.now.at - start).as_secs_f64() < seconds {
-            let (now, mut orders) = (self.now, Vec::new());
-            for (order, _, result) in self.open.extract_if(.., |(_, end, _)| *end <= now.at) {
+            let (now, mut sent) = (self.now, Vec::new());
+            for (due, _, result) in self.open.extract_if(.., |(_, end, _)| *end <= now.at) {
                 if result.is_ok() {
-                    self.service.answered(&order.pod, order.id, now);
+                    self.schedule.answered(&due.pod, due.id, now);
                 }
-                self.service.closed(&order.pod, order.id, result);
+                self.schedule.closed(&due.pod, due.id, result);
             }
-            self.service.send_due(now, &mut |order| {
-                orders.push(order);
+            self.schedule.send_due(now, &mut |due| {
+                sent.push(due);
                 Some(Box::new(()) as Connection)
             });
-            orders.into_iter().for_each(|order| self.deliver(order));
-            if self.service.wake_due(now).0 {
+            sent.into_iter().for_each(|due| self.deliver(due));
+            if self.schedule.wake_due(now).0 {
                 self.wakes.push(now.at - start);
             }
             self.advance(STEP);
         }
     }
 
-    fn deliver(&mut self, order: Order) {
-        let (millis, result) = match self.pods[order.pod.parse::<usize>().unwrap()] {
+    fn deliver(&mut self, due: DueProbe) {
+        let (millis, result) = match self.pods[due.pod.parse::<usize>().unwrap()] {
             Refuses => (0, Err(Failure::Refused)),
-            DropsPackets if order.is_connect_timed => (120_000, Err(Failure::TimedOut)),
+            DropsPackets if due.is_connect_timed => (120_000, Err(Failure::TimedOut)),
             DropsPackets => (5000, Err(Failure::Unreachable)),
             AnswersAfter(millis) => {
-                self.service.connected(&order.pod, order.id, self.now);
+                self.schedule.connected(&due.pod, due.id, self.now);
                 match millis {
                     120_000.. => (120_000, Err(Failure::TimedOut)),
                     _ => (millis, Ok(())),
                 }
             }
         };
-        self.probed.push(order.pod.clone());
+        self.probed.push(due.pod.clone());
         let end = self.now.at + Duration::from_millis(millis);
-        self.open.push((order, end, result));
+        self.open.push((due, end, result));
     }
 
     fn advance(&mut self, by: Duration) {
@@ -144,7 +144,7 @@ impl World {
     }
 
     fn reading(&self) -> Option<PodProbes> {
-        self.service.readings(self.now).remove("0")
+        self.schedule.readings(self.now).remove("0")
     }
 
     fn silence(&self) -> Option<f64> {
@@ -178,7 +178,7 @@ fn services_behind_an_ingress_share_twenty_probes_a_second() {
 fn urgency_probes_at_once_and_about_eight_pods_a_second() {
     for (count, at_once) in [(3, 3), (8, 8), (40, 6)] {
         let mut world = World::warm(count);
-        world.service.set_urgent(true);
+        world.schedule.set_urgent(true);
         world.run(0.12);
         assert!(world.probed.len() >= at_once, "{count}");
         world.run(30.0);
@@ -193,7 +193,7 @@ fn urgency_probes_at_once_and_about_eight_pods_a_second() {
 fn a_wait_is_the_round_trip_less_the_shortest() {
     let mut world = World::new(vec![AnswersAfter(300)]);
     world.run(3.0);
-    let obstacle = world.service.obstacle(world.now).unwrap();
+    let obstacle = world.schedule.obstacle(world.now).unwrap();
     assert!(obstacle.contains("took 300 ms"), "{obstacle}");
     world.pods[0] = AnswersAfter(2300);
     world.run(10.0);
@@ -226,7 +226,7 @@ fn a_hung_pod_stays_silent_past_the_deadline_with_few_probes_open() {
     assert!(world.silence().unwrap() > 299.0);
     assert_eq!(world.reading().unwrap().answers.len(), 1);
 
-    world.follow(1);
+    world.set_targets(1);
     assert_eq!(world.reading(), None, "a restart starts afresh");
 }
 
@@ -234,7 +234,7 @@ fn a_hung_pod_stays_silent_past_the_deadline_with_few_probes_open() {
 fn a_hung_pod_of_a_large_service_stays_in_the_sample() {
     let mut world = World::warm(30);
     world.pods[0] = HUNG;
-    world.service.set_urgent(true);
+    world.schedule.set_urgent(true);
     world.run(20.0);
     let before = world.open.iter().filter(|open| open.0.pod == "0").count();
     world.run(5.0);
@@ -249,16 +249,16 @@ fn what_keeps_probes_from_the_pods_is_never_a_queue() {
         (HUNG, "has not answered yet"),
     ] {
         let mut world = World::new(vec![behaviour; 2]);
-        assert!(world.service.is_starting(world.now));
+        assert!(world.schedule.is_starting(world.now));
         world.run(100.0);
-        assert!(world.service.readings(world.now).is_empty());
-        assert!(world.service.obstacle(world.now).unwrap().contains(words));
+        assert!(world.schedule.readings(world.now).is_empty());
+        assert!(world.schedule.obstacle(world.now).unwrap().contains(words));
         assert!(world.probed.len() < 20, "{words}");
     }
     for behaviour in [DropsPackets, Refuses] {
         let mut world = World::warm(1);
         world.pods[0] = behaviour;
-        world.service.set_urgent(true);
+        world.schedule.set_urgent(true);
         for _ in 0..30 {
             world.run(1.0);
             let reading = world.reading().unwrap();
@@ -303,7 +303,7 @@ fn a_pod_that_has_left_the_cache_is_not_probed_until_the_policy_has_looked_again
     world.endpoint = Arc::new(endpoint(LOOPBACK, &[]));
     world.run(5.0);
     assert_eq!((world.probed.len(), world.wakes.len()), (0, 1));
-    world.follow(0);
+    world.set_targets(0);
     world.run(0.01);
     assert_eq!(world.probed.len(), 1);
 }

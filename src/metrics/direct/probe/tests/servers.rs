@@ -14,7 +14,7 @@ use crate::metrics::direct::context::Context;
 use crate::metrics::direct::probe::clock::Clock;
 use crate::metrics::direct::probe::pod::Target;
 use crate::metrics::direct::probe::request::Address;
-use crate::metrics::direct::probe::service::Service;
+use crate::metrics::direct::probe::schedule::Schedule;
 use crate::metrics::direct::probe::{DEFAULT_PATH, Prober, Shared, calm_period};
 use crate::metrics::direct::tests::support::*;
 use crate::metrics::direct::{Direct, DirectConfig};
@@ -24,14 +24,14 @@ use crate::policy::{
     HttpPort, PodEndpoint, PodProbes, PolicyKey, Reason, Signal, SourceName, UnixTime,
 };
 
-/// A prober aimed at loopback, which no pod's address may be.
-struct Aimed {
+/// A prober loopback at loopback, which no pod's address may be.
+struct LoopbackProber {
     prober: Prober,
     context: Arc<Context>,
     _endpoint: Arc<PodEndpoint>,
 }
 
-impl Aimed {
+impl LoopbackProber {
     fn at(socket: SocketAddr, version: HttpVersion) -> Self {
         let context = Arc::new(Context::new(CONFIG.interval));
         let key = PolicyKey::of(&policy("orders", "queueObjective: 1s"));
@@ -48,9 +48,9 @@ impl Aimed {
             },
             endpoint: Arc::downgrade(&endpoint),
         };
-        prober.runner.update(|service| {
-            service.calm_period = calm_period(None);
-            service.follow(vec![target]);
+        prober.runner.update(|schedule| {
+            schedule.calm_period = calm_period(None);
+            schedule.set_targets(vec![target]);
         });
         Self {
             prober,
@@ -59,12 +59,12 @@ impl Aimed {
         }
     }
 
-    async fn until<T>(&self, found: impl Fn(&Service, Option<PodProbes>) -> Option<T>) -> T {
+    async fn until<T>(&self, found: impl Fn(&Schedule, Option<PodProbes>) -> Option<T>) -> T {
         let runner = &self.prober.runner;
         let look = || {
-            let service = runner.service.lock();
-            let reading = service.readings(runner.shared.clock.now()).remove("pod-0");
-            found(&service, reading)
+            let schedule = runner.schedule.lock();
+            let reading = schedule.readings(runner.shared.clock.now()).remove("pod-0");
+            found(&schedule, reading)
         };
         for _ in 0..3000 {
             if let Some(found) = look() {
@@ -91,7 +91,7 @@ async fn a_probe_is_one_get_that_any_status_answers_and_follows_no_redirect() {
             let headers = [(header::LOCATION, location.clone())];
             async move { (StatusCode::from_u16(status).unwrap(), headers) }
         });
-        Aimed::at(pod.await.address, Http1).answer().await;
+        LoopbackProber::at(pod.await.address, Http1).answer().await;
         let request = seen.lock().take().unwrap();
         assert_eq!(
             (request.method, request.uri.path()),
@@ -116,26 +116,27 @@ async fn a_held_pool_shows_as_open_probes_and_then_as_waits() {
         let threads = threads.clone();
         async move { drop(threads.read().await) }
     });
-    let aimed = Aimed::at(pod.await.address, Http1);
-    aimed.answer().await;
-    let woken = || timeout(Duration::from_secs(30), aimed.context.updates.take());
+    let loopback = LoopbackProber::at(pod.await.address, Http1);
+    loopback.answer().await;
+    let woken = || timeout(Duration::from_secs(30), loopback.context.updates.take());
     woken().await.unwrap();
 
     let held = pool.write().await;
     let is_old = |since: &UnixTime| UnixTime::now() - *since > 2.5;
-    aimed
+    loopback
         .until(|_, reading| reading?.open_since.filter(is_old))
         .await;
     woken().await.unwrap();
     drop(held);
-    let answers = aimed.until(|_, reading| reading.filter(|probes| probes.silent_since.is_none()));
+    let answers =
+        loopback.until(|_, reading| reading.filter(|probes| probes.silent_since.is_none()));
     let longest = answers
         .await
         .answers
         .iter()
         .map(|answer| answer.wait)
         .fold(0.0, f64::max);
-    let clock = &aimed.prober.runner.shared.clock;
+    let clock = &loopback.prober.runner.shared.clock;
     // On a machine that stalls the test itself, the stall is rightly left out.
     assert!(longest > 2.4 || clock.now().stalled > Duration::from_millis(100));
 }
@@ -163,17 +164,18 @@ async fn either_version_of_http_is_found_whatever_the_port_is_called() {
         (only_http2, Http1),
         (only_http1, Http2),
     ] {
-        Aimed::at(socket, version).answer().await;
+        LoopbackProber::at(socket, version).answer().await;
     }
 }
 
 #[tokio::test]
 async fn a_connection_that_is_closed_is_neither_an_answer_nor_a_wait() {
     let listener = TcpListener::bind((LOOPBACK, 0)).await.unwrap();
-    let aimed = Aimed::at(listener.local_addr().unwrap(), Http1);
+    let loopback = LoopbackProber::at(listener.local_addr().unwrap(), Http1);
     tokio::spawn(async move { while listener.accept().await.is_ok() {} });
-    let clock = &aimed.prober.runner.shared.clock;
-    let found = aimed.until(|service, reading| Some((service.obstacle(clock.now())?, reading)));
+    let clock = &loopback.prober.runner.shared.clock;
+    let found =
+        loopback.until(|schedule, reading| Some((schedule.obstacle(clock.now())?, reading)));
     let (obstacle, reading) = found.await;
     assert!(obstacle.contains("closes the connection"), "{obstacle}");
     assert_eq!(reading, None);

@@ -1,19 +1,19 @@
-//! Bounds how many answers are held in memory, so that no namespace can take the others' share.
+//! Bounds how many thread dumps are held in memory, so that no namespace can take the others' share.
 
 use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// For all namespaces together. Each has one place at most.
+/// The permits of all namespaces together. Each namespace has at most one.
 const AT_ONCE: usize = 4;
 
-pub struct Places {
+pub struct Permits {
     all: Arc<Semaphore>,
     by_namespace: Mutex<HashMap<Arc<str>, Arc<Semaphore>>>,
 }
 
-impl Default for Places {
+impl Default for Permits {
     fn default() -> Self {
         Self {
             all: Arc::new(Semaphore::new(AT_ONCE)),
@@ -22,12 +22,12 @@ impl Default for Places {
     }
 }
 
-impl Places {
-    /// The place is free again once the permits are dropped.
+impl Permits {
+    /// Waits for the namespace's own permit, and then for a shared one. Dropping them frees both.
     pub async fn take(&self, namespace: &Arc<str>) -> [OwnedSemaphorePermit; 2] {
         let own = {
             let mut by_namespace = self.by_namespace.lock();
-            by_namespace.retain(|_, place| Arc::strong_count(place) > 1);
+            by_namespace.retain(|_, permit| Arc::strong_count(permit) > 1);
             let own = by_namespace.entry(namespace.clone());
             own.or_insert_with(|| Arc::new(Semaphore::new(1))).clone()
         };

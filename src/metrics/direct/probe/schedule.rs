@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::clock::Moment;
+use super::clock::Timestamp;
 use super::pod::{Connection, NOTABLE_WAIT, ProbedPod, SPACING, Target, jitter};
 use super::request::{Address, CONNECT_DEADLINE, Failure};
 use super::round_trip::RoundTrips;
@@ -13,55 +13,57 @@ use crate::policy::{PodProbes, ProbeAnswer};
 
 /// While urgent, each pod of a service with no more pods than this is probed every second.
 const WHOLE_SAMPLE: usize = 8;
-/// In a larger service this many are, and the others take turns.
+/// In a larger service, this many pods are probed every second, and the other pods take turns.
 const STABLE_SAMPLE: usize = 6;
+/// The time between two such turns.
 const URGENT_TURN: Duration = Duration::from_millis(500);
 /// The turns slow down to this while every probe fails.
 const SLOWEST_RETRY: Duration = Duration::from_secs(15);
+/// The shortest time between two wakes of the policy.
 const BETWEEN_WAKES: Duration = Duration::from_millis(250);
 /// A pod's latest answer is reported for this long, or for three turns if those take longer.
-const LATELY: Duration = Duration::from_secs(60);
-/// The failures that it takes to have tried both versions of HTTP.
+const ANSWER_LIFETIME: Duration = Duration::from_secs(60);
+/// After this many failures, both versions of HTTP have been tried.
 const FIRST_TRIES: u32 = 2;
 /// A path that does no work is answered sooner than this.
 const SLOW_ROUND_TRIP: Duration = Duration::from_millis(100);
 
 /// A probe that is to be sent.
-pub struct Order {
+pub struct DueProbe {
     pub pod: String,
     pub id: u64,
     pub address: Address,
     pub is_pods_only_probe: bool,
-    /// The pod shows a queue, so the time to connect is part of the wait.
+    /// Whether the pod shows a queue, so that the time to connect is part of the wait.
     pub is_connect_timed: bool,
 }
 
-/// Starts a probe, unless too many are open.
-pub type Sender<'a> = &'a mut dyn FnMut(Order) -> Option<Connection>;
+/// Starts a probe, or returns `None` if too many probes are open.
+pub type Sender<'a> = &'a mut dyn FnMut(DueProbe) -> Option<Connection>;
 
 #[derive(Default)]
-pub struct Service {
-    /// Between two probes of the service while it is calm.
+pub struct Schedule {
+    /// The time between two probes of the service while it is calm.
     pub calm_period: Duration,
     is_urgent: bool,
     /// In the order of their ranks.
     pods: Vec<ProbedPod>,
     round_trips: RoundTrips,
-    has_resumed: bool,
+    has_restored_round_trip: bool,
     last_id: u64,
     first_sent: Option<Instant>,
     /// When a pod last had its turn, and the jitter of the pause after that turn.
     last_turn: Option<(Instant, f64)>,
     failures_in_a_row: u32,
     has_answered: bool,
-    is_held_back: bool,
-    has_news: bool,
+    lacks_socket: bool,
+    is_wake_wanted: bool,
     last_wake: Option<Instant>,
 }
 
-impl Service {
-    /// A container keeps its probes for as long as it runs at the same address.
-    pub fn follow(&mut self, targets: Vec<Target>) {
+impl Schedule {
+    /// Replaces the targets. A container keeps its probes while it runs at the same address.
+    pub fn set_targets(&mut self, targets: Vec<Target>) {
         let named = |pod: ProbedPod| (pod.target.pod.clone(), pod);
         let mut known: BTreeMap<_, _> = self.pods.drain(..).map(named).collect();
         for target in targets {
@@ -81,7 +83,9 @@ impl Service {
 
     pub fn set_urgent(&mut self, is_urgent: bool) {
         if is_urgent && !self.is_urgent {
-            self.pods.iter_mut().for_each(ProbedPod::hurry);
+            self.pods
+                .iter_mut()
+                .for_each(ProbedPod::shorten_next_spacing);
         }
         self.is_urgent = is_urgent;
     }
@@ -93,8 +97,8 @@ impl Service {
         }
     }
 
-    /// Sends the probes that are due, and says when the next one is.
-    pub fn send_due(&mut self, now: Moment, send: Sender) -> Option<Instant> {
+    /// Sends the probes that are due, and returns when the next one is.
+    pub fn send_due(&mut self, now: Timestamp, send: Sender) -> Option<Instant> {
         let stable = match (self.is_urgent, self.pods.len()) {
             (false, _) => 0,
             (true, count @ ..=WHOLE_SAMPLE) => count,
@@ -104,7 +108,7 @@ impl Service {
         for index in 0..self.pods.len() {
             let pod = &mut self.pods[index];
             if pod.target.endpoint.strong_count() == 0 {
-                self.has_news |= !std::mem::replace(&mut pod.is_refresh_requested, true);
+                self.is_wake_wanted |= !std::mem::replace(&mut pod.is_refresh_requested, true);
                 continue;
             }
             // Until some pod has answered, a second probe would show no more than the first.
@@ -141,8 +145,14 @@ impl Service {
         usual.max(slowed).max(retry.min(SLOWEST_RETRY))
     }
 
-    /// Says when the next turn is.
-    fn take_turn(&mut self, index: usize, pause: Duration, now: Moment, send: Sender) -> Instant {
+    /// Probes the pod if a turn is due, and returns the time of the next turn.
+    fn take_turn(
+        &mut self,
+        index: usize,
+        pause: Duration,
+        now: Timestamp,
+        send: Sender,
+    ) -> Instant {
         let due = (self.last_turn).map_or(now.at, |(at, jitter)| at + pause.mul_f64(jitter));
         if due > now.at {
             return due;
@@ -155,11 +165,11 @@ impl Service {
         now.at + pause.mul_f64(jitter)
     }
 
-    fn send(&mut self, index: usize, now: Moment, send: Sender) -> bool {
+    fn send(&mut self, index: usize, now: Timestamp, send: Sender) -> bool {
         self.last_id += 1;
         let (pod, id) = (&mut self.pods[index], self.last_id);
         let is_connect_timed = pod.shows_a_queue(now);
-        let connection = send(Order {
+        let connection = send(DueProbe {
             pod: pod.target.pod.clone(),
             id,
             address: pod.address(),
@@ -167,24 +177,24 @@ impl Service {
             is_connect_timed,
         });
         self.first_sent.get_or_insert(now.at);
-        self.is_held_back = connection.is_none();
+        self.lacks_socket = connection.is_none();
         if let Some(connection) = connection {
             pod.sent(id, connection, now);
             if is_connect_timed {
                 pod.start_timing(id, now);
             }
         }
-        !self.is_held_back
+        !self.lacks_socket
     }
 
-    pub fn connected(&mut self, pod: &str, id: u64, now: Moment) {
+    pub fn connected(&mut self, pod: &str, id: u64, now: Timestamp) {
         if let Some(pod) = find(&mut self.pods, pod) {
             pod.start_timing(id, now);
         }
     }
 
-    /// Gives the answer, unless its timing is discarded.
-    pub fn answered(&mut self, pod: &str, id: u64, now: Moment) -> Option<ProbeAnswer> {
+    /// Returns the answer, unless its timing is discarded.
+    pub fn answered(&mut self, pod: &str, id: u64, now: Timestamp) -> Option<ProbeAnswer> {
         let pod = find(&mut self.pods, pod)?;
         let from = pod.timed_from(id)?;
         let (address, took) = (&pod.target.address, now.at - from.at);
@@ -194,7 +204,7 @@ impl Service {
         let answer = pod.answered(id, shortest, now);
         let is_first = !std::mem::replace(&mut self.has_answered, true) || earlier.is_none();
         let is_notable = |answer: ProbeAnswer| answer.wait > NOTABLE_WAIT.as_secs_f64();
-        self.has_news |= is_first || answer.is_some_and(is_notable);
+        self.is_wake_wanted |= is_first || answer.is_some_and(is_notable);
         self.failures_in_a_row = 0;
         answer
     }
@@ -204,31 +214,31 @@ impl Service {
             pod.closed(id, result);
             if result.is_err() {
                 self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
-                self.has_news |= self.failures_in_a_row == FIRST_TRIES;
+                self.is_wake_wanted |= self.failures_in_a_row == FIRST_TRIES;
             }
         }
     }
 
-    /// Says whether to wake the policy now, and when to ask again.
-    pub fn wake_due(&mut self, now: Moment) -> (bool, Option<Instant>) {
+    /// Returns whether to wake the policy now, and when to ask again.
+    pub fn wake_due(&mut self, now: Timestamp) -> (bool, Option<Instant>) {
         let mut due_times = Vec::new();
         for pod in &mut self.pods {
             let shortest = self.round_trips.shortest(&pod.target.address);
             if let Some((has_passed, next)) = shortest.and_then(|s| pod.pass_milestones(s, now)) {
-                self.has_news |= has_passed;
+                self.is_wake_wanted |= has_passed;
                 due_times.push(next);
             }
         }
         let last_wake = self.last_wake;
         let after = |pause| last_wake.map_or(now.at, |last| last + pause);
-        let due = match (self.has_news, self.is_urgent) {
+        let due = match (self.is_wake_wanted, self.is_urgent) {
             (true, _) => Some(after(BETWEEN_WAKES)),
             (false, true) => Some(after(SPACING)),
             (false, false) => None,
         };
         let is_due = due.is_some_and(|due| due <= now.at);
         if is_due {
-            (self.has_news, self.last_wake) = (false, Some(now.at));
+            (self.is_wake_wanted, self.last_wake) = (false, Some(now.at));
             due_times.extend(self.is_urgent.then_some(now.at + SPACING));
         } else {
             due_times.extend(due);
@@ -236,24 +246,28 @@ impl Service {
         (is_due, due_times.into_iter().min())
     }
 
-    /// Empty until some pod has answered, so that a NetworkPolicy or a mesh is never a queue.
-    pub fn readings(&self, now: Moment) -> BTreeMap<String, PodProbes> {
-        let lately = LATELY.max(3 * self.calm_period);
+    /// Empty until some pod has answered, so that a NetworkPolicy or a mesh is never taken for a queue.
+    pub fn readings(&self, now: Timestamp) -> BTreeMap<String, PodProbes> {
+        let answer_lifetime = ANSWER_LIFETIME.max(3 * self.calm_period);
         let reading = |pod: &ProbedPod| {
             let shortest = self.round_trips.shortest(&pod.target.address)?;
-            Some((pod.target.pod.clone(), pod.reading(shortest, lately, now)?))
+            Some((
+                pod.target.pod.clone(),
+                pod.reading(shortest, answer_lifetime, now)?,
+            ))
         };
         self.pods.iter().filter_map(reading).collect()
     }
 
-    /// Takes up the round trip that an earlier process measured, which may have been in calmer times.
-    pub fn resume(&mut self, stored: Option<Duration>, now: Instant) {
-        if let Some(stored) = stored.filter(|_| !self.has_resumed) {
+    /// Adopts, once, the round trip that the status stores. An earlier process may have measured it
+    /// before the present overload began.
+    pub fn restore_round_trip(&mut self, stored: Option<Duration>, now: Instant) {
+        if let Some(stored) = stored.filter(|_| !self.has_restored_round_trip) {
             for pod in &self.pods {
                 (self.round_trips).record(&pod.target.address, stored, now, true);
             }
         }
-        self.has_resumed |= !self.pods.is_empty();
+        self.has_restored_round_trip |= !self.pods.is_empty();
     }
 
     /// The longest of the shortest round trips, where the pods differ in port or path.
@@ -267,8 +281,8 @@ impl Service {
         self.has_answered
     }
 
-    /// It is too early to say whether the pods answer.
-    pub fn is_starting(&self, now: Moment) -> bool {
+    /// Whether it is still too early to say if the pods answer.
+    pub fn is_starting(&self, now: Timestamp) -> bool {
         !self.pods.is_empty()
             && !self.has_answered()
             && self.failures_in_a_row < FIRST_TRIES
@@ -276,7 +290,7 @@ impl Service {
     }
 
     /// Why the probes show less than they could.
-    pub fn obstacle(&self, now: Moment) -> Option<String> {
+    pub fn obstacle(&self, now: Timestamp) -> Option<String> {
         if self.is_starting(now) {
             return None;
         }
@@ -288,7 +302,7 @@ impl Service {
         if let Some(failure) = self.pods.iter().find_map(failure) {
             return Some(failure);
         }
-        if self.is_held_back {
+        if self.lacks_socket {
             return Some("too many probes are open, so this service is probed less often".into());
         }
         let pod = self.pods.iter().find(|pod| pod.last_sent.is_some())?;
