@@ -18,7 +18,7 @@ use super::direct::{
 use crate::policy::{BlockedFrame, PodEndpoint, Port, Runtime};
 use crate::runtimes::{self, BlockedThread};
 
-/// For a whole capture. An eviction threads for it.
+/// The time allowed for a whole capture. It is short because an eviction waits for the capture.
 const DEADLINE: Duration = Duration::from_secs(5);
 /// A JVM with 200 busy threads sends about 3 MiB.
 const MOST_BYTES: usize = 16 << 20;

@@ -114,10 +114,7 @@ pub async fn look_at_traffic<'a>(
     span: Duration,
 ) -> (TrafficTable, Vec<(&'a PodPage, String)>) {
     let wanted = preset.latency_metrics().into_iter().collect();
-    let is_sidecar = preset
-        .page
-        .iter()
-        .any(|series| series.namespaces.is_empty());
+    let is_sidecar = preset.page.iter().any(|page| page.namespaces.is_empty());
     let limits = match is_sidecar {
         true => PageLimits::POD,
         false => PageLimits::PROXY,

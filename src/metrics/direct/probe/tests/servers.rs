@@ -24,7 +24,7 @@ use crate::policy::{
     HttpPort, PodEndpoint, PodProbes, PolicyKey, Reason, Signal, SourceName, UnixTime,
 };
 
-/// A prober loopback at loopback, which no pod's address may be.
+/// A prober of a server on loopback. It bypasses the check that refuses such an address for a pod.
 struct LoopbackProber {
     prober: Prober,
     context: Arc<Context>,
