@@ -27,8 +27,8 @@ const USER_AGENT: &str = concat!("unstarve/", env!("CARGO_PKG_VERSION"));
 const CONNECTION_BUFFER: usize = 16 << 10;
 /// What one open read is assumed to take, apart from the lines that it keeps.
 const CONNECTION_MEMORY: usize = 2 * CONNECTION_BUFFER;
-/// For all namespaces together.
-pub const READ_MEMORY: usize = 24 << 20;
+/// For all namespaces together. With the allocator's overhead, the process grows by about twice this.
+pub const READ_MEMORY: usize = 16 << 20;
 /// For all namespaces together. It is large because a busy sidecar's series take 100 KiB or more.
 const PAGE_MEMORY: usize = 128 << 20;
 

@@ -7,7 +7,7 @@ use super::quota::Quota;
 use crate::metrics::updates::Updates;
 
 /// The bytes of earlier counter values that may be kept for the pods of all namespaces together.
-pub const HISTORY_MEMORY: usize = 20 << 20;
+pub const HISTORY_MEMORY: usize = 12 << 20;
 
 pub struct Context {
     pub client: Client,

@@ -111,7 +111,7 @@ async fn large_pages_that_never_end_stay_within_the_quota_and_hold_up_no_other_n
 
 #[tokio::test]
 async fn counters_over_the_quota_cost_their_rates_and_the_status_says_so() {
-    const { assert!(READ_MEMORY + HISTORY_MEMORY < 50 << 20) };
+    const { assert!(2 * READ_MEMORY + HISTORY_MEMORY < 50 << 20) };
     let context = Arc::new(Context {
         history_memory: Quota::new(32 << 10),
         ..Context::new(CONFIG.interval)
