@@ -6,6 +6,7 @@ mod scale_in;
 mod scale_target;
 mod strays;
 mod subject;
+mod template;
 
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ mod workload;
 
 pub use scale_target::{CountObject, ScaleTarget};
 pub use strays::{StaleOwnership, Strays};
+pub use template::probe_port_of_template;
 
 use self::probe_port::SelectingService;
 use self::workload::WorkloadSnapshot;

@@ -10,6 +10,7 @@ use super::runtime;
 use super::workload::Workload;
 use crate::cli::listing::Fields;
 use crate::metrics::survey::Exporter;
+use crate::observe::probe_port_of_template;
 use crate::policy::Runtime;
 use crate::runtimes;
 
@@ -101,8 +102,23 @@ impl Candidate<'_> {
         self.exporter.map(|exporter| exporter.runtime).or(guessed)
     }
 
+    /// Why neither an ingress, nor the runtime, nor the queue probe can measure the workload.
+    /// `probes` says whether the operator sends queue probes.
+    pub fn why_unmeasured(&self, probes: bool) -> Option<String> {
+        let (no_ingress, no_queue) = (self.ingress.as_ref().err()?, self.why_no_queue()?);
+        let no_probe = match probes {
+            true => {
+                probe_port_of_template(self.workload.template, &self.workload.services()).err()?
+            }
+            false => "the configuration turns queue probes off".into(),
+        };
+        Some(format!(
+            "nothing measures it: {no_ingress}, and {no_queue}. It cannot be probed either: {no_probe}"
+        ))
+    }
+
     /// Why the runtime's metrics cannot show the queue, if they cannot.
-    pub fn why_no_queue(&self) -> Option<String> {
+    fn why_no_queue(&self) -> Option<String> {
         let Some(runtime) = self.runtime() else {
             return Some("no known runtime shows in it".into());
         };

@@ -42,10 +42,11 @@ impl Candidate<'_> {
         name
     }
 
-    /// Writes the workload's policy, or says why the workload gets none.
-    pub fn suggest(&self, inventory: &Inventory) -> Result<Suggestion, String> {
-        if let (Err(no_ingress), Some(no_queue)) = (&self.ingress, self.why_no_queue()) {
-            return Err(format!("nothing measures it: {no_ingress}, and {no_queue}"));
+    /// Writes the workload's policy, or says why the workload gets none. `probes` says whether the
+    /// operator sends queue probes.
+    pub fn suggest(&self, inventory: &Inventory, probes: bool) -> Result<Suggestion, String> {
+        if let Some(why) = self.why_unmeasured(probes) {
+            return Err(why);
         }
         let (workload, mut yaml) = (&self.workload, Document::default());
         yaml.line(0, "apiVersion: unstarve.io/v1alpha1");

@@ -50,6 +50,10 @@ fn ingress(name: &str, class: Option<&str>, services: &[&str]) -> Value {
 
 /// Suggests a policy for the first of `objects`.
 fn suggest(objects: Vec<Value>) -> Result<Suggestion, String> {
+    suggest_with_probes(objects, true)
+}
+
+fn suggest_with_probes(objects: Vec<Value>, probes: bool) -> Result<Suggestion, String> {
     let first = objects[0].clone();
     let mut inventory = Inventory::default();
     inventory.extend(objects);
@@ -58,7 +62,7 @@ fn suggest(objects: Vec<Value>) -> Result<Suggestion, String> {
         .iter()
         .find(|candidate| *candidate.workload.object == first)
     {
-        Some(candidate) => candidate.suggest(&inventory),
+        Some(candidate) => candidate.suggest(&inventory, probes),
         None => Err(skipped[0].1.clone()),
     }
 }

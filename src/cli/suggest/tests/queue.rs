@@ -79,3 +79,70 @@ fn a_worker_needs_a_queue_that_can_be_read() {
         );
     }
 }
+
+fn http_server() -> Value {
+    json!({"ports": [{"name": "http", "containerPort": 80}]})
+}
+
+#[test]
+fn a_port_for_the_queue_probe_is_enough_for_a_policy() {
+    let mut named = service("web", "api");
+    named["spec"]["ports"][0]["appProtocol"] = json!("http");
+    let readiness = json!({"readinessProbe": {"httpGet": {"port": 8080}}});
+    let mut annotated = deployment("api", json!({}));
+    annotated["spec"]["template"]["metadata"]["annotations"] =
+        json!({"unstarve.io/probe-port": "9000"});
+    for objects in [
+        vec![deployment("api", http_server())],
+        vec![deployment("api", json!({})), named],
+        vec![deployment("api", readiness)],
+        vec![annotated],
+    ] {
+        assert_eq!(
+            suggest(objects).unwrap().object["spec"],
+            json!({
+                "mode": "Observe",
+                "targetRef": {"kind": "Deployment", "name": "api"},
+                "queueObjective": "500ms",
+                "scaling": {"minReplicas": 3, "maxReplicas": 6},
+            })
+        );
+    }
+}
+
+#[test]
+fn a_probed_workload_that_cannot_be_copied_gets_no_scaling() {
+    let mut store = deployment("store", http_server());
+    store["kind"] = json!("StatefulSet");
+    let spec = &suggest(vec![store]).unwrap().object["spec"];
+    assert!(
+        spec["queueObjective"].is_string() && spec["scaling"].is_null(),
+        "{spec}"
+    );
+}
+
+#[test]
+fn a_workload_that_would_not_be_probed_is_skipped_with_the_reason() {
+    let with_port = |name| {
+        deployment(
+            "api",
+            json!({"ports": [{"name": name, "containerPort": 80}]}),
+        )
+    };
+    let mut opted_out = with_port("http");
+    opted_out["spec"]["template"]["metadata"]["annotations"] =
+        json!({"unstarve.io/probe": "false"});
+    for (workload, probes, reason) in [
+        (with_port("redis"), true, "unstarve.io/probe-port"),
+        (with_port("https"), true, "unstarve.io/probe-port"),
+        (with_port("http-metrics"), true, "unstarve.io/probe-port"),
+        (opted_out, true, "unstarve.io/probe: \"false\""),
+        (with_port("http"), false, "turns queue probes off"),
+    ] {
+        let why = suggest_with_probes(vec![workload], probes).err().unwrap();
+        assert!(
+            why.starts_with("nothing measures it") && why.contains(reason),
+            "{why}"
+        );
+    }
+}
