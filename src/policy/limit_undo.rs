@@ -5,69 +5,34 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use serde::{Deserialize, Serialize};
 
-use super::{Seconds, UnixTime, marks::is_group_name};
+use super::{Seconds, UnixTime};
 
-/// What was changed at the ingress. It is stored before each change is made.
+/// What was changed at the ingress. The record is stored before each change is made.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(from = "StoredUndo", into = "StoredUndo")]
+#[serde(default, rename_all = "camelCase")]
 pub struct LimitUndo {
-    /// The objects, all in the policy's namespace, that may hold something of the operator's.
+    /// The objects that the operator may have created or changed. All are in the policy's
+    /// namespace.
     pub objects: Vec<HeldObject>,
     /// The last time that a limit was taken back because it broke the route.
+    #[serde(rename = "setback")]
     pub withdrawal: Option<Withdrawal>,
     /// Set from when a limit is attached until traffic has been seen to pass through it.
+    #[serde(rename = "trial")]
     pub check: Option<AttachmentCheck>,
     /// The metrics tell several routes apart, so the limit goes where each has its own counter.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub by_route: bool,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct StoredUndo {
-    objects: Vec<HeldObject>,
-    /// Kept from the first release, which cannot read a record with a GRPCRoute, and would delete a
-    /// group's Middleware while a rule still refers to it.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    route_objects: Vec<HeldObject>,
-    setback: Option<Withdrawal>,
-    trial: Option<AttachmentCheck>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    by_route: bool,
-}
-
-impl From<StoredUndo> for LimitUndo {
-    fn from(stored: StoredUndo) -> Self {
-        Self {
-            objects: [stored.objects, stored.route_objects].concat(),
-            withdrawal: stored.setback,
-            check: stored.trial,
-            by_route: stored.by_route,
-        }
-    }
-}
-
-impl From<LimitUndo> for StoredUndo {
-    fn from(undo: LimitUndo) -> Self {
-        let (route_objects, objects) = undo.objects.into_iter().partition(|held| {
-            held.kind == "GRPCRoute" || (held.kind == "Middleware" && is_group_name(&held.name))
-        });
-        Self {
-            objects,
-            route_objects,
-            setback: undo.withdrawal,
-            trial: undo.check,
-            by_route: undo.by_route,
-        }
-    }
-}
-
+/// One object that the operator has created or changed for a limit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HeldObject {
     pub kind: String,
     pub name: String,
     pub role: Role,
     pub stage: Stage,
-    /// When it reached that stage.
+    /// When the object reached `stage`.
     pub since: MicroTime,
 }
 
@@ -80,7 +45,8 @@ pub enum Role {
     Created,
     /// A route that refers to the operator's own object.
     Attached,
-    /// Tightened, with the earlier values in its `unstarve.io/undo` annotation.
+    /// A user's limit object that was tightened. Its `unstarve.io/undo` annotation has the earlier
+    /// values.
     Patched,
 }
 
@@ -93,12 +59,13 @@ pub enum Stage {
     Removed,
 }
 
+/// A limit that was detached again, because the proxy refused it or it broke the route.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Withdrawal {
     /// The words of the proxy's controller, if it refused the limit.
     pub cause: String,
-    /// What the traffic showed, and how the limit was attached then.
+    /// The symptom that the traffic showed, and how the limit was attached at that time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub breakage: Option<(Symptom, Attachment)>,
     /// When the limit was taken back.
@@ -119,9 +86,9 @@ pub enum Symptom {
     NotFound {
         per_second: f64,
     },
-    /// Its series are gone while the proxy is still scraped.
+    /// The route's series are gone, although the proxy is still scraped.
     Dropped,
-    /// Its series stand still, as an idle route's do.
+    /// The route's counters have stopped rising, as those of an idle route also would.
     Silence,
 }
 
@@ -131,10 +98,11 @@ pub enum Symptom {
 pub struct Attachment {
     /// The reference is spelt NAMESPACE_NAME, and not NAMESPACE-NAME.
     pub safe_naming: bool,
-    /// It is on the Service, and not on the routes.
+    /// The reference is on the Service, and not on the routes.
     pub on_service: bool,
 }
 
+/// The state of the check that traffic still passes through a route after a limit was attached.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AttachmentCheck {
@@ -145,9 +113,10 @@ pub struct AttachmentCheck {
     /// Whether no other attachment is left to try, should this one break the route.
     #[serde(rename = "isLastWay")]
     pub is_last: bool,
-    /// The 404s a second that other hosts caused before.
+    /// The 404s a second that other hosts caused before the limit was attached.
     pub unrouted_before: Option<f64>,
-    /// Traffic has passed since, though a slow proxy may not have applied the change by then.
+    /// Traffic has passed since the limit was attached, although a slow proxy may not have applied
+    /// the change by then.
     pub has_passed: bool,
 }
 
@@ -160,7 +129,7 @@ impl LimitUndo {
         self.objects.iter().find(|held| held.key() == key)
     }
 
-    /// Records that an object is at `stage`. Its clock restarts only if that is news.
+    /// Records that an object is at `stage`. Its `since` is reset only if the stage has changed.
     pub fn mark(&mut self, key @ (kind, name, role): HeldKey, stage: Stage, now: UnixTime) {
         let since = now.into();
         match self.objects.iter_mut().find(|held| held.key() == key) {
@@ -206,7 +175,7 @@ impl HeldObject {
         (&self.kind, &self.name, self.role)
     }
 
-    /// Whether it has been at `stage` for at least `span`.
+    /// Whether the object has been at `stage` for at least `span`.
     pub fn has_been(&self, stage: Stage, span: Seconds, now: UnixTime) -> bool {
         self.stage == stage && now - UnixTime::from(&self.since) >= span
     }

@@ -1,19 +1,19 @@
 //! What the operator leaves on objects, so that the cluster alone shows what is to be undone.
 //!
-//! All of it is a stored format.
+//! All of these names and formats are stored in clusters, so they must not change.
 
 use std::{fmt, str::FromStr};
 
 /// The name under which the operator writes.
 pub const FIELD_MANAGER: &str = "unstarve";
-/// Of the keys of its labels and annotations.
+/// The prefix of the keys of the operator's labels and annotations.
 pub const KEY_PREFIX: &str = "unstarve.io/";
-/// Of the names of the objects that it creates.
+/// The prefix of the names of the objects that the operator creates.
 pub const NAME_PREFIX: &str = "unstarve-";
-/// Of the names of those that hold the number of one group of routes.
+/// The prefix of the names of the objects that hold the limit of one group of routes.
 const GROUP_PREFIX: &str = "unstarve-route-";
-/// A label, because a Deployment's annotations are copied to its ReplicaSets and come back with
-/// `kubectl rollout undo`.
+/// Marks a raised replica count. It is a label, because a Deployment's annotations are copied to
+/// its ReplicaSets and come back with `kubectl rollout undo`.
 pub const RAISED_LABEL: &str = "unstarve.io/raised";
 
 /// Keeps a Middleware from being deleted while a route may refer to it.
@@ -26,10 +26,11 @@ pub struct Raised {
     pub original: Option<u32>,
     /// The policy's `scaling.minReplicas`. Giving back never goes below it.
     pub floor: Option<u32>,
-    /// The count when the label was written, which may be before the count itself was.
+    /// The count at the time when the label was written. The new count may be written after the
+    /// label.
     pub previous: u32,
     pub written: u32,
-    /// On a workload: its autoscaler keeps it at `written` or more.
+    /// True on a workload whose autoscaler keeps it at `written` replicas or more.
     pub is_minimum: bool,
 }
 
@@ -50,7 +51,6 @@ impl fmt::Display for Raised {
 impl FromStr for Raised {
     type Err = ();
 
-    /// Parts that a later release has added are skipped.
     fn from_str(label: &str) -> Result<Self, ()> {
         let part = |name| label.split('.').find_map(|part| part.strip_prefix(name));
         let number = |text: Option<&str>| text.and_then(|text| text.parse().ok()).ok_or(());
@@ -67,7 +67,7 @@ impl FromStr for Raised {
     }
 }
 
-/// Whether it has the form of the name of an object that is created for a policy.
+/// Whether `name` has the form of the name of an object that is created for a policy.
 pub fn is_own_name(name: &str) -> bool {
     let hash = name
         .strip_prefix(NAME_PREFIX)
@@ -77,14 +77,15 @@ pub fn is_own_name(name: &str) -> bool {
 
 /// The name of the object for a group of the routes of the policy whose own object is `holder`.
 ///
-/// It ends with that name, so a reference alone shows whose it is. The check digits keep a policy
-/// with a name of this form from being taken for another's group.
+/// The name ends with `holder`, so a reference alone shows which policy it belongs to. The check
+/// digits keep a policy with a name of this form from being taken for another policy's group.
 pub fn group_name(holder: &str, group: &str) -> String {
     let (hash, check) = (fnv1a(group), check_digits(holder));
     format!("{GROUP_PREFIX}{hash:08x}{check}-{holder}")
 }
 
-/// The name of the policy's own object, given that or the name of one of its groups' objects.
+/// Given the name of a group's object, returns the name of its policy's own object. Any other name
+/// is returned unchanged.
 pub fn holder_of(name: &str) -> &str {
     let parts = name.strip_prefix(GROUP_PREFIX);
     match parts.and_then(|rest| rest.split_once('-')) {
@@ -131,10 +132,6 @@ mod tests {
         ] {
             assert_eq!(label.parse::<Raised>().unwrap().to_string(), label);
         }
-        assert_eq!(
-            "from-2.via-4.to-8.by-x".parse::<Raised>().unwrap().written,
-            8
-        );
         for label in [
             "",
             "yes",

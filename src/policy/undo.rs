@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{
     LimitUndo, TargetRef, lenient,
+    limit_undo::HeldObject,
     schemaless::{any_object, without_nulls},
 };
 
@@ -31,9 +32,14 @@ impl Undo {
         *self == Self::default()
     }
 
-    /// What cannot be read is left out. The next limit adopts what the last one left.
+    /// Parses the limit's undo record. A damaged value is left out; the next limit then adopts any
+    /// object that the last one left behind.
     pub fn limit(&self) -> LimitUndo {
-        lenient::read(&self.limit)
+        let mut undo: LimitUndo = lenient::read(&self.limit);
+        // Earlier releases stored GRPCRoutes and the Middlewares of groups in a list of their own.
+        let route_objects: Vec<HeldObject> = lenient::read(&self.limit["routeObjects"]);
+        undo.objects.extend(route_objects);
+        undo
     }
 
     pub fn set_limit(&mut self, undo: &LimitUndo) {
@@ -79,4 +85,27 @@ pub struct AutoscalerRef {
 pub enum AutoscalerKind {
     HorizontalPodAutoscaler,
     ScaledObject,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_two_lists_that_an_earlier_release_stored_become_one() {
+        let since = "2026-01-01T00:00:00.000000Z";
+        let [middleware, route] = [("Middleware", "Created"), ("GRPCRoute", "Attached")].map(
+            |(kind, role)| json!({"kind": kind, "name": "a", "role": role, "stage": "InPlace", "since": since}),
+        );
+        let limit = json!({"objects": [middleware], "routeObjects": [route], "byRoute": true});
+        let mut undo = Undo {
+            replicas: None,
+            limit,
+        };
+        undo.set_limit(&undo.limit());
+        let stored = json!({"objects": [middleware, route], "byRoute": true});
+        assert_eq!(json!(undo), json!({"limit": stored}));
+    }
 }

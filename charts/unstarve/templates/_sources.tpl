@@ -41,9 +41,8 @@ and each under `headers` moves to `headerFiles`.
 {{- define "unstarve.config" -}}
 {{- include "unstarve.findTraefik" . }}
 {{- $config := dict "sources" (include "unstarve.sources" . | fromJson).sources "providers" .Values.providers }}
-{{- /* The defaults are left out, since an earlier image refuses the keys. */}}
-{{- if and .Values.direct (not (deepEqual .Values.direct (dict "enabled" true "interval" "1s" "probe" true))) }}
-{{- $_ := set $config "direct" .Values.direct }}
+{{- with .Values.direct }}
+{{- $_ := set $config "direct" . }}
 {{- end }}
 {{- if or (eq (toString .Values.enforce) "false") .Values.readOnly }}
 {{- $_ := set $config "enforce" false }}

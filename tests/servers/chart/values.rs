@@ -12,7 +12,6 @@ fn absent_values_mean_their_defaults() {
     let absent = json!({
         "admissionPolicy": null,
         "watchdog": null,
-        "direct": null,
         "enforce": null,
         "readOnly": null,
         "rbac": {"aggregate": null},
@@ -90,7 +89,10 @@ fn every_credential_is_a_file_that_the_pod_mounts() {
 fn the_settings_of_direct_reading_reach_the_operator() {
     let default = Rendered::with(json!({})).config();
     assert_eq!(default["sources"], json!({}));
-    assert_eq!(default["direct"], Value::Null);
+    let direct = json!({"enabled": true, "interval": "1s", "probe": true});
+    assert_eq!(default["direct"], direct);
+    let absent = Rendered::with(json!({"direct": null})).config();
+    assert_eq!(absent["direct"], Value::Null);
 
     let mut values = only_providers(&["traefik", "envoyGateway", "istio", "ingressNginx"]);
     values["direct"] = json!({"enabled": true, "interval": "2s", "probe": false});

@@ -137,12 +137,6 @@ fn a_group_with_a_priority_stands_by_and_has_its_number_at_once() {
     let names = [1, 2].map(|it| rules[it]["filters"][0]["extensionRef"]["name"].clone());
     assert_eq!(names, [json!(OWN), json!(group_name(OWN, "write"))]);
 
-    // The first release must find only objects in the record that it can undo.
-    let stored = json!(world.undo);
-    assert!(
-        !stored["objects"].to_string().contains("unstarve-route-"),
-        "{stored}"
-    );
     world.reach(DesiredLimit::Released);
     assert_eq!(world.snapshot(), before);
     assert!(world.undo.is_empty());
