@@ -26,9 +26,11 @@ test: setup ## Run every test, on a throwaway kind cluster
 	$(LAB) bash -ec 'for group in runtimes::probe incidents::{calm,look_alikes,culprits,overload}; do \
 	  cargo test --locked --test cluster -- --ignored $$group --test-threads $(TEST_THREADS) --show-output; done'
 
-lint: setup ## Check the Rust, shell, Helm, workflow, Python and C# code
+lint: setup ## Check the dependencies, and the Rust, shell, Helm, workflow, Python and C# code
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- --deny warnings
+	$(TOOLS) cargo deny --locked check --hide-inclusion-graph bans licenses sources \
+	  --metadata-path <(cargo metadata --locked --format-version 1 --filter-platform host-tuple)
 	git grep -lE '^(#!/usr/bin/env bash|#!/bin/(ba)?sh|# shellcheck shell=)' -- ':!*.rs' ':!*.md' | xargs shellcheck --external-sources
 	$(TOOLS) helm lint --strict charts/unstarve
 	$(TOOLS) helm lint --strict charts/unstarve --values examples/values/production.yaml

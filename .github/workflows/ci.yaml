@@ -34,6 +34,18 @@ jobs:
       - name: Let the cache read what root has built
         run: sudo chown -R "$USER" ~/.cargo target
 
+  # `make lint` makes cargo-deny's other checks. This one needs the RustSec database on GitHub.
+  advisories:
+    name: Look for dependencies with known vulnerabilities
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v5
+      - uses: EmbarkStudios/cargo-deny-action@v2
+        with:
+          command: check advisories
+          rust-version: "1.95"
+
   # The lab builds the Dockerfile with another builder image and profile.
   image:
     name: Build the image as users do
