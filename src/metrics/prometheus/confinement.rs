@@ -20,7 +20,7 @@ const MOST_OPERATIONS: usize = 256;
 /// A query that is ready to be sent.
 pub struct Query {
     pub text: String,
-    /// Each one once, without its range or offset.
+    /// The query's selectors, each once and without its range or offset.
     pub selectors: Vec<String>,
 }
 
@@ -36,7 +36,7 @@ impl Query {
 pub struct Confinement {
     namespace_label: String,
     namespace: String,
-    /// The source's own.
+    /// The `matchers` of the source's configuration.
     matchers: BTreeMap<String, String>,
 }
 
@@ -86,7 +86,8 @@ impl Confinement {
         if !matchers.contains(&required[0])
             && Naming::usual_namespace_labels().any(|label| matchers.contains(&is_own(label)))
         {
-            // The operator's regex is only for matching in this process. The value is what is printed.
+            // The parser prints a matcher's value, and never uses the compiled regex that it
+            // requires.
             static UNUSED: LazyLock<Regex> =
                 LazyLock::new(|| Regex::new("").expect("a valid regex"));
             let own_or_absent = format!("{}|", promql::any_of([self.namespace.as_str()]));
@@ -114,7 +115,8 @@ fn parse(query: &str) -> Result<Expr, String> {
     parser::parse(query).map_err(|cause| format!("parse error: {cause}"))
 }
 
-/// The parser's own walk leaves out an aggregation's parameter, which can hold a selector too.
+/// Collects every selector. The parser's own visitor would skip an aggregation's parameter, which
+/// can hold a selector too.
 fn find_selectors<'a>(
     expression: &'a mut Expr,
     found: &mut Vec<&'a mut VectorSelector>,
@@ -147,13 +149,14 @@ fn find_selectors<'a>(
     Ok(())
 }
 
-/// A query's string literals, with their quotes. The parser gets placeholders, because it would
-/// compile each regex: at a cost that the tenant chooses, and by other rules than the source's.
+/// A query's string literals, with their quotes. The parser gets placeholders for them, because it
+/// would compile each regex. A tenant could make that costly, and its syntax differs from the
+/// source's.
 #[derive(Default)]
 struct Strings(Vec<String>);
 
 impl Strings {
-    /// Gives the query with placeholders for its strings, and without its comments.
+    /// Returns the query with placeholders for its strings, and without its comments.
     fn take_from(&mut self, query: &str) -> String {
         static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
             let quoted = r#""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"#;
@@ -197,7 +200,8 @@ impl Strings {
     }
 }
 
-/// A source's error may quote series, as when both sides of an operator have several.
+/// Removes label values from an error, because they may belong to another tenant. A source quotes
+/// series when, for example, both sides of an operator have several.
 pub fn without_label_values(error: QueryError) -> QueryError {
     static VALUE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"="(?:[^"\\]|\\.)*"?"#).expect("a valid regex"));

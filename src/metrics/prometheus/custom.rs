@@ -11,9 +11,10 @@ use crate::metrics::source::is_per_pod;
 use crate::policy::{Reading, Sample, Seconds, Signal, UnixTime};
 
 pub const MOST_CHARACTERS: usize = 4096;
-/// With the variables filled in.
+/// The longest query after its variables have been filled in.
 const MOST_BYTES: usize = 256 << 10;
-/// A rate is steady over four scrapes, and survives a missed one.
+/// The length of `$window` in scrape intervals. A rate over four scrapes is steady, and survives a
+/// missed one.
 const INTERVALS_IN_WINDOW: f64 = 4.0;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,7 +25,7 @@ pub struct CustomQuery {
     /// `None` where the admin lets the namespace query freely.
     pub confinement: Option<Confinement>,
     pub workload: String,
-    /// A regex.
+    /// A regex for the names of the workload's pods.
     pub pods: String,
 }
 
@@ -35,16 +36,17 @@ pub struct CustomAnswer {
     pub partial: bool,
 }
 
-/// When the data under a query was scraped. A result only says when it was evaluated.
+/// When the samples behind a query were scraped. The query's result only says when it was
+/// evaluated.
 #[derive(Clone, Debug, Default)]
-pub struct Age {
-    /// By the source's clock.
+pub struct ScrapeTimes {
+    /// When the query was evaluated, by the source's clock.
     pub now: Option<UnixTime>,
     pub interval: Option<Seconds>,
     by_pod: BTreeMap<String, UnixTime>,
 }
 
-impl Age {
+impl ScrapeTimes {
     pub fn newest(&self) -> Option<UnixTime> {
         self.by_pod.values().copied().max_by(UnixTime::total_cmp)
     }
@@ -80,8 +82,13 @@ impl CustomQuery {
         Ok(promql::substitute(&self.template, &variables))
     }
 
-    /// Dates the query at each moment by the first of its selectors that has data.
-    pub async fn ages(&self, source: &Server, when: When) -> Result<Vec<Age>, QueryError> {
+    /// Asks when the series of the query's first few selectors were last scraped, for each moment
+    /// of `when`.
+    pub async fn scrape_times(
+        &self,
+        source: &Server,
+        when: When,
+    ) -> Result<Vec<ScrapeTimes>, QueryError> {
         const MOST_SELECTORS: usize = 3;
         let mut selectors = self.render(None)?.selectors;
         selectors.truncate(MOST_SELECTORS);
@@ -93,21 +100,21 @@ impl CustomQuery {
             parts.push(("spacing", format!("min({})", promql::spacing(selector))));
         }
 
-        let mut ages = vec![Age::default(); when.count()];
+        let mut all_scrapes = vec![ScrapeTimes::default(); when.count()];
         let visit = |series: Series| {
             for (time, value) in series.points().filter(|(_, value)| value.is_finite()) {
-                let Some(age) = when.index_of(time).map(|index| &mut ages[index]) else {
+                let Some(scrapes) = when.index_of(time).map(|index| &mut all_scrapes[index]) else {
                     continue;
                 };
                 match series.label(TAG) {
-                    "now" => age.now = Some(time),
+                    "now" => scrapes.now = Some(time),
                     "at" => {
                         let pod = self.pod_of(&series, &pod_labels).into();
                         let at = UnixTime::from_secs(value);
-                        let newest = age.by_pod.entry(pod).or_insert(at);
+                        let newest = scrapes.by_pod.entry(pod).or_insert(at);
                         *newest = newest.max(at);
                     }
-                    "spacing" if value > 0.0 => age.interval = Some(value),
+                    "spacing" if value > 0.0 => scrapes.interval = Some(value),
                     _ => {}
                 }
             }
@@ -116,18 +123,18 @@ impl CustomQuery {
             .query(&promql::tagged(parts), when, limits(when), visit)
             .await
         {
-            // If the user's query is at fault, its own error will say so better.
-            Ok(_) | Err(QueryError::Query(_)) => Ok(ages),
+            // If the user's query is at fault, running that query will give a clearer error.
+            Ok(_) | Err(QueryError::Query(_)) => Ok(all_scrapes),
             Err(error) => Err(error),
         }
     }
 
-    /// The answer at each moment.
+    /// Runs the query, and returns its answer for each moment of `when`.
     pub async fn fetch(
         &self,
         source: &Server,
         when: When,
-        ages: &[Age],
+        all_scrapes: &[ScrapeTimes],
         interval: Option<Seconds>,
     ) -> Result<Vec<Result<CustomAnswer, QueryError>>, QueryError> {
         let query = self.render(interval)?;
@@ -153,10 +160,11 @@ impl CustomQuery {
         };
         let reply = source.query(&query.text, when, limits(when), visit).await;
         let partial = reply.map_err(without_label_values)?;
-        let answer = |(points, age): (&Vec<SeriesPoint>, &Age)| {
-            let mut reading = self.reading(points, &names, age, span)?;
-            // A rate outlasts its series, and `or vector(0)` needs none. Neither is a measurement.
-            if !query.selectors.is_empty() && age.now.is_some() && age.by_pod.is_empty() {
+        let answer = |(points, scrapes): (&Vec<SeriesPoint>, &ScrapeTimes)| {
+            let mut reading = self.reading(points, &names, scrapes, span)?;
+            // The selectors match nothing, so any result is not a measurement. It is a rate whose
+            // series have ended, or comes from `or vector(0)`.
+            if !query.selectors.is_empty() && scrapes.now.is_some() && scrapes.by_pod.is_empty() {
                 reading = Reading::Empty;
             }
             Ok(CustomAnswer {
@@ -165,10 +173,11 @@ impl CustomQuery {
                 partial,
             })
         };
-        Ok(moments.iter().zip(ages).map(answer).collect())
+        Ok(moments.iter().zip(all_scrapes).map(answer).collect())
     }
 
-    /// A label other than the source's own counts only if it names one of the workload's pods.
+    /// The pod that a series is of, or the empty string. `labels` starts with the source's own pod
+    /// label. Any other label counts only if it names one of the workload's pods.
     fn pod_of<'s>(&self, series: &'s Series, labels: &[&str]) -> &'s str {
         let mut names = labels.iter().map(|label| series.label(label));
         let own = names.next().filter(|pod| !pod.is_empty());
@@ -182,7 +191,7 @@ impl CustomQuery {
         &self,
         points: &[SeriesPoint],
         names: &[SeriesName],
-        age: &Age,
+        scrapes: &ScrapeTimes,
         span: Seconds,
     ) -> Result<Reading, QueryError> {
         let sample = |point: &SeriesPoint, at: Option<UnixTime>| {
@@ -198,12 +207,13 @@ impl CustomQuery {
             .map(|point| (&names[point.series].pod, point))
             .filter(|(pod, _)| per_pod && !pod.is_empty())
             .map(|(pod, point)| {
-                // A rate outlasts the series of a pod that has gone silent.
-                let silent = || age.newest().map(|newest| newest - span);
-                let at = age
+                // A pod that has stopped answering still has a rate for a while. Such a rate is
+                // dated one whole span back.
+                let silent = || scrapes.newest().map(|newest| newest - span);
+                let at = scrapes
                     .by_pod
                     .get(pod)
-                    .or(age.by_pod.get(""))
+                    .or(scrapes.by_pod.get(""))
                     .copied()
                     .or_else(silent);
                 (pod.clone(), sample(point, at))
@@ -212,7 +222,7 @@ impl CustomQuery {
         match points {
             [] => Ok(Reading::Empty),
             _ if by_pod.len() == points.len() => Ok(Reading::PerPod(by_pod)),
-            [only] => Ok(Reading::Whole(sample(only, age.newest()))),
+            [only] => Ok(Reading::Whole(sample(only, scrapes.newest()))),
             [first, second, ..] if first.series == second.series => Err(QueryError::query(
                 "the result is a range of samples; wrap it in rate() or avg_over_time()",
             )),

@@ -8,8 +8,8 @@ use regex::Regex;
 use super::Server;
 use super::assemble::{Answers, QueryResult, assemble};
 use super::custom::{CustomAnswer, CustomQuery};
-use super::needs::{Found, Needs, Purpose, pod_pattern};
 use super::pods::{Batch, Extras, PodTable};
+use super::queries::{NamesInUse, PolicyQueries, Purpose, pod_pattern};
 use super::server::{QueryError, ReplyLimits, Series, When};
 use super::traffic::{self, FetchedScrapes, Spelling};
 use crate::metrics::interval::{LONGEST_INTERVAL, SHORTEST_INTERVAL};
@@ -48,7 +48,7 @@ pub async fn inspect(
             return moment;
         }
     };
-    // Ages are reckoned by the clock that dated the samples.
+    // Take the present from the source's clock, which also dated the samples.
     let clock = |series: Series| at = series.points().next().map_or(at, |(time, _)| time);
     reader.outage = source
         .query("time()", When::Now, ReplyLimits::CUSTOM, clock)
@@ -59,7 +59,9 @@ pub async fn inspect(
         readings, queries, ..
     } = &mut moment.measurements;
     for signal in readings.signals.keys() {
-        let query = reader.needs.query(*signal, reader.found, readings.interval);
+        let query = reader
+            .queries
+            .query(*signal, reader.found, readings.interval);
         queries.extend(query.map(|query| (*signal, query.into())));
     }
     moment
@@ -74,11 +76,12 @@ pub struct History {
 }
 
 impl History {
-    /// The first page is short, since it finds out how far apart the steps should be.
+    /// The first batch of steps is short, because it only finds out how far apart the steps should
+    /// be.
     const FIRST_STEPS: usize = 60;
-    /// Well under the 11,000 that Prometheus allows.
+    /// Prometheus allows 11,000 steps in one query.
     const MOST_STEPS: usize = 2_000;
-    /// Keeps the replies about a large workload to some megabytes.
+    /// Bounds pods times steps, which keeps the replies about a large workload to some megabytes.
     const MOST_POD_STEPS: usize = 20_000;
 
     pub fn new(
@@ -98,8 +101,8 @@ impl History {
         }
     }
 
-    /// The next moments in order, or `None` at the end. A query that fails is an error, since
-    /// it would otherwise pass for a time at which nothing happened.
+    /// Returns the next moments in order, or `None` at the end. A query that fails is an error,
+    /// because it would otherwise look like a time at which nothing happened.
     pub async fn next_page(&mut self) -> Result<Option<Vec<Moment>>, Problem> {
         let reader = self.reader.as_mut().map_err(|problem| problem.clone())?;
         if self.next > self.end {
@@ -117,7 +120,8 @@ impl History {
                 .await;
             match reader.failure.take() {
                 None => break moments,
-                // It may have been too large or too slow for the source.
+                // Try fewer steps, because the query may have been too large or too slow for the
+                // source.
                 Some(_) if count > Self::FIRST_STEPS => {
                     self.steps = Self::FIRST_STEPS.max(count / 4)
                 }
@@ -141,7 +145,8 @@ impl History {
             .unwrap_or_default();
         let bound = (Self::MOST_POD_STEPS / pods.max(1)).clamp(Self::FIRST_STEPS, Self::MOST_STEPS);
         self.steps = bound.min(self.steps * 4);
-        // Two looks at each scrape miss none. Where there is no data the interval is unknown.
+        // A step of half the scrape interval misses no scrape. Moments without data do not show the
+        // interval.
         let with_data = moments.iter().map(|moment| &moment.measurements);
         let with_data = with_data.filter(|measurements| measurements.problem.is_none());
         let intervals = with_data.map(|measurements| measurements.readings.interval);
@@ -154,11 +159,11 @@ impl History {
 }
 
 struct HistoryReader {
-    needs: Needs,
+    queries: PolicyQueries,
     pod_names: Regex,
     container: Option<String>,
     workload: String,
-    found: Found,
+    found: NamesInUse,
     /// Each family's table at the last moment read.
     latest: Vec<Arc<PodTable>>,
     /// Set once the source is known to be down, so that it is waited for only once.
@@ -173,16 +178,16 @@ impl HistoryReader {
         preset: Option<&'static IngressPreset>,
         backends: &[Backend],
     ) -> Result<Self, Problem> {
-        let needs = Needs::of(source, policy, preset, backends, None)?;
+        let queries = PolicyQueries::of(source, policy, preset, backends, None)?;
         let pod_names = Regex::new(&format!("^(?:{})$", pod_pattern(policy)))
             .map_err(|_| Problem::new(Reason::InvalidSpec, "targetRef.name is too long"))?;
         Ok(Self {
-            latest: needs.families().map(|_| Arc::default()).collect(),
-            needs,
+            latest: queries.families().map(|_| Arc::default()).collect(),
+            queries,
             pod_names,
             container: policy.spec.metrics.container.clone(),
             workload: policy.spec.target_ref.name.clone(),
-            found: Found::default(),
+            found: NamesInUse::default(),
             outage: None,
             failure: None,
         })
@@ -190,7 +195,7 @@ impl HistoryReader {
 
     async fn read(&mut self, when: When, times: &[UnixTime]) -> Vec<Moment> {
         let mut all: Vec<Answers> = times.iter().map(|_| Answers::default()).collect();
-        let (source, outage) = (&self.needs.source, &mut self.outage);
+        let (source, outage) = (&self.queries.source, &mut self.outage);
         let mut querier = Querier {
             source,
             when,
@@ -198,25 +203,25 @@ impl HistoryReader {
             outage,
             failure: &mut self.failure,
         };
-        for (spelling, routes) in self.needs.spellings() {
+        for (spelling, routes) in self.queries.spellings() {
             for (answers, reply) in all.iter_mut().zip(querier.traffic(spelling, routes).await) {
                 answers.traffic.push(reply);
             }
         }
-        for ((_, family), latest) in self.needs.families().zip(&mut self.latest) {
-            let replies = querier.pods(&self.needs, family, latest).await;
+        for ((_, family), latest) in self.queries.families().zip(&mut self.latest) {
+            let replies = querier.pods(&self.queries, family, latest).await;
             for (answers, reply) in all.iter_mut().zip(replies) {
                 answers.pods.push(reply);
             }
         }
-        for custom in &self.needs.custom {
+        for custom in &self.queries.custom {
             for (answers, reply) in all.iter_mut().zip(querier.custom(custom).await) {
                 answers.custom.push(reply);
             }
         }
         let moment = |(answers, &at): (Answers, &UnixTime)| {
             let subject = self.subject(&answers, at);
-            let measurements = assemble(&self.needs, &subject, &answers, &mut self.found);
+            let measurements = assemble(&self.queries, &subject, &answers, &mut self.found);
             Moment {
                 at,
                 pods: subject.pods,
@@ -226,9 +231,10 @@ impl HistoryReader {
         all.into_iter().zip(times).map(moment).collect()
     }
 
-    /// Stands in for the API server.
+    /// Infers the workload's pods and its container from the series, because there is no API server
+    /// to ask.
     fn subject(&self, answers: &Answers, now: UnixTime) -> Subject {
-        let tables = (self.needs.families().zip(&answers.pods))
+        let tables = (self.queries.families().zip(&answers.pods))
             .filter_map(|((purpose, _), reply)| Some((purpose, reply.as_ref()?.as_ref().ok()?)));
         let rows = tables
             .flat_map(|(purpose, table)| table.rows.iter().map(move |row| (purpose, table, row)));
@@ -256,7 +262,8 @@ impl HistoryReader {
             }
         }
 
-        // The container named after the workload, or else the largest.
+        // Choose the container that is named after the workload, or else the one that uses the most
+        // memory.
         let containers = rows
             .iter()
             .filter(|(purpose, ..)| *purpose == Purpose::Container);
@@ -277,7 +284,7 @@ impl HistoryReader {
     }
 }
 
-/// Asks each kind of question about the same moments.
+/// Runs each kind of query for the same moments, and remembers the first failure.
 struct Querier<'a> {
     source: &'a Server,
     when: When,
@@ -310,7 +317,7 @@ impl Querier<'_> {
 
     async fn pods(
         &mut self,
-        needs: &Needs,
+        queries: &PolicyQueries,
         family: &MetricFamily,
         latest: &mut Arc<PodTable>,
     ) -> Vec<QueryResult<PodTable>> {
@@ -320,7 +327,7 @@ impl Querier<'_> {
                 spacing: true,
                 limits: true,
             };
-            let batch = Batch::cover(source, family, &[&needs.selection], extras).remove(0);
+            let batch = Batch::cover(source, family, &[&queries.selection], extras).remove(0);
             let follow = |mut table: PodTable| {
                 table.follow(latest);
                 *latest = Arc::new(table);
@@ -340,12 +347,12 @@ impl Querier<'_> {
     async fn custom(&mut self, custom: &CustomQuery) -> Vec<QueryResult<CustomAnswer>> {
         let (source, when) = (self.source, self.when);
         self.attempt(async {
-            let ages = custom.ages(source, when).await?;
-            let interval = ages
+            let all_scrapes = custom.scrape_times(source, when).await?;
+            let interval = all_scrapes
                 .iter()
-                .filter_map(|age| age.interval)
+                .filter_map(|scrapes| scrapes.interval)
                 .min_by(f64::total_cmp);
-            let answers = custom.fetch(source, when, &ages, interval).await?;
+            let answers = custom.fetch(source, when, &all_scrapes, interval).await?;
             Ok(answers
                 .into_iter()
                 .map(|answer| answer.map(Arc::new))

@@ -8,7 +8,7 @@ use crate::metrics::interval::SHORTEST_INTERVAL;
 use crate::metrics::promql;
 use crate::policy::{LimitKind, PolicyKey, Problem, UnixTime, Verdict};
 
-/// Prometheus allows 11,000.
+/// Prometheus allows 11,000 steps in one query.
 const MOST_STEPS: f64 = 10_000.0;
 
 pub struct Journal {

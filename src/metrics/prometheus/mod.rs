@@ -1,8 +1,8 @@
 //! Reads signals from Prometheus.
 //!
-//! Three kinds of question are asked: [`traffic`] at the ingress, [`pods`] for runtimes and
-//! containers, and a policy's [`custom`] queries. [`live`] keeps asking them for the operator,
-//! [`history`] asks about the past, and [`assemble`] turns either's answers into readings.
+//! There are three kinds of query: [`traffic`] at the ingress, [`pods`] for runtimes and
+//! containers, and a policy's [`custom`] queries. [`live`] repeats them for the operator,
+//! [`history`] runs them over the past, and [`assemble`] turns the answers of both into readings.
 
 mod assemble;
 mod confinement;
@@ -10,8 +10,8 @@ mod custom;
 mod history;
 mod journal;
 mod live;
-mod needs;
 mod pods;
+mod queries;
 mod server;
 mod survey;
 #[cfg(test)]

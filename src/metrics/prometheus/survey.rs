@@ -1,4 +1,5 @@
-//! What a Prometheus knows of many workloads, in a number of queries that does not grow with them.
+//! Reads the history of many workloads for `suggest`, in a number of queries that does not grow
+//! with the workloads.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,19 +13,20 @@ use crate::metrics::survey::{Exporter, TrafficSummary, TrafficTable};
 use crate::metrics::traffic::RouteSelector;
 use crate::policy::{Seconds, UnixTime};
 
-/// A week in half hours.
+/// The steps into which a span is divided. For a week, each is half an hour.
 const STEPS: usize = 336;
 /// Keeps each query well within a Prometheus's limits on samples and time.
 const STEPS_AT_ONCE: usize = 48;
 const SHORTEST_STEP: Seconds = 15.0;
-/// Holds two scrapes a minute apart. A longer window would hide the peaks.
+/// The shortest and the longest range of a rate. The shortest holds two scrapes that are a minute
+/// apart, and a longer range than the longest would hide the peaks.
 const WINDOWS: (Seconds, Seconds) = (120.0, 300.0);
 
 /// A workload's traffic, sampled at even steps from its first request.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TrafficHistory {
     pub step: Seconds,
-    /// Each is a whole step, at the rate of its sample.
+    /// One entry for each step. The rate that was sampled stands for the whole step.
     pub stretches: Vec<TrafficSummary>,
 }
 
@@ -45,9 +47,10 @@ impl Server {
                 break;
             }
             let mut found = self.sample(spelling, targets, span).await?;
-            // A young Prometheus would give only a sample or two.
+            // If the history is short, sample only that part, which would otherwise get just a step
+            // or two.
             let lengths = found.iter().flatten();
-            let known = lengths.map(|it| it.step * it.stretches.len() as f64);
+            let known = lengths.map(|history| history.step * history.stretches.len() as f64);
             if let Some(known) = known.reduce(f64::max).filter(|known| *known < span / 8.0) {
                 found = self.sample(spelling, targets, known).await?;
             }
@@ -74,7 +77,7 @@ impl Server {
         let renamed = &preset.spellings[spelling.index];
         let stored = names.iter();
         let stored: Vec<_> =
-            (stored.map(|it| renamed.get(*it).map_or(*it, String::as_str))).collect();
+            (stored.map(|name| renamed.get(*name).map_or(*name, String::as_str))).collect();
         // Two jobs, or two replicas of a Prometheus, may each hold a copy of a series.
         let copies = ["job", "prometheus", "prometheus_replica"];
         let by_copy = promql::by(stored.iter().copied().chain(copies));
@@ -91,7 +94,7 @@ impl Server {
                     count: STEPS_AT_ONCE.min(steps - first),
                 };
                 let visit = |series: Series| {
-                    let values = stored.iter().map(|it| series.label(it).to_owned());
+                    let values = stored.iter().map(|name| series.label(name).to_owned());
                     let rises = (rises.entry(values.collect())).or_insert_with(|| vec![0.0; steps]);
                     for (at, rate) in series.points() {
                         if let Some(index) = when.index_of(at) {
@@ -108,13 +111,13 @@ impl Server {
         }
         let history = |routes: &&RouteSelector| {
             let mut stretches = table.of(routes)?;
-            stretches.drain(..stretches.iter().position(|it| it.requests > 0.0)?);
+            stretches.drain(..stretches.iter().position(|step| step.requests > 0.0)?);
             Some(TrafficHistory { step, stretches })
         };
         Ok(targets.iter().map(history).collect())
     }
 
-    /// From kube-state-metrics and Argo Rollouts, where they are scraped.
+    /// Reads replica counts from kube-state-metrics and Argo Rollouts, where those are scraped.
     pub async fn replica_history(
         &self,
         namespaces: &BTreeSet<&str>,
@@ -160,10 +163,13 @@ impl Server {
         for exporter in Exporter::all() {
             let mut namings = Naming::others(self, exporter.family);
             namings.push(Naming::default());
-            let labels: BTreeSet<_> = namings.iter().map(|it| it.labels(self)).collect();
-            let by = promql::by(labels.iter().flat_map(|it| [it[0], it[1]]));
+            let labels: BTreeSet<_> = namings.iter().map(|naming| naming.labels(self)).collect();
+            let by = promql::by(labels.iter().flat_map(|names| [names[0], names[1]]));
             let template = format!("{}{{$scope}}", exporter.metric());
-            let selectors: BTreeSet<_> = namings.iter().map(|it| it.spell(&template)).collect();
+            let selectors: BTreeSet<_> = namings
+                .iter()
+                .map(|naming| naming.spell(&template))
+                .collect();
             let parts = selectors.iter().map(|selector| {
                 let selector = promql::substitute(selector, &[("scope", &scope)]);
                 format!("count {by} ({selector})")
@@ -171,7 +177,7 @@ impl Server {
             let visit = |series: Series| {
                 let pods = labels
                     .iter()
-                    .map(|it| [it[0], it[1]].map(|it| series.label(it)));
+                    .map(|names| [names[0], names[1]].map(|name| series.label(name)));
                 for pod in pods.filter(|pod| !pod.contains(&"")) {
                     found.entry(pod.map(String::from)).or_insert(exporter);
                 }

@@ -8,7 +8,7 @@ use crate::metrics::traffic::TrafficRates;
 /// `None` until the first reply.
 pub type QueryResult<T> = Option<Result<Arc<T>, QueryError>>;
 
-/// Each list is in the order in which [`Needs`] asks.
+/// Each list is in the order in which [`PolicyQueries`] asks.
 #[derive(Default)]
 pub struct Answers {
     pub traffic: Vec<QueryResult<TrafficRates>>,
@@ -25,7 +25,8 @@ pub enum Gap {
 }
 
 impl Gap {
-    /// Several places were tried, and none had data.
+    /// Why none of several replies had data: a failure if there was one, else a reply that is still
+    /// to come, else `why`.
     pub fn among<'a, T: 'a>(
         replies: impl IntoIterator<Item = &'a QueryResult<T>>,
         why: &str,

@@ -5,18 +5,19 @@ use std::collections::BTreeMap;
 use super::answers::{Answers, Gap, QueryResult, answer};
 use super::scraping;
 use crate::metrics::interval::bounded_interval;
-use crate::metrics::prometheus::needs::{Found, Needs, Purpose};
 use crate::metrics::prometheus::pods::{PodRow, PodTable};
+use crate::metrics::prometheus::queries::{NamesInUse, PolicyQueries, Purpose};
 use crate::metrics::traffic::TrafficRates;
 use crate::metrics::{ContainerLimits, RuntimeMetrics, Subject};
 use crate::policy::{Reading, Sample, Seconds, Signal};
 use crate::runtimes::{Column, MetricFamily};
 
+/// One policy's signals, while they are gathered from the answers.
 pub struct Assembly<'a> {
-    pub needs: &'a Needs,
+    pub queries: &'a PolicyQueries,
     subject: &'a Subject,
     answers: &'a Answers,
-    pub found: &'a mut Found,
+    pub found: &'a mut NamesInUse,
     pub signals: BTreeMap<Signal, Result<Reading, Gap>>,
     pub routes: BTreeMap<String, BTreeMap<Signal, Sample>>,
     /// The answer that the signals of traffic were taken from.
@@ -31,13 +32,13 @@ pub struct Assembly<'a> {
 
 impl<'a> Assembly<'a> {
     pub fn of(
-        needs: &'a Needs,
+        queries: &'a PolicyQueries,
         subject: &'a Subject,
         answers: &'a Answers,
-        found: &'a mut Found,
+        found: &'a mut NamesInUse,
     ) -> Self {
         let mut assembly = Self {
-            needs,
+            queries,
             subject,
             answers,
             found,
@@ -59,7 +60,7 @@ impl<'a> Assembly<'a> {
     }
 
     fn traffic(&mut self) {
-        let Some((preset, _)) = self.needs.ingress else {
+        let Some((preset, _)) = self.queries.ingress else {
             return;
         };
         let replies = &self.answers.traffic;
@@ -85,7 +86,7 @@ impl<'a> Assembly<'a> {
         for (signal, _) in preset.signals() {
             let reading = match traffic.sample(signal) {
                 Some(sample) => Ok(Reading::Whole(sample)),
-                // These come from metrics that a proxy need not have turned on.
+                // These two signals come from metrics that are optional in a proxy.
                 None if matches!(signal, Signal::Offered | Signal::Rejected) => continue,
                 None => Err(Gap::Empty("no request has reached a pod".into())),
             };
@@ -94,13 +95,14 @@ impl<'a> Assembly<'a> {
     }
 
     fn replies(&self, purpose: Purpose) -> Vec<(&'static MetricFamily, &'a QueryResult<PodTable>)> {
-        (self.needs.families().zip(&self.answers.pods))
-            .filter(|((r, _), _)| *r == purpose)
+        (self.queries.families().zip(&self.answers.pods))
+            .filter(|((own, _), _)| *own == purpose)
             .map(|((_, family), reply)| (family, reply))
             .collect()
     }
 
-    /// Remembers how often these signals come, and under which names.
+    /// Records the scrape interval of `signals`, and the naming under which the table's series were
+    /// found.
     fn note(
         &mut self,
         purpose: Purpose,
@@ -120,21 +122,21 @@ impl<'a> Assembly<'a> {
     }
 
     fn runtime(&mut self) {
-        let Some(preset) = self.needs.runtime else {
+        let Some(preset) = self.queries.runtime else {
             return;
         };
         let replies = self.replies(Purpose::Runtime);
         let tables = || {
             replies
                 .iter()
-                .filter_map(|(f, reply)| Some((*f, answer(reply)?)))
+                .filter_map(|(family, reply)| Some((*family, answer(reply)?)))
         };
         let mut samples = BTreeMap::<Signal, BTreeMap<String, Sample>>::new();
         let mut reporting = None;
         // During an upgrade of the runtime, old and new pods export different families.
         for pod in &self.subject.pods {
-            let Some((family, table, row)) =
-                tables().find_map(|(family, t)| Some((family, t, t.rows_of(pod).last()?)))
+            let Some((family, table, row)) = tables()
+                .find_map(|(family, table)| Some((family, table, table.rows_of(pod).last()?)))
             else {
                 continue;
             };
@@ -173,7 +175,7 @@ impl<'a> Assembly<'a> {
             None => &format!(
                 "{}. {}",
                 preset.enable,
-                scraping::of_pods(&self.needs.selection)
+                scraping::of_pods(&self.queries.selection)
             ),
         };
         let gap = match reporting {
@@ -191,7 +193,7 @@ impl<'a> Assembly<'a> {
         }
         let readings = samples
             .into_iter()
-            .map(|(s, pods)| (s, Ok(Reading::PerPod(pods))));
+            .map(|(signal, pods)| (signal, Ok(Reading::PerPod(pods))));
         self.signals.extend(readings);
     }
 
@@ -205,7 +207,7 @@ impl<'a> Assembly<'a> {
             samples.min_by(|a, b| a.value.total_cmp(&b.value))
         });
         tables().for_each(|table| self.note(Purpose::Liveness, table, [Signal::Up]));
-        let selection = &self.needs.selection;
+        let selection = &self.queries.selection;
         let gap = || {
             let how = scraping::of_pods(selection);
             let why = format!("Prometheus does not scrape the pods. {how}");
@@ -245,7 +247,7 @@ impl<'a> Assembly<'a> {
         let cpu = read(&|table, row, container| {
             let rows = table.rows_of(&row.pod);
             let containers = rows.chunk_by(|a, b| a.container == b.container);
-            let in_pod = containers.filter_map(|it| cores(it, &it[0].container));
+            let in_pod = containers.filter_map(|runs| cores(runs, &runs[0].container));
             let limit = container.cpu_limit.or(exported(row, Column::CoreLimit));
             let used = row.get(Column::Cores);
             let used = used.and_then(|used| subject.cpu_share(&row.pod, limit, used, in_pod.sum()));
@@ -267,9 +269,9 @@ impl<'a> Assembly<'a> {
         let wait = read(&|table, row, _| {
             Some(rate(table, row, row.get(Column::Signal(Signal::CpuWait))?))
         });
-        // Many kubelets report no pressure, so its absence is no gap.
+        // Many kubelets report no CPU pressure, so a missing value is not reported as a gap.
         self.signals
-            .extend(wait.map(|it| (Signal::CpuWait, Ok(it))));
+            .extend(wait.map(|reading| (Signal::CpuWait, Ok(reading))));
         for (signal, reading, why) in [
             (Signal::Cpu, cpu, "no CPU limit is known for the container"),
             (
@@ -294,7 +296,7 @@ impl<'a> Assembly<'a> {
     }
 
     fn custom(&mut self) {
-        for (custom, reply) in self.needs.custom.iter().zip(&self.answers.custom) {
+        for (custom, reply) in self.queries.custom.iter().zip(&self.answers.custom) {
             let answer = answer(reply);
             self.partial |= answer.is_some_and(|answer| answer.partial);
             self.own_intervals.remove(&custom.signal);
@@ -315,7 +317,8 @@ impl<'a> Assembly<'a> {
                 _ => Err(Gap::among([reply], "no series matches")),
             };
             self.signals.insert(custom.signal, reading);
-            // The preset's figures by route would no longer add up to the whole.
+            // Drop the preset's figures by route, which would not add up to the custom query's
+            // total.
             for signals in self.routes.values_mut() {
                 signals.remove(&custom.signal);
             }
@@ -324,12 +327,14 @@ impl<'a> Assembly<'a> {
 
     fn per_pod(&self, mut sample: impl FnMut(&str) -> Option<Sample>) -> Option<Reading> {
         let pods = self.subject.pods.iter();
-        let samples: BTreeMap<_, _> = pods.filter_map(|p| Some((p.clone(), sample(p)?))).collect();
+        let samples: BTreeMap<_, _> = pods
+            .filter_map(|pod| Some((pod.clone(), sample(pod)?)))
+            .collect();
         (!samples.is_empty()).then_some(Reading::PerPod(samples))
     }
 }
 
-/// What a container uses, since it last started.
+/// The cores that a container uses in its latest run.
 fn cores(rows: &[PodRow], container: &str) -> Option<f64> {
     let mut rows = rows.iter().filter(|row| row.container == container);
     rows.next_back()?.get(Column::Cores)

@@ -7,7 +7,7 @@ mod scraping;
 
 pub use answers::{Answers, QueryResult};
 
-use super::needs::{Found, Needs};
+use super::queries::{NamesInUse, PolicyQueries};
 use crate::metrics::interval::bounded_interval;
 use crate::metrics::{Measurements, Subject};
 use crate::policy::Reading;
@@ -15,12 +15,12 @@ use answers::Gap;
 use assembly::Assembly;
 
 pub fn assemble(
-    needs: &Needs,
+    queries: &PolicyQueries,
     subject: &Subject,
     answers: &Answers,
-    found: &mut Found,
+    found: &mut NamesInUse,
 ) -> Measurements {
-    let assembly = Assembly::of(needs, subject, answers, found);
+    let assembly = Assembly::of(queries, subject, answers, found);
     let required = assembly.required();
     let measured = (required
         .iter()

@@ -13,9 +13,9 @@ impl Assembly<'_> {
 
     /// The signals without which an objective cannot be judged.
     pub(super) fn required(&self) -> Vec<Signal> {
-        let latency = self.needs.latency_objective.map(|_| Signal::Latency);
+        let latency = self.queries.latency_objective.map(|_| Signal::Latency);
         let own = |signal| {
-            self.needs
+            self.queries
                 .custom
                 .iter()
                 .any(|custom| custom.signal == signal)
@@ -23,7 +23,7 @@ impl Assembly<'_> {
         let derived = !self.has(Signal::QueueWait)
             && !own(Signal::QueueWait)
             && self.signals.contains_key(&Signal::Queue);
-        let queue: &[Signal] = match self.needs.queue_objective {
+        let queue: &[Signal] = match self.queries.queue_objective {
             None => &[],
             Some(_) if derived => &[Signal::Queue, Signal::Completed],
             Some(_) => &[Signal::QueueWait],
@@ -35,7 +35,7 @@ impl Assembly<'_> {
         let query = |signal| {
             shorten(
                 &self
-                    .needs
+                    .queries
                     .query(signal, *self.found, interval)
                     .unwrap_or_default(),
             )
@@ -50,7 +50,8 @@ impl Assembly<'_> {
             )),
             _ => None,
         };
-        // That pods fall silent is a finding, not a fault in the policy.
+        // Pods that stop answering scrapes may be starving, so their missing signals are no fault
+        // of the policy.
         let silent = self.found.family.is_some()
             && matches!(self.signals.get(&Signal::Up),
                 Some(Ok(Reading::PerPod(pods))) if pods.values().any(|up| up.value == 0.0));
@@ -66,7 +67,7 @@ impl Assembly<'_> {
             )),
             _ => None,
         };
-        let own = self.needs.custom.iter().map(|custom| custom.signal);
+        let own = self.queries.custom.iter().map(|custom| custom.signal);
         (required.iter().copied().chain(own).find_map(failure))
             .or_else(|| required.iter().copied().find_map(absence))
             .or_else(|| self.disputed.map(disputed))

@@ -2,7 +2,7 @@
 
 use crate::metrics::prometheus::pods::PodSelection;
 
-/// For a workload's pods.
+/// Advice on how to have a workload's pods scraped.
 pub fn of_pods(pods: &PodSelection) -> String {
     let name = pods.prefix.trim_end_matches('-');
     let name = if name.is_empty() { "NAME" } else { name };

@@ -1,4 +1,4 @@
-//! Where polling tasks and policies meet.
+//! The state that polling tasks share with the policies that read their answers.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -14,20 +14,20 @@ use crate::policy::PolicyKey;
 /// How often a task looks for something to do.
 pub const TICK: Duration = Duration::from_secs(1);
 /// How often to look for metrics that a policy has found under other names.
-pub const SPARE_PERIOD: Duration = Duration::from_secs(60);
+pub const FALLBACK_PERIOD: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pace {
-    /// The policy has found its metrics elsewhere.
-    Spare,
-    Calm,
+    /// The policy has found its metrics under other names, so this query is only a fallback.
+    Fallback,
+    Normal,
     /// The objective is in danger, so the next sample may decide something.
     Urgent,
 }
 
-/// One policy's question and the latest answer. Polling for it stops when it is dropped.
+/// One policy's query `Q` and its latest answer `A`. Polling stops when the slot is dropped.
 pub struct Slot<Q, A> {
-    /// Whom to tell of a new answer.
+    /// The policy to wake when a new answer arrives.
     listener: Option<(Arc<PolicyKey>, Arc<Updates>)>,
     state: Mutex<SlotState<Q, A>>,
 }
@@ -35,7 +35,7 @@ pub struct Slot<Q, A> {
 struct SlotState<Q, A> {
     question: Arc<Q>,
     pace: Pace,
-    /// It should not wait for its turn: it is new, has changed, or is being retried.
+    /// The slot is to be polled at once, because it is new, has a new query, or is being retried.
     overdue: bool,
     failed: bool,
     reply: QueryResult<A>,
@@ -46,7 +46,8 @@ impl<Q: PartialEq, A: PartialEq> Slot<Q, A> {
         Self::with_listener(Some((policy.clone(), updates.clone())), question)
     }
 
-    /// For an answer that many policies read, and that is not worth waking them all for.
+    /// A slot that wakes no policy. It suits an answer that many policies read, and that is not
+    /// urgent.
     pub fn unannounced(question: Q) -> Arc<Self> {
         Self::with_listener(None, Arc::new(question))
     }
@@ -59,7 +60,7 @@ impl<Q: PartialEq, A: PartialEq> Slot<Q, A> {
             listener,
             state: Mutex::new(SlotState {
                 question,
-                pace: Pace::Calm,
+                pace: Pace::Normal,
                 overdue: true,
                 failed: false,
                 reply: None,
@@ -71,7 +72,7 @@ impl<Q: PartialEq, A: PartialEq> Slot<Q, A> {
         self.state.lock().question.clone()
     }
 
-    /// The old answer stands until the new one comes.
+    /// Replaces the query. The old answer stays until the new one arrives.
     pub fn ask(&self, question: &Arc<Q>) {
         let mut state = self.state.lock();
         state.overdue |= state.question != *question;
@@ -90,7 +91,7 @@ impl<Q: PartialEq, A: PartialEq> Slot<Q, A> {
         self.state.lock().pace
     }
 
-    /// Says whether the pace rose.
+    /// Returns whether the new pace is faster than the old one.
     pub fn set_pace(&self, pace: Pace) -> bool {
         std::mem::replace(&mut self.state.lock().pace, pace) < pace
     }
@@ -99,7 +100,8 @@ impl<Q: PartialEq, A: PartialEq> Slot<Q, A> {
         std::mem::take(&mut self.state.lock().overdue)
     }
 
-    /// One failure is retried before it is believed. The old answer carries its own age.
+    /// Stores a result, and wakes the policy if it differs from the last. After a first failure the
+    /// query is retried and the old answer stays, because its samples show their age.
     pub fn publish(&self, result: Result<A, QueryError>) {
         let mut state = self.state.lock();
         let failed_before = std::mem::replace(&mut state.failed, result.is_err());
@@ -136,7 +138,7 @@ impl<Q, A> Default for Feed<Q, A> {
 }
 
 impl<Q, A> Feed<Q, A> {
-    /// Says whether a task has to be started.
+    /// Adds a slot. Returns whether the caller must start the feed's task.
     pub fn join(&self, slot: &Arc<Slot<Q, A>>) -> bool {
         let mut slots = self.slots.lock();
         let idle = slots.is_none();
@@ -144,7 +146,7 @@ impl<Q, A> Feed<Q, A> {
         idle
     }
 
-    /// `None` tells the task to end.
+    /// The slots that still exist. Returns `None` if there are none, and the task must then end.
     pub fn slots(&self) -> Option<Vec<Arc<Slot<Q, A>>>> {
         let mut slots = self.slots.lock();
         slots.as_mut()?.retain(|slot| slot.strong_count() > 0);
@@ -156,9 +158,9 @@ impl<Q, A> Feed<Q, A> {
         self.hurry.notify_one();
     }
 
-    /// Waits a tick, or less if hurried.
+    /// Waits for one tick, or less after a call of [`Self::hurry`].
     pub async fn rest(&self) {
-        // Policies that heard the same update get the time to join one query.
+        // This pause lets all policies that one update has woken join the same query.
         const GATHERING: Duration = Duration::from_millis(100);
         _ = tokio::time::timeout(TICK - GATHERING, self.hurry.notified()).await;
         tokio::time::sleep(GATHERING).await;

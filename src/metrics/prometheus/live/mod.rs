@@ -10,8 +10,8 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::assemble::{Answers, assemble};
-use super::needs::{Found, Needs, Purpose};
 use super::pods::{PodSelection, PodTable};
+use super::queries::{NamesInUse, PolicyQueries, Purpose};
 use super::traffic::Spelling;
 use super::{DEFAULT_SOURCE, Server, SourceConfig};
 use crate::metrics::interval::bounded_interval;
@@ -25,7 +25,8 @@ use crate::policy::{
 use feed::{Feed, Pace, Slot};
 use poll::{CustomSlot, PodSlot, TrafficSlot};
 
-/// Polls in tasks of its own, for as long as some policy needs the answers.
+/// The Prometheus servers as a source of samples. Background tasks poll them for as long as some
+/// policy needs the answers.
 #[derive(Clone)]
 pub struct Prometheus(Arc<PrometheusState>);
 
@@ -49,10 +50,10 @@ struct Registry {
     unrouted: HashMap<(String, Option<ProviderName>), Weak<TrafficSlot>>,
 }
 
-/// One policy's slots, in the order in which its needs are listed.
+/// One policy's slots, in the order in which its [`PolicyQueries`] lists the queries.
 struct Subscription {
-    origin: Origin,
-    found: Found,
+    spec: SubscribedSpec,
+    found: NamesInUse,
     traffic: Vec<Arc<TrafficSlot>>,
     unrouted: Option<Arc<TrafficSlot>>,
     pods: Vec<(Arc<PodSlot>, PodFeed)>,
@@ -60,7 +61,7 @@ struct Subscription {
 }
 
 /// The parts of a policy whose change makes earlier answers meaningless.
-struct Origin {
+struct SubscribedSpec {
     target: TargetRef,
     runtime: Option<Runtime>,
     ingress: Option<Ingress>,
@@ -68,8 +69,8 @@ struct Origin {
     metrics: Metrics,
 }
 
-impl Origin {
-    fn is(&self, spec: &PolicySpec, subject: &Subject) -> bool {
+impl SubscribedSpec {
+    fn matches(&self, spec: &PolicySpec, subject: &Subject) -> bool {
         self.preset == subject.ingress
             && (&self.target, &self.runtime, &self.ingress, &self.metrics)
                 == (
@@ -117,8 +118,8 @@ impl Prometheus {
 impl Source for Prometheus {
     fn read(&self, policy: &StarvationPolicy, subject: &Subject) -> Measurements {
         let key = PolicyKey::of(policy);
-        let needs = self.source(policy).and_then(|source| {
-            Needs::of(
+        let queries = self.source(policy).and_then(|source| {
+            PolicyQueries::of(
                 source,
                 policy,
                 subject.ingress,
@@ -126,8 +127,8 @@ impl Source for Prometheus {
                 Some(subject),
             )
         });
-        let needs = match needs {
-            Ok(needs) => needs,
+        let queries = match queries {
+            Ok(queries) => queries,
             Err(problem) => {
                 self.forget(&key);
                 return refused(problem);
@@ -135,17 +136,17 @@ impl Source for Prometheus {
         };
         let mut registry = self.0.registry.lock();
         let (key, mut subscription) = match registry.subscriptions.remove_entry(&key) {
-            Some((key, subscription)) if subscription.origin.is(&policy.spec, subject) => {
+            Some((key, subscription)) if subscription.spec.matches(&policy.spec, subject) => {
                 (key, subscription)
             }
             _ => {
                 let key = Arc::new(key);
                 let subscription =
-                    registry.subscribe(&key, &self.0.updates, &policy.spec, subject, &needs);
+                    registry.subscribe(&key, &self.0.updates, &policy.spec, subject, &queries);
                 (key, subscription)
             }
         };
-        let measurements = subscription.read(&needs, subject);
+        let measurements = subscription.read(&queries, subject);
         registry.subscriptions.insert(key, subscription);
         measurements
     }
@@ -177,12 +178,12 @@ impl Registry {
         updates: &Arc<Updates>,
         spec: &PolicySpec,
         subject: &Subject,
-        needs: &Needs,
+        queries: &PolicyQueries,
     ) -> Subscription {
-        let source = &needs.source;
+        let source = &queries.source;
         let provider = spec.ingress.as_ref().map(|ingress| ingress.provider);
-        let unrouted = self.unrouted(provider, needs);
-        let traffic = needs.spellings().map(|(spelling, routes)| {
+        let unrouted = self.unrouted(provider, queries);
+        let traffic = queries.spellings().map(|(spelling, routes)| {
             let slot = Slot::new(key, updates, Arc::new(routes.clone()));
             let feed = self
                 .traffic
@@ -193,8 +194,8 @@ impl Registry {
             }
             slot
         });
-        let selection = Arc::new(needs.selection.clone());
-        let pods = needs.families().map(|(_, family)| {
+        let selection = Arc::new(queries.selection.clone());
+        let pods = queries.families().map(|(_, family)| {
             let slot = Slot::new(key, updates, selection.clone());
             let feed = self
                 .pods
@@ -205,20 +206,20 @@ impl Registry {
             }
             (slot, feed.clone())
         });
-        let custom = needs.custom.iter().map(|custom| {
+        let custom = queries.custom.iter().map(|custom| {
             let slot = Slot::new(key, updates, Arc::new(custom.clone()));
             tokio::spawn(poll::custom(Arc::downgrade(&slot), source.clone()));
             slot
         });
         Subscription {
-            origin: Origin {
+            spec: SubscribedSpec {
                 target: spec.target_ref.clone(),
                 runtime: spec.runtime,
                 ingress: spec.ingress.clone(),
                 preset: subject.ingress,
                 metrics: spec.metrics.clone(),
             },
-            found: Found::default(),
+            found: NamesInUse::default(),
             traffic: traffic.collect(),
             unrouted,
             pods: pods.collect(),
@@ -226,16 +227,17 @@ impl Registry {
         }
     }
 
+    /// The slot for the requests that no route took. All policies of one provider share it.
     fn unrouted(
         &mut self,
         provider: Option<ProviderName>,
-        needs: &Needs,
+        queries: &PolicyQueries,
     ) -> Option<Arc<TrafficSlot>> {
-        let preset = needs.ingress.as_ref()?.0.unrouted.as_deref()?;
+        let preset = queries.ingress.as_ref()?.0.unrouted.as_deref()?;
         let spelling = Spelling::all(preset).next()?;
         let shared = self
             .unrouted
-            .entry((needs.source.name().into(), provider))
+            .entry((queries.source.name().into(), provider))
             .or_default();
         Some(shared.upgrade().unwrap_or_else(|| {
             let (slot, feed) = (
@@ -243,7 +245,7 @@ impl Registry {
                 TrafficFeed::default(),
             );
             feed.join(&slot);
-            tokio::spawn(poll::traffic(feed, needs.source.clone(), spelling));
+            tokio::spawn(poll::traffic(feed, queries.source.clone(), spelling));
             *shared = Arc::downgrade(&slot);
             slot
         }))
@@ -251,14 +253,14 @@ impl Registry {
 }
 
 impl Subscription {
-    fn read(&mut self, needs: &Needs, subject: &Subject) -> Measurements {
-        self.ask(needs);
+    fn read(&mut self, queries: &PolicyQueries, subject: &Subject) -> Measurements {
+        self.ask(queries);
         let answers = Answers {
             traffic: self.traffic.iter().map(|slot| slot.reply()).collect(),
             pods: self.pods.iter().map(|(slot, _)| slot.reply()).collect(),
             custom: self.custom.iter().map(|slot| slot.reply()).collect(),
         };
-        let mut measurements = assemble(needs, subject, &answers, &mut self.found);
+        let mut measurements = assemble(queries, subject, &answers, &mut self.found);
         let unrouted = self
             .unrouted
             .as_ref()
@@ -270,44 +272,51 @@ impl Subscription {
                 .entry(Signal::Unrouted)
                 .or_insert(Reading::Whole(sample));
         }
-        if let Some(ahead) = needs.source.clock_skew() {
+        if let Some(ahead) = queries.source.clock_skew() {
             measurements.readings.correct_for_skew(ahead);
         }
-        self.pace(needs, subject, &measurements.readings);
+        self.pace_traffic();
+        self.pace_pods(queries, subject, &measurements.readings);
         measurements
     }
 
-    fn ask(&self, needs: &Needs) {
-        if let Some((_, routes)) = &needs.ingress {
+    /// Brings the slots up to date with the pods and routes that the policy has now.
+    fn ask(&self, queries: &PolicyQueries) {
+        if let Some((_, routes)) = &queries.ingress {
             let routes = Arc::new(routes.clone());
             self.traffic.iter().for_each(|slot| slot.ask(&routes));
         }
-        let selection = Arc::new(needs.selection.clone());
+        let selection = Arc::new(queries.selection.clone());
         self.pods.iter().for_each(|(slot, _)| slot.ask(&selection));
-        for (slot, custom) in self.custom.iter().zip(&needs.custom) {
+        for (slot, custom) in self.custom.iter().zip(&queries.custom) {
             slot.ask(&Arc::new(custom.clone()));
         }
     }
 
-    fn pace(&self, needs: &Needs, subject: &Subject, readings: &Readings) {
+    /// Once one spelling of the labels has traffic, the others are polled only as a fallback.
+    fn pace_traffic(&self) {
         let flowing = |slot: &Arc<TrafficSlot>| slot.answer().is_some_and(|t| !t.is_empty());
         let any_flowing = self.traffic.iter().any(flowing);
         for slot in &self.traffic {
             slot.set_pace(if any_flowing && !flowing(slot) {
-                Pace::Spare
+                Pace::Fallback
             } else {
-                Pace::Calm
+                Pace::Normal
             });
         }
+    }
 
-        let active = if in_danger(needs, readings) {
+    /// Polls the families in use faster while the objective is at risk. The others are only a
+    /// fallback, unless no family has been found for any pod.
+    fn pace_pods(&self, queries: &PolicyQueries, subject: &Subject, readings: &Readings) {
+        let active = if is_objective_at_risk(queries, readings) {
             Pace::Urgent
         } else {
-            Pace::Calm
+            Pace::Normal
         };
         let mut uncovered: Vec<_> = subject.pods.iter().collect();
         let mut families = Vec::new();
-        for ((purpose, family), (slot, feed)) in needs.families().zip(&self.pods) {
+        for ((purpose, family), (slot, feed)) in queries.families().zip(&self.pods) {
             let before = uncovered.len();
             if let (Purpose::Runtime, Some(table)) = (purpose, slot.answer()) {
                 uncovered.retain(|pod| table.rows_of(pod).is_empty());
@@ -323,8 +332,8 @@ impl Subscription {
         for (slot, feed, in_use) in families {
             let pace = match (in_use, searching) {
                 (true, _) => active,
-                (false, true) => Pace::Calm,
-                (false, false) => Pace::Spare,
+                (false, true) => Pace::Normal,
+                (false, false) => Pace::Fallback,
             };
             if slot.set_pace(pace) && pace == Pace::Urgent {
                 feed.hurry();
@@ -333,8 +342,8 @@ impl Subscription {
     }
 }
 
-/// Whether the objective is nearly missed, or is being kept by turning requests away.
-fn in_danger(needs: &Needs, readings: &Readings) -> bool {
+/// Whether the objective is nearly missed, or is met only because requests are rejected.
+fn is_objective_at_risk(queries: &PolicyQueries, readings: &Readings) -> bool {
     const NEARLY: f64 = 0.8;
     let values = |signal| match readings.signals.get(&signal) {
         Some(Reading::Whole(sample)) => vec![sample.value],
@@ -349,6 +358,6 @@ fn in_danger(needs: &Needs, readings: &Readings) -> bool {
             || total(Signal::Queue) > NEARLY * objective * total(Signal::Completed)
     };
     above(Signal::Rejected, 0.0)
-        || needs.latency_objective.is_some_and(slow)
-        || needs.queue_objective.is_some_and(queued)
+        || queries.latency_objective.is_some_and(slow)
+        || queries.queue_objective.is_some_and(queued)
 }

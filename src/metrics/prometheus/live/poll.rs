@@ -1,11 +1,11 @@
-//! The tasks that ask, and how often they do.
+//! The tasks that poll a source, and their schedules.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::feed::{Feed, Pace, SPARE_PERIOD, Slot, TICK};
+use super::feed::{FALLBACK_PERIOD, Feed, Pace, Slot, TICK};
 use crate::metrics::interval::{SHORTEST_INTERVAL, bounded_interval};
 use crate::metrics::prometheus::custom::{CustomAnswer, CustomQuery};
 use crate::metrics::prometheus::pods::{Batch, Extras, PodSelection, PodTable};
@@ -23,27 +23,28 @@ fn secs(seconds: Seconds) -> Duration {
     Duration::from_secs_f64(seconds)
 }
 
-/// Pods are scraped at scattered moments, so there is no one moment to wait for.
+/// Polls one metric family for all slots of `feed`. It polls on a timer, because pods are scraped
+/// at scattered moments and there is no single scrape to wait for.
 pub async fn pods(
     feed: Arc<Feed<PodSelection, PodTable>>,
     source: Server,
     family: &'static MetricFamily,
 ) {
-    /// Slows the urgent rounds when very many pods are in them.
+    /// Bounds the pods that urgent polls read each second.
     const URGENT_PODS_A_SECOND: f64 = 1000.0;
     const EARLY_PODS_A_SECOND: f64 = 200.0;
-    let [mut spare_due, mut calm_due, mut urgent_due] = [Instant::now(); 3];
+    let [mut fallback_due, mut normal_due, mut urgent_due] = [Instant::now(); 3];
     while let Some(mut slots) = feed.slots() {
         let now = Instant::now();
         let slowest = match () {
-            () if now >= spare_due => Some(Pace::Spare),
-            () if now >= calm_due => Some(Pace::Calm),
+            () if now >= fallback_due => Some(Pace::Fallback),
+            () if now >= normal_due => Some(Pace::Normal),
             () if now >= urgent_due => Some(Pace::Urgent),
             () => None,
         };
         slots.retain(|slot| slot.take_overdue() || slowest.is_some_and(|pace| slot.pace() >= pace));
         if !slots.is_empty() {
-            let remeasure = slowest == Some(Pace::Spare);
+            let remeasure = slowest == Some(Pace::Fallback);
             poll_pods(&source, family, &slots, remeasure).await;
         }
 
@@ -51,18 +52,18 @@ pub async fn pods(
         let interval = intervals
             .min_by(f64::total_cmp)
             .unwrap_or(SHORTEST_INTERVAL);
-        // A little early, so that the tick which ends the period is not missed.
+        // Each poll is due a little early, so that the tick which ends its period is not missed.
         let after = |period: Duration| now + period - TICK / 4;
-        if slowest == Some(Pace::Spare) {
-            spare_due = after(SPARE_PERIOD);
+        if slowest == Some(Pace::Fallback) {
+            fallback_due = after(FALLBACK_PERIOD);
         }
-        if slowest.is_some_and(|pace| pace <= Pace::Calm) {
+        if slowest.is_some_and(|pace| pace <= Pace::Normal) {
             let mut period = (interval / 2.0).max(SHORTEST_INTERVAL);
             if family.early {
                 let pods: usize = slots.iter().map(|slot| slot.question().pods).sum();
                 period = period.min(pods as f64 / EARLY_PODS_A_SECOND).max(1.0);
             }
-            calm_due = after(secs(period));
+            normal_due = after(secs(period));
         }
         let urgent = slots.iter().filter(|slot| slot.pace() == Pace::Urgent);
         if let Some(pods) = urgent.map(|slot| slot.question().pods).reduce(|a, b| a + b) {
@@ -117,7 +118,7 @@ async fn poll_pods(
     }
 }
 
-/// Keeps reading the marker, and fetches the counters when it has moved.
+/// Polls the cheap [`ScrapeMarker`], and fetches the proxies' counters whenever it has changed.
 pub async fn traffic(
     feed: Arc<Feed<RouteSelector, TrafficRates>>,
     source: Server,
@@ -130,18 +131,18 @@ pub async fn traffic(
         fetched: None,
         rest: Duration::ZERO,
     };
-    let mut spare_due = Instant::now();
+    let mut fallback_due = Instant::now();
     while let Some(mut slots) = feed.slots() {
         let now = Instant::now();
-        let spares = now >= spare_due;
-        if spares {
-            spare_due = now + SPARE_PERIOD;
+        let is_fallback_due = now >= fallback_due;
+        if is_fallback_due {
+            fallback_due = now + FALLBACK_PERIOD;
         }
         let mut overdue = false;
         slots.retain(|slot| {
             let this = slot.take_overdue();
             overdue |= this;
-            this || spares || slot.pace() > Pace::Spare
+            this || is_fallback_due || slot.pace() > Pace::Fallback
         });
         if !slots.is_empty()
             && let Err(error) = poller.poll(&slots, overdue).await
@@ -161,7 +162,8 @@ struct TrafficPoller {
     spelling: Spelling,
     interval: Option<Seconds>,
     fetched: Option<(ScrapeMarker, Instant)>,
-    /// The least time between polls, by the size of the last fetch: a marker reads many series too.
+    /// The least time between polls. It grows with the size of the last fetch, because the marker's
+    /// query reads many series too.
     rest: Duration,
 }
 
@@ -180,7 +182,8 @@ impl TrafficPoller {
                 .for_each(|slot| slot.publish(Ok(TrafficRates::default())));
             return Ok(());
         };
-        // The marker follows one metric, and another may have arrived later.
+        // The marker follows only one metric, and another may have arrived later. So the counters
+        // are fetched at least once in each interval.
         let interval = bounded_interval(self.interval);
         let current = |(seen, at): (ScrapeMarker, Instant)| {
             seen == marker && at.elapsed() < secs(interval) + TICK
@@ -208,7 +211,7 @@ impl TrafficPoller {
     }
 }
 
-/// Each custom query has a task to itself, so that none can hold up another.
+/// Polls one custom query. Each has its own task, so that none can hold up another.
 pub async fn custom(slot: Weak<CustomSlot>, source: Server) {
     let mut poller = CustomPoller {
         source,
@@ -242,22 +245,23 @@ impl CustomPoller {
     /// How long a scrape usually takes to become queryable.
     const INGESTION: Seconds = 0.3;
     const PROMPT_RETRIES: u32 = 3;
-    /// A failed scrape ends every series until the next. The last answer, which carries its age,
-    /// stands for this many intervals.
+    /// A failed scrape ends all of a target's series until the next scrape. The last answer, whose
+    /// samples show their age, is kept for this many intervals.
     const BRIDGED_SCRAPES: f64 = 2.0;
 
-    /// Says how long to wait: until just after the next scrape is due.
+    /// Publishes a new answer if there has been a new scrape. Returns the time until just after the
+    /// next scrape is due.
     async fn poll(&mut self, slot: &CustomSlot) -> Result<Seconds, QueryError> {
         let custom = slot.question();
-        let ages = custom.ages(&self.source, When::Now).await?;
-        let age = &ages[0];
-        self.interval = age.interval.or(self.interval);
+        let all_scrapes = custom.scrape_times(&self.source, When::Now).await?;
+        let scrapes = &all_scrapes[0];
+        self.interval = scrapes.interval.or(self.interval);
         let period = self
             .interval
             .map_or(SHORTEST_INTERVAL, |i| bounded_interval(Some(i)));
 
         let bridged = secs(Self::BRIDGED_SCRAPES * period);
-        if age.newest().is_some() {
+        if scrapes.newest().is_some() {
             self.had_series = Some(Instant::now());
         } else if self.published.is_some()
             && self.had_series.is_some_and(|at| at.elapsed() < bridged)
@@ -266,7 +270,7 @@ impl CustomPoller {
         }
 
         // An answer from the same scrape would be counted as a second sample.
-        let at = age.newest().or(age.now);
+        let at = scrapes.newest().or(scrapes.now);
         if at
             .zip(self.published)
             .is_some_and(|(at, last)| (at - last).abs() < 0.9 * period)
@@ -278,15 +282,15 @@ impl CustomPoller {
                 period
             });
         }
-        let when = age.now.map_or(When::Now, When::At);
+        let when = scrapes.now.map_or(When::Now, When::At);
         for answer in custom
-            .fetch(&self.source, when, &ages, self.interval)
+            .fetch(&self.source, when, &all_scrapes, self.interval)
             .await?
         {
             slot.publish(Ok(answer?));
         }
         (self.published, self.misses) = (at, 0);
-        let waited = age.now.zip(at).map_or(0.0, |(now, at)| now - at);
+        let waited = scrapes.now.zip(at).map_or(0.0, |(now, at)| now - at);
         Ok((period + Self::INGESTION - waited).clamp(1.0, period))
     }
 }

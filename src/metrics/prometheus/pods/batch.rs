@@ -10,8 +10,8 @@ use crate::runtimes::{Column, MetricFamily};
 
 /// One query, and the selections that it answers.
 ///
-/// The query reads a family under the source's own names, and lists the pods that have it under
-/// others. Those cost a further query only where there are some.
+/// The query reads a family under the source's own names, and lists the pods that have the family
+/// under other names. A further query is sent only if there are such pods.
 pub struct Batch<'a> {
     pub selections: Vec<&'a PodSelection>,
     family: &'a MetricFamily,
@@ -27,7 +27,8 @@ impl<'a> Batch<'a> {
     /// Keeps each reply to a megabyte or two.
     const MOST_PODS: usize = 1_500;
 
-    /// Divides selections, which must be sorted by namespace, among few queries. Their order stays.
+    /// Divides `selections`, which must be sorted by namespace, among as few queries as the limits
+    /// allow. Their order is kept.
     pub fn cover(
         source: &Server,
         family: &'a MetricFamily,
@@ -73,7 +74,7 @@ impl<'a> Batch<'a> {
         batches
     }
 
-    /// For each moment, a table for each selection.
+    /// Runs the query. Returns, for each moment, a table for each selection.
     pub async fn fetch(
         &self,
         source: &Server,
@@ -81,7 +82,8 @@ impl<'a> Batch<'a> {
     ) -> Result<Vec<Vec<PodTable>>, QueryError> {
         let others = Naming::others(source, self.family);
         let mut rows = Rows::new(self.family, when);
-        // Each pod at each moment, by the position of its naming. The source's own has none.
+        // Hashes of the pods and moments that were found under each naming. The key is the naming's
+        // index in `others`, or `None` for the source's own naming.
         let mut found = BTreeMap::<Option<usize>, HashSet<u64>>::new();
         let visit = |series: Series| {
             let Ok(part) = series.label(TAG).parse::<usize>() else {
@@ -97,7 +99,11 @@ impl<'a> Batch<'a> {
                 None => (column == Some(Column::At)).then(Naming::default),
             };
             let is_wanted = |(namespace, pod): &(&str, &str)| {
-                other.is_none() || self.selections.iter().any(|it| it.holds(namespace, pod))
+                other.is_none()
+                    || self
+                        .selections
+                        .iter()
+                        .any(|selection| selection.includes(namespace, pod))
             };
             let pod = naming.and_then(|naming| pod_of(source, naming, &series));
             if let Some(pod) = pod.filter(is_wanted) {
@@ -150,8 +156,9 @@ fn own_pods(selections: &[&PodSelection]) -> usize {
     selections.iter().map(|selection| selection.pods).sum()
 }
 
-/// The size of these selections' namespaces, unless it costs Prometheus less to pick out the pods.
-/// For that it tries the name of every pod in the cluster, once for each selector of each query.
+/// The number of pods in the selections' namespaces, if it is cheaper to fetch those whole. Returns
+/// `None` if it is cheaper to select pods by name, for which Prometheus matches the name of every
+/// pod in the cluster, once for each selector of each query.
 fn pods_if_fetched_whole(selections: &[&PodSelection]) -> Option<usize> {
     /// Roughly how many names Prometheus tries in the time that it takes to return a series.
     const NAMES_A_SERIES: usize = 3;
@@ -164,7 +171,7 @@ fn pods_if_fetched_whole(selections: &[&PodSelection]) -> Option<usize> {
     (whole <= picked || is_nameless).then_some(whole)
 }
 
-/// Where one namespace ends and the next begins, as near the middle as there is such a place.
+/// The index nearest to the middle at which a new namespace begins.
 fn middle_border(selections: &[&PodSelection]) -> Option<usize> {
     (1..selections.len())
         .filter(|&index| selections[index - 1].namespace != selections[index].namespace)

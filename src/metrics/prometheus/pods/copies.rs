@@ -17,7 +17,8 @@ pub const SCRAPER_LABELS: [&str; 7] = [
 /// These tell apart the targets that one scraper has in a pod.
 pub const TARGET_LABELS: [&str; 3] = ["instance", "exported_instance", "container"];
 
-/// The newest of one pod's rows, which are oldest first, with what only the others know.
+/// Merges one pod's rows, which are sorted oldest first. The result is the newest row, with the
+/// columns that only other recent rows have.
 pub fn merge(copies: &[PodRow]) -> Option<PodRow> {
     let (newest, older) = copies.split_last()?;
     let mut row = newest.clone();
@@ -30,7 +31,8 @@ pub fn merge(copies: &[PodRow]) -> Option<PodRow> {
             match row.values.iter_mut().find(|(known, _)| *known == column) {
                 None => row.values.push((column, value)),
                 Some((Column::Spacing, known)) if value > 0.0 => *known = known.min(value),
-                // Two ports may serve one page, or a pool each. The busier is right for both.
+                // Two ports of a pod may serve the same page, or may each have a pool. The higher
+                // value suits both cases.
                 Some((_, known)) if other.scraper == newest.scraper => *known = known.max(value),
                 Some(_) => {}
             }

@@ -18,25 +18,26 @@ const RANGE: &str = "3m";
 pub struct PodSelection {
     pub namespace: String,
     pub prefix: String,
-    /// How many are expected, which sizes the batches.
+    /// How many pods are expected. This sizes the batches.
     pub pods: usize,
     pub pod_counts: Option<PodCounts>,
 }
 
 impl PodSelection {
-    pub(super) fn holds(&self, namespace: &str, pod: &str) -> bool {
+    pub(super) fn includes(&self, namespace: &str, pod: &str) -> bool {
         self.namespace == namespace && pod.starts_with(&self.prefix)
     }
 }
 
-/// Other pods come and go without making it a new question.
+/// Ignores `pod_counts`, so that a change in unrelated pods does not count as a new query.
 impl PartialEq for PodSelection {
     fn eq(&self, other: &Self) -> bool {
         (&self.namespace, &self.prefix, self.pods) == (&other.namespace, &other.prefix, other.pods)
     }
 }
 
-/// What to ask for beside the family's signals.
+/// Which columns to query besides the family's signals: the scrape interval, and the containers'
+/// limits.
 #[derive(Clone, Copy, Default)]
 pub struct Extras {
     pub spacing: bool,
@@ -57,13 +58,15 @@ impl MetricFamily {
             .collect()
     }
 
-    /// Whether each target that scrapes a pod gets a row, so that their copies are not added up.
-    /// The other families take the extremes of a pod's series, which no copy changes.
+    /// Whether each scrape target of a pod gets its own row, so that copies of a series are not
+    /// added up. The other families take the minimum or maximum of a pod's series, which copies do
+    /// not change.
     pub(super) fn is_read_by_target(&self) -> bool {
         !self.per_container && !self.signals.contains_key(&Column::Signal(Signal::Up))
     }
 
-    /// Fills in a template of this family. Names of pods go in only if `narrow`.
+    /// Fills in a template of this family. It selects pods by name only if `narrow` is true, and
+    /// otherwise whole namespaces.
     pub fn render(
         &self,
         template: &str,

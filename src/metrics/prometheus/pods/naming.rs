@@ -17,7 +17,8 @@ const USUAL_LABELS: [[&str; 3]; 6] = [
     ["namespace", "pod_name", "container_name"],
 ];
 
-/// One way to spell a family. The default is the source's own labels, and no dots.
+/// One way in which a source may name a family's labels and metrics. The default has the source's
+/// own labels, and no dots in the metrics' names.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Naming {
     usual_labels: Option<usize>,
@@ -41,7 +42,7 @@ impl Naming {
     /// The labels that may name a pod, the source's own first.
     pub fn pod_labels(source: &Server) -> Vec<&str> {
         let mut labels = Vec::new();
-        for [_, pod, _] in Self::label_spellings(source).map(|it| it.labels(source)) {
+        for [_, pod, _] in Self::label_spellings(source).map(|naming| naming.labels(source)) {
             if !labels.contains(&pod) {
                 labels.push(pod);
             }
@@ -60,7 +61,7 @@ impl Naming {
             usual_labels: Some(index),
             dotted: false,
         });
-        let others = usual.filter(move |it| it.labels(source) != own.labels(source));
+        let others = usual.filter(move |naming| naming.labels(source) != own.labels(source));
         [own].into_iter().chain(others)
     }
 
@@ -73,7 +74,8 @@ impl Naming {
         }
     }
 
-    /// Respells the metrics of a preset's template, which holds no user's text yet.
+    /// Rewrites the metrics' names in a preset's template for this naming. The template must not
+    /// yet hold any text of a user's.
     pub fn spell(self, template: &str) -> String {
         static SELECTOR: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"(\w+)\{").expect("a valid regex"));

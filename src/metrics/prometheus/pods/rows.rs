@@ -10,14 +10,14 @@ use crate::metrics::prometheus::server::{Series, Server, When};
 use crate::policy::UnixTime;
 use crate::runtimes::{Column, MetricFamily};
 
-/// A row, after its namespace.
-type Placed = (String, PodRow);
+/// A namespace, and the row of one of its pods.
+type NamespacedRow = (String, PodRow);
 
-/// What the replies about one family have said of each moment.
+/// The rows that the replies about one family have given, for each moment.
 pub struct Rows<'a> {
     family: &'a MetricFamily,
     when: When,
-    moments: Vec<HashMap<u64, Placed>>,
+    moments: Vec<HashMap<u64, NamespacedRow>>,
     pub partial: bool,
 }
 
@@ -67,29 +67,33 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// For each moment, a table for each selection.
+    /// Returns, for each moment, a table for each selection.
     pub fn into_tables(mut self, selections: &[&PodSelection]) -> Vec<Vec<PodTable>> {
         let moments = std::mem::take(&mut self.moments).into_iter();
-        let divide = |rows: HashMap<u64, Placed>| {
+        let divide = |rows: HashMap<u64, NamespacedRow>| {
             let rows = self.settle(rows.into_values().collect());
-            selections.iter().map(|it| self.table(&rows, it)).collect()
+            selections
+                .iter()
+                .map(|selection| self.table(&rows, selection))
+                .collect()
         };
         moments.map(divide).collect()
     }
 
     /// Sorts the rows, and leaves out those that have ended or are copies.
-    fn settle(&self, mut rows: Vec<Placed>) -> Vec<Placed> {
+    fn settle(&self, mut rows: Vec<NamespacedRow>) -> Vec<NamespacedRow> {
         rows.sort_by(|(n, a), (m, b)| {
             let names = (n, &a.pod, &a.container).cmp(&(m, &b.pod, &b.container));
             (names.then(a.at.total_cmp(&b.at))).then(a.scraper.cmp(&b.scraper))
         });
-        let same = |(n, a): &Placed, (m, b): &Placed| {
+        let same = |(n, a): &NamespacedRow, (m, b): &NamespacedRow| {
             (n, &a.pod, &a.container) == (m, &b.pod, &b.container)
         };
         let mut settled = Vec::new();
         for group in rows.chunk_by_mut(same) {
             let namespace = group[0].0.clone();
-            // A rate outlasts its series by the length of its range, but then has no date.
+            // A rate still has a value for the length of its range after its series has ended. Such
+            // a row has no time.
             let (mut dated, undated): (Vec<_>, Vec<_>) = (group.iter_mut())
                 .map(|(_, row)| std::mem::take(row))
                 .partition(|row| row.at.as_secs().is_finite());
@@ -108,10 +112,10 @@ impl<'a> Rows<'a> {
         settled
     }
 
-    fn table(&self, rows: &[Placed], selection: &PodSelection) -> PodTable {
+    fn table(&self, rows: &[NamespacedRow], selection: &PodSelection) -> PodTable {
         let (namespace, prefix) = (&selection.namespace, &selection.prefix);
         let start = rows.partition_point(|(n, row)| (n, &row.pod) < (namespace, prefix));
-        let length = rows[start..].partition_point(|(n, row)| selection.holds(n, &row.pod));
+        let length = rows[start..].partition_point(|(n, row)| selection.includes(n, &row.pod));
         let own = rows[start..start + length].iter();
         let mut rows: Vec<PodRow> = own.map(|(_, row)| row.clone()).collect();
         // Missed scrapes only ever widen the spacing.
@@ -141,7 +145,7 @@ pub fn pod_of<'s>(
     (is_honest && !pod.is_empty()).then_some((namespace, pod))
 }
 
-/// The same in every reply.
+/// A hash with a fixed key, so that hashes from different replies can be compared.
 pub fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }

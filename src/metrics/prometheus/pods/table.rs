@@ -1,4 +1,4 @@
-//! What a query said of each pod.
+//! The values that a query returned for each pod.
 
 use super::Naming;
 use crate::metrics::interval::ASSUMED_INTERVAL;
@@ -22,7 +22,7 @@ pub struct PodRow {
     pub naming: Naming,
     /// Tells apart the jobs that scrape the pod.
     pub(super) scraper: u64,
-    /// The scrape before that one, if it was seen.
+    /// The time of the scrape before `at`, if it was seen.
     pub(super) previous: Option<UnixTime>,
     pub(super) values: Vec<(Column, f64)>,
 }
@@ -46,7 +46,8 @@ impl PodTable {
         (row.previous).unwrap_or(row.at - self.interval.unwrap_or(ASSUMED_INTERVAL))
     }
 
-    /// Carries over what a single evaluation does not say.
+    /// Takes from the `earlier` table what a single evaluation does not show: the scrape interval,
+    /// and the time of each row's previous scrape.
     pub fn follow(&mut self, earlier: &Self) {
         self.interval = self.interval.or(earlier.interval);
         for row in &mut self.rows {

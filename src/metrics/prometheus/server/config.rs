@@ -1,4 +1,4 @@
-//! What an admin writes about a Prometheus.
+//! The configuration of one Prometheus.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,7 +18,7 @@ pub const DEFAULT_SOURCE: &str = "default";
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SourceConfig {
-    /// A file may leave it to `--prometheus-url`.
+    /// The configuration file may omit this, if `--prometheus-url` gives it.
     #[serde(default)]
     pub url: String,
     #[serde(default)]
@@ -39,17 +39,18 @@ pub struct SourceConfig {
     pub matchers: BTreeMap<String, String>,
     #[serde(default)]
     pub labels: LabelNames,
-    /// Empty allows all.
+    /// The namespaces whose policies may use the source. An empty list allows all.
     #[serde(default)]
     pub allowed_namespaces: Vec<String>,
     pub allow_custom_queries: Option<bool>,
-    /// Their custom queries are sent as written, and so can read all that the source holds.
+    /// The namespaces whose custom queries are sent as written, and so can read all that the source
+    /// holds.
     #[serde(default)]
     pub unconfined_namespaces: Vec<String>,
 }
 
 impl SourceConfig {
-    /// Gives the parsed address, or what is wrong. No message quotes a value.
+    /// Checks the settings, and returns the parsed URL. No error quotes a value.
     pub(super) fn check(&self) -> Result<Url, String> {
         let url = Url::parse(&self.url)
             .ok()

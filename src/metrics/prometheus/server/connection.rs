@@ -1,4 +1,4 @@
-//! An HTTP client that follows its credentials as they rotate.
+//! The HTTP client for a Prometheus. It is rebuilt whenever a file of credentials changes.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -31,7 +31,7 @@ pub struct Connection {
 
 #[derive(PartialEq)]
 struct Files {
-    /// Names and values.
+    /// The name and the value of each header of `headerFiles`.
     headers: Vec<(String, String)>,
     token: Option<String>,
     username: Option<String>,
@@ -82,7 +82,7 @@ impl Files {
     }
 }
 
-/// Without the byte order mark and the line end that editors add.
+/// Reads a file without the byte order mark and the line end that editors add.
 fn read_trimmed(path: &Path) -> Result<String, String> {
     let text = std::fs::read_to_string(path)
         .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
@@ -135,7 +135,8 @@ impl Connection {
         Ok(Self { client, secrets })
     }
 
-    /// A server's error message may repeat what it was sent.
+    /// Hides the credentials in `text`, because a server's error message may repeat what it was
+    /// sent.
     pub fn redact(&self, text: String) -> String {
         (self.secrets.iter()).fold(text, |text, secret| text.replace(secret, "[hidden]"))
     }

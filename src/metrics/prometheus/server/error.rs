@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::policy::Reason;
 
-/// The fault lies with the source, or with one query.
+/// `Unavailable` and `Unauthorized` concern the whole source. `Query` concerns only one query.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum QueryError {
     #[error("{0}")]
@@ -30,12 +30,12 @@ impl QueryError {
     }
 }
 
-/// The outer layers only repeat the URL.
+/// The message of the innermost error. The outer errors only repeat the URL.
 pub fn root_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
-/// Fits text from outside into one line of a condition.
+/// Shortens text from a server or a user to one line that fits in a condition.
 pub fn shorten(text: &str) -> String {
     const MOST: usize = 400;
     let words = text

@@ -25,15 +25,16 @@ use skew::ClockSkew;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Prometheus and Mimir ignore these.
+/// Parameters that make other back ends answer as Prometheus does. Prometheus and Mimir ignore
+/// them.
 const DEFAULT_PARAMS: [(&str, &str); 4] = [
-    // Thanos would otherwise answer with whatever stores it can reach,
+    // Thanos would otherwise answer from only those stores that it can reach.
     ("partial_response", "false"),
-    // as would VictoriaMetrics,
+    // VictoriaMetrics would do likewise.
     ("deny_partial_response", "1"),
-    // which also hides the newest 30 s,
+    // VictoriaMetrics would hide the newest 30 s.
     ("latency_offset", "1ms"),
-    // and moves the steps of a range to suit its cache.
+    // VictoriaMetrics would move the steps of a range to suit its cache.
     ("nocache", "1"),
 ];
 
@@ -42,12 +43,12 @@ pub struct Server(Arc<ServerState>);
 
 struct ServerState {
     name: String,
-    /// Without credentials, so fit for messages.
+    /// The URL without credentials, for use in messages.
     address: String,
     config: SourceConfig,
     timeout: Duration,
     params: Vec<(&'static str, String)>,
-    /// Those of [`DEFAULT_PARAMS`] that the settings leave alone.
+    /// The entries of [`DEFAULT_PARAMS`] that the configuration does not replace.
     default_params: Vec<(&'static str, String)>,
     refuses_default_params: AtomicBool,
     connector: Connector,
@@ -57,7 +58,7 @@ struct ServerState {
 /// The moments at which to evaluate a query.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum When {
-    /// By the source's clock.
+    /// The present, by the source's clock.
     Now,
     At(UnixTime),
     Steps {
@@ -92,12 +93,12 @@ impl When {
 pub struct ReplyLimits {
     pub mebibytes: usize,
     pub series: usize,
-    /// Whether it may hold native histograms.
+    /// Whether the reply may hold native histograms.
     pub histograms: bool,
 }
 
 impl ReplyLimits {
-    /// Replies to presets are shared by all policies.
+    /// For the queries of presets, whose replies serve all policies at once.
     pub const SHARED: Self = Self {
         mebibytes: 64,
         series: 250_000,
@@ -115,7 +116,8 @@ impl ReplyLimits {
 }
 
 impl Server {
-    /// Checks the settings. Files are first read by a query, so one that is missing can turn up.
+    /// Checks the settings. Files of credentials are first read by a query, so they may be missing
+    /// at the start.
     pub fn new(name: &str, config: SourceConfig) -> Result<Self, Problem> {
         let invalid =
             |cause| Problem::new(Reason::InvalidSource, format!("source {name}: {cause}"));
@@ -156,12 +158,13 @@ impl Server {
         &self.0.config.labels
     }
 
-    /// How far its clock was ahead of this one at the last reply.
+    /// How far the source's clock was ahead of the operator's at the last reply.
     pub(super) fn clock_skew(&self) -> Option<Seconds> {
         self.0.skew.lock().ahead()
     }
 
-    /// The inside of a preset's selector: these matchers and the source's own.
+    /// The text between the braces of a preset's selector: `matchers`, and the source's own
+    /// matchers.
     pub(super) fn scope(&self, matchers: impl IntoIterator<Item = String>) -> String {
         let own = (self.0.config.matchers.iter()).map(|(label, value)| {
             format!("{}=\"{}\"", promql::label(label), promql::string(value))
@@ -173,7 +176,7 @@ impl Server {
             .join(",")
     }
 
-    /// Shows each series of the result to `visit`, and says whether the result may be partial.
+    /// Calls `visit` with each series of the result. Returns whether the result may be partial.
     pub(super) async fn query(
         &self,
         query: &str,
@@ -182,7 +185,7 @@ impl Server {
         mut visit: impl FnMut(Series),
     ) -> Result<bool, QueryError> {
         let connection = (self.0.connector.current(&self.0.config))
-            .map_err(|cause| QueryError::Unauthorized(self.says(&cause)))?;
+            .map_err(|cause| QueryError::Unauthorized(self.message(&cause)))?;
         let sent = Instant::now();
         let exchange = self.negotiate(&connection, query, when, limits);
         let (status, body) = tokio::time::timeout(self.0.timeout, exchange)
@@ -195,17 +198,18 @@ impl Server {
             }
             visit(series);
         };
-        reply::read(status, &body, limits.series, limits.histograms, visit).map_err(|refusal| {
-            let cause = shorten(&connection.redact(refusal.cause));
-            match refusal.culprit {
-                reply::Culprit::Source => self.unavailable(&cause),
-                reply::Culprit::Credentials => QueryError::Unauthorized(self.says(&cause)),
-                reply::Culprit::Query => QueryError::query(cause),
+        reply::read(status, &body, limits.series, limits.histograms, visit).map_err(|error| {
+            let cause = shorten(&connection.redact(error.cause));
+            match error.kind {
+                reply::FailureKind::Source => self.unavailable(&cause),
+                reply::FailureKind::Credentials => QueryError::Unauthorized(self.message(&cause)),
+                reply::FailureKind::Query => QueryError::query(cause),
             }
         })
     }
 
-    /// Google's service refuses parameters that it does not know, and is then asked without them.
+    /// Sends the query. If the source refuses a default parameter, as Google's managed service
+    /// does, this sends the query again without the defaults, and remembers to leave them out.
     async fn negotiate(
         &self,
         connection: &Connection,
@@ -223,7 +227,8 @@ impl Server {
             return Ok((status, body));
         }
         let (status, body) = self.exchange(connection, &[], query, when, limits).await?;
-        // An error may just have quoted a query that holds such a word.
+        // Remember this only if it helped. The error may just have quoted a query that contains a
+        // parameter's name.
         (self.0.refuses_default_params).fetch_or(status.is_success(), Relaxed);
         Ok((status, body))
     }
@@ -277,10 +282,10 @@ impl Server {
     }
 
     fn unavailable(&self, cause: &str) -> QueryError {
-        QueryError::Unavailable(self.says(cause))
+        QueryError::Unavailable(self.message(cause))
     }
 
-    fn says(&self, cause: &str) -> Arc<str> {
+    fn message(&self, cause: &str) -> Arc<str> {
         format!("source {} ({}): {cause}", self.0.name, self.0.address).into()
     }
 }

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::policy::UnixTime;
 
-/// A scalar is a series with no labels.
+/// One series of a result. A scalar is given as a series with no labels.
 #[derive(Default, Deserialize)]
 pub struct Series<'a> {
     #[serde(borrow)]
@@ -45,7 +45,7 @@ impl Borrow<str> for Text<'_> {
 }
 
 impl Series<'_> {
-    /// Empty if absent, as in PromQL.
+    /// The value of a label, which is empty if the label is absent, as in PromQL.
     pub fn label(&self, name: &str) -> &str {
         self.metric.get(name).map_or("", |text| &text.0)
     }
@@ -61,7 +61,7 @@ impl Series<'_> {
             .map(|point| (UnixTime::from_secs(point.timestamp()), point.value()))
     }
 
-    /// The same for one total of a native histogram.
+    /// The times and values of one total of a native histogram, oldest first.
     pub fn totals(&self, total: Total) -> impl Iterator<Item = (UnixTime, f64)> {
         self.histograms.iter().filter_map(move |(time, histogram)| {
             let value = match total {
@@ -72,28 +72,28 @@ impl Series<'_> {
         })
     }
 
-    /// Without their values, which may be another tenant's.
+    /// Lists the labels without their values, which may belong to another tenant.
     pub fn label_names(&self) -> String {
         let names = self.metric.keys().map(|name| &*name.0);
         names.collect::<Vec<_>>().join(", ")
     }
 }
 
-pub struct Refusal {
-    pub culprit: Culprit,
+pub struct ReplyError {
+    pub kind: FailureKind,
     pub cause: String,
 }
 
-pub enum Culprit {
+pub enum FailureKind {
     Source,
     Credentials,
     Query,
 }
 
-impl Culprit {
-    fn because(self, cause: impl Into<String>) -> Refusal {
-        Refusal {
-            culprit: self,
+impl FailureKind {
+    fn because(self, cause: impl Into<String>) -> ReplyError {
+        ReplyError {
+            kind: self,
             cause: cause.into(),
         }
     }
@@ -106,7 +106,7 @@ struct Success<'a> {
     #[serde(borrow)]
     data: Data<'a>,
     warnings: Option<Vec<String>>,
-    /// VictoriaMetrics' word for it.
+    /// VictoriaMetrics sets this in place of a warning.
     is_partial: Option<bool>,
 }
 
@@ -118,19 +118,19 @@ struct Data<'a> {
     result: Option<Vec<&'a RawValue>>,
 }
 
-/// Says whether the result may be partial.
+/// Calls `visit` with each series of a reply. Returns whether the result may be partial.
 pub fn read(
     status: StatusCode,
     body: &[u8],
     most_series: usize,
     takes_histograms: bool,
     mut visit: impl FnMut(Series),
-) -> Result<bool, Refusal> {
+) -> Result<bool, ReplyError> {
     let success = serde_json::from_slice::<Success>(body)
         .ok()
         .filter(|reply| status.is_success() && reply.status == "success")
         .ok_or_else(|| failure(status, body))?;
-    let malformed = |_| Culprit::Source.because("the reply holds a malformed series");
+    let malformed = |_| FailureKind::Source.because("the reply holds a malformed series");
     let result = success.data.result.unwrap_or_default();
     match (success.data.result_type, result.as_slice()) {
         ("scalar", [time, value]) => visit(Series {
@@ -139,27 +139,27 @@ pub fn read(
         }),
         ("vector" | "matrix", all) if all.len() > most_series => {
             let cause = format!("the result has more than the limit of {most_series} series");
-            return Err(Culprit::Query.because(cause));
+            return Err(FailureKind::Query.because(cause));
         }
         ("vector" | "matrix", all) => {
             for series in all {
                 let series: Series = serde_json::from_str(series.get()).map_err(malformed)?;
                 if series.points().next().is_none() && !takes_histograms {
-                    return Err(Culprit::Query.because(
+                    return Err(FailureKind::Query.because(
                         "the result is a histogram; use histogram_quantile or histogram_avg",
                     ));
                 }
                 visit(series);
             }
         }
-        (other, _) => return Err(Culprit::Query.because(format!("the result is a {other}"))),
+        (other, _) => return Err(FailureKind::Query.because(format!("the result is a {other}"))),
     }
     // Prometheus' remarks on a query's style say nothing about missing data.
     let mut warnings = success.warnings.iter().flatten();
     Ok(success.is_partial == Some(true) || warnings.any(|w| !w.starts_with("PromQL ")))
 }
 
-fn failure(status: StatusCode, body: &[u8]) -> Refusal {
+fn failure(status: StatusCode, body: &[u8]) -> ReplyError {
     #[derive(Deserialize)]
     struct Failure {
         error: Stated,
@@ -168,7 +168,7 @@ fn failure(status: StatusCode, body: &[u8]) -> Refusal {
     #[serde(untagged)]
     enum Stated {
         Text(String),
-        /// Google's form.
+        /// The form that Google's managed service uses.
         Object {
             message: String,
         },
@@ -176,10 +176,10 @@ fn failure(status: StatusCode, body: &[u8]) -> Refusal {
     let stated = serde_json::from_slice::<Failure>(body).map(|failure| match failure.error {
         Stated::Text(message) | Stated::Object { message } => message,
     });
-    let culprit = match status.as_u16() {
-        401 | 403 => Culprit::Credentials,
-        400 | 413 | 422 if stated.is_ok() => Culprit::Query,
-        _ => Culprit::Source,
+    let kind = match status.as_u16() {
+        401 | 403 => FailureKind::Credentials,
+        400 | 413 | 422 if stated.is_ok() => FailureKind::Query,
+        _ => FailureKind::Source,
     };
     let cause = match (stated, status.as_u16()) {
         (Ok(error), 400 | 422) => error,
@@ -189,5 +189,5 @@ fn failure(status: StatusCode, body: &[u8]) -> Refusal {
         (_, 404) => format!("HTTP {status}; check the path in the source's url"),
         _ => format!("HTTP {status}: {}", String::from_utf8_lossy(body)),
     };
-    culprit.because(cause)
+    kind.because(cause)
 }

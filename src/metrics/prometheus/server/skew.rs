@@ -1,4 +1,4 @@
-//! How far a source's clock is from this one, as the times in its replies show.
+//! How far a source's clock is from the operator's, as the times in its replies show.
 
 use std::collections::VecDeque;
 
@@ -10,7 +10,8 @@ const REPLIES_KEPT: usize = 64;
 
 #[derive(Default)]
 pub struct ClockSkew {
-    /// Whole seconds. It moves only when a reply contradicts it, so a sample keeps its date.
+    /// In whole seconds. It changes only when a reply contradicts it, so that a sample that is read
+    /// twice gets the same time.
     ahead: Seconds,
     recent: VecDeque<UnixTime>,
 }
@@ -23,7 +24,8 @@ impl ClockSkew {
 
     /// The source's clock read `theirs` at some moment in the `took` seconds before `received`.
     pub fn note(&mut self, theirs: UnixTime, received: UnixTime, took: Seconds) {
-        // A reply that a cache repeats is old. Taken for a slow clock, it would never age.
+        // Skip a reply that a cache repeats. If its old time were taken for a slow clock, its
+        // samples would always look fresh.
         if self.recent.contains(&theirs) {
             return;
         }

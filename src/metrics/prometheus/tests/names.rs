@@ -72,10 +72,10 @@ async fn the_application_and_cadvisor_may_label_pods_differently() {
         assert_eq!(checked.readings.intervals[&Queue], 30.0);
 
         let poller = poller(&prometheus.url, settings);
-        let live = read_until(&poller, &policy, &subject, |it| {
+        let live = read_until(&poller, &policy, &subject, |measured| {
             expected
                 .iter()
-                .all(|(signal, _)| it.value(*signal).is_some())
+                .all(|(signal, _)| measured.value(*signal).is_some())
         });
         live.await.expect(pod, &expected);
     }
@@ -137,7 +137,8 @@ async fn labels_with_dots_are_quoted() {
     let log = seen.clone();
     let answer = async move |body: String| {
         let form = reqwest::Url::parse(&format!("http://localhost/?{body}")).unwrap();
-        log.lock().extend(form.query_pairs().map(|(_, it)| it));
+        log.lock()
+            .extend(form.query_pairs().map(|(_, value)| value));
         r#"{"status":"success","data":{"resultType":"vector","result":[]}}"#
     };
     let url = serve(axum::Router::new().fallback(answer)).await;

@@ -2,7 +2,10 @@
 
 /// `text` has lines of `name{label="value",…} value seconds`, with no commas in the values.
 pub fn body(text: &str) -> Vec<u8> {
-    let request: Vec<u8> = text.lines().flat_map(|it| field(1, &series(it))).collect();
+    let request: Vec<u8> = text
+        .lines()
+        .flat_map(|line| field(1, &series(line)))
+        .collect();
     // Snappy, as one literal with a length of four bytes.
     let length = (request.len() as u32 - 1).to_le_bytes().to_vec();
     [varint(request.len() as u64), vec![0xfc], length, request].concat()
@@ -11,7 +14,7 @@ pub fn body(text: &str) -> Vec<u8> {
 fn series(line: &str) -> Vec<u8> {
     let (name, rest) = line.split_once('{').unwrap();
     let (labels, sample) = rest.split_once("} ").unwrap();
-    let labels = labels.split(',').map(|it| it.split_once('=').unwrap());
+    let labels = labels.split(',').map(|pair| pair.split_once('=').unwrap());
     let mut labels: Vec<_> = labels.chain([("__name__", name)]).collect();
     labels.sort();
     let label = |(name, value): (&str, &str)| {

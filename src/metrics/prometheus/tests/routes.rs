@@ -24,10 +24,13 @@ fn expect(measurements: &Measurements, expected: &[(&str, [f64; 5])]) {
         let value = |signal| {
             samples
                 .get(&signal)
-                .map(|it| (it.value * 1e3).round() / 1e3)
+                .map(|sample| (sample.value * 1e3).round() / 1e3)
         };
         let signals = [Latency, Offered, Admitted, Rejected, Served];
-        (name.as_str(), signals.map(|it| value(it).unwrap_or(GAP)))
+        (
+            name.as_str(),
+            signals.map(|signal| value(signal).unwrap_or(GAP)),
+        )
     });
     assert_eq!(routes.collect::<Vec<_>>(), expected);
 }
@@ -51,7 +54,7 @@ async fn two_routers_of_one_service_are_told_apart_live_and_in_history() {
         poller(&prometheus.url, ""),
         behind_traefik("shop", "Service", "orders"),
     );
-    let live = read_until(&poller, &orders, &pods(1), |it| !it.pending).await;
+    let live = read_until(&poller, &orders, &pods(1), |measured| !measured.pending).await;
     for measurements in [live, prometheus.inspect(&orders).await] {
         measurements.expect(
             "the whole",
@@ -214,7 +217,7 @@ async fn named_routes_are_summed_and_have_histograms_of_what_was_admitted() {
     for percentile in [None, Some(95.0)] {
         orders.spec.latency_percentile = percentile;
         let poller = poller(&prometheus.url, "");
-        let live = read_until(&poller, &orders, &subject, |it| !it.pending).await;
+        let live = read_until(&poller, &orders, &subject, |measured| !measured.pending).await;
         expect(&live, &[("/quote", [1.0, 28., 8., 20., 8.])]);
         let expected = percentile.map(|_| Histogram {
             within: vec![(0.1, 0.25), (5.0, 1.0)],

@@ -11,7 +11,8 @@ use crate::metrics::promql::{self, TAG};
 use crate::metrics::traffic::{RouteSelector, Scrapes, millis};
 use crate::policy::{Seconds, UnixTime};
 
-/// Holds three scrapes of each proxy, whichever moment of the interval it is scraped at.
+/// A span of time that holds three scrapes of each proxy, whenever in the interval the proxy is
+/// scraped.
 pub fn span(interval: Option<Seconds>) -> Seconds {
     3.0 * bounded_interval(interval) + 2.0
 }
@@ -32,7 +33,7 @@ impl Deref for FetchedScrapes {
     }
 }
 
-/// A cheap sign of whether a proxy has been scraped.
+/// A summary that is cheap to query, and that changes whenever a proxy has been scraped.
 #[derive(Clone, Copy, PartialEq)]
 pub struct ScrapeMarker {
     pub newest: UnixTime,
@@ -41,7 +42,7 @@ pub struct ScrapeMarker {
 }
 
 impl FetchedScrapes {
-    /// `None` if there is no series.
+    /// Queries the marker. Returns `None` if there is no series.
     pub async fn marker(
         source: &Server,
         spelling: Spelling,
@@ -140,7 +141,8 @@ impl FetchedScrapes {
         Ok(())
     }
 
-    /// They are many. If they cannot be had, no policy loses its other signals for that.
+    /// Fetches histogram buckets for the targets that want them. A failure is only logged: buckets
+    /// are many series, and no policy should lose its other signals if the reply is too large.
     async fn fetch_buckets(
         &mut self,
         source: &Server,

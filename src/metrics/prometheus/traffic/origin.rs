@@ -5,9 +5,9 @@ use crate::metrics::prometheus::server::Series;
 
 pub struct Origin<'a> {
     pub instance: &'a str,
-    /// Empty if no label names it.
+    /// The proxy's pod, or the empty string if no label names it.
     pub pod: &'a str,
-    /// With `instance`, the same for just the series that are scraped together.
+    /// Together with `instance`, this identifies the series that come from one scrape.
     pub scraper: String,
 }
 

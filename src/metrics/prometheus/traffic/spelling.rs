@@ -26,7 +26,8 @@ impl Spelling {
         self.preset.spellings[self.index].contains_key(name)
     }
 
-    /// The inside of a selector that takes in these targets' series, and few others.
+    /// The text between the braces of a selector that matches the series of `targets`, and few
+    /// others.
     pub fn scope(self, source: &Server, targets: &[&RouteSelector]) -> String {
         let narrowing = traffic::narrowing(self.preset, targets).into_iter();
         let matchers =

@@ -1,4 +1,4 @@
-//! What has to be asked for one policy.
+//! The queries that one policy needs.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::policy::{PolicyKey, Problem, Reason, Seconds, Signal, StarvationPolic
 use crate::runtimes::{self, RuntimePreset};
 use crate::runtimes::{Column, MetricFamily};
 
-pub struct Needs {
+pub struct PolicyQueries {
     pub source: Server,
     pub latency_objective: Option<Seconds>,
     pub queue_objective: Option<Seconds>,
@@ -55,7 +55,7 @@ fn pod_prefix(workload: &str) -> String {
     workload.chars().chain(['-']).take(58).collect()
 }
 
-impl Needs {
+impl PolicyQueries {
     /// `subject` is `None` when there is no cluster.
     pub fn of(
         source: &Server,
@@ -137,7 +137,7 @@ impl Needs {
     }
 
     /// The PromQL behind a signal, as it would be for this policy alone.
-    pub fn query(&self, signal: Signal, found: Found, interval: Seconds) -> Option<String> {
+    pub fn query(&self, signal: Signal, found: NamesInUse, interval: Seconds) -> Option<String> {
         if let Some(custom) = self.custom.iter().find(|custom| custom.signal == signal) {
             let rendered = custom.render(Some(interval));
             return Some(rendered.map_or_else(|_| custom.template.clone(), |query| query.text));
@@ -165,12 +165,12 @@ impl Needs {
     }
 }
 
-/// Which of a preset's alternatives last had data.
+/// The metric family and the spellings of labels that last had data, of those that a preset offers.
 #[derive(Clone, Copy, Default)]
-pub struct Found {
+pub struct NamesInUse {
     pub family: Option<&'static MetricFamily>,
     pub spelling: Option<usize>,
-    /// By [`Purpose`].
+    /// Indexed by [`Purpose`].
     pub namings: [Naming; 3],
 }
 
