@@ -1,4 +1,4 @@
-//! Other autoscalers. Where one owns the replicas, unstarve raises its minimum instead.
+//! HPAs and KEDA's ScaledObjects. Where one of them owns the replicas, unstarve raises its minimum.
 
 use kube::{ResourceExt, core::DynamicObject};
 use serde::Deserialize;
@@ -13,7 +13,7 @@ use crate::policy::{
     marks::{RAISED_LABEL, Raised},
 };
 
-/// How one kind of autoscaler spells its bounds.
+/// The fields in which one kind of autoscaler keeps its minimum and its maximum.
 struct BoundFields {
     kind: Kind,
     minimum: &'static str,
@@ -63,7 +63,8 @@ pub struct AutoscalerObject {
 }
 
 impl AutoscalerObject {
-    /// The autoscaler on `target`. A ScaledObject outranks the HPA that KEDA derives from it.
+    /// The autoscaler of `target`. A ScaledObject takes precedence over the HPA that KEDA derives
+    /// from it.
     pub fn on(
         caches: &Caches,
         namespace: &str,
@@ -100,7 +101,8 @@ impl AutoscalerObject {
         }
     }
 
-    /// Those that bear a mark or a trace of the operator's, as far as they can be listed.
+    /// The autoscalers that bear a mark, or whose `managedFields` show the operator, in one list
+    /// for each kind.
     pub fn marked(caches: &Caches, namespace: &str) -> Vec<Result<Vec<Self>, Problem>> {
         let kinds = [
             AutoscalerKind::HorizontalPodAutoscaler,
@@ -138,7 +140,7 @@ impl AutoscalerObject {
         raised(&self.object.metadata)
     }
 
-    /// The annotation by which it was told to add no replicas, whatever its minimum.
+    /// The annotation, if any, that tells KEDA to add no replicas, whatever the minimum is.
     pub fn pause(&self) -> Option<&str> {
         self.object.data["pause"].as_str()
     }
@@ -150,7 +152,7 @@ impl AutoscalerObject {
         }
     }
 
-    /// The minimum as written, if it is.
+    /// The minimum in the spec, or `None` if the field is absent.
     pub fn stated(&self) -> Option<u32> {
         self.number(fields(self.kind).minimum)
     }
@@ -173,7 +175,7 @@ impl AutoscalerObject {
         fields(self.kind).minimum
     }
 
-    /// Who set the minimum.
+    /// The field manager that set the minimum.
     pub fn manager(&self) -> Option<&str> {
         self.object.data["manager"].as_str()
     }
@@ -228,7 +230,7 @@ fn prune(object: &mut DynamicObject, minimum: &str, maximum: &str) {
     object.metadata.labels = label.map(|label| [label].into());
 }
 
-/// KEDA takes a switch that it cannot read as on.
+/// Whether an annotation pauses scaling out. KEDA treats a boolean that it cannot parse as true.
 fn is_pause(annotation: &str, value: &str) -> bool {
     match annotation.strip_prefix("autoscaling.keda.sh/") {
         Some("paused-replicas") => true,

@@ -18,11 +18,12 @@ use crate::policy::{
     marks::{KEY_PREFIX, NAME_PREFIX, is_own_name},
 };
 
-/// What objects can be looked up by, besides what they refer to. No object has such a name.
+/// Index keys by which objects can be looked up, besides the names that they refer to. No object
+/// can have such a name.
 pub mod index {
-    /// It is named as the operator names its own objects. It can be looked up by that name too.
+    /// An object that is named as the operator names its own. It is also indexed under its name.
     pub const OWN: &str = "@own";
-    /// A user's object that may hold something of the operator's.
+    /// A user's object that bears a mark, or that refers to one of the operator's objects.
     pub const MARKED: &str = "@marked";
     /// A user's object whose `managedFields` show the operator.
     pub const TRACED: &str = "@traced";
@@ -35,10 +36,10 @@ pub struct Kind {
     pub version: &'static str,
     pub kind: &'static str,
     pub plural: &'static str,
-    /// Drops what is never read, `managedFields` above all: every object of the kind is kept in
-    /// memory. Define each kind once, because all its readers share one cache.
+    /// Drops the fields that are never read, above all `managedFields`, because every object of the
+    /// kind is kept in memory. Define each kind once, because all its readers share one cache.
     pub prune: fn(&mut DynamicObject),
-    /// Reads the pruned object.
+    /// Returns the names that a pruned object refers to.
     pub refers_to: RefersTo<DynamicObject>,
 }
 
@@ -48,7 +49,7 @@ impl Kind {
         ApiResource::from_gvk_with_plural(&kind, self.plural)
     }
 
-    /// Makes `object` what the cache keeps of it.
+    /// Prunes `object`, and stores its index keys in it.
     pub fn reduce(&self, object: &mut DynamicObject) {
         let name = object.metadata.name.clone().unwrap_or_default();
         let is_traced = has_traces(&object.metadata);
@@ -74,7 +75,7 @@ impl Kind {
         }
     }
 
-    /// What a reduced object can be looked up by.
+    /// The index keys that [`Self::reduce`] has stored in `object`.
     pub fn index_keys(object: &DynamicObject) -> Vec<&str> {
         let keys = object.data["index"].as_array().into_iter().flatten();
         keys.filter_map(Value::as_str).collect()
@@ -104,25 +105,27 @@ type Key = (&'static str, &'static str, &'static str);
 
 pub type Object = Arc<DynamicObject>;
 
-/// Where objects are looked up. Lists are in order of name.
+/// Looks objects up, in the caches or in files. Lists are in order of name.
 pub trait Objects: Sync {
     fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Object>, Problem>;
     fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Object>, Problem>;
-    /// Those that refer to any of `names`.
+    /// The objects that refer to any of `names`.
     fn referring_to(
         &self,
         kind: &Kind,
         namespace: &str,
         names: &[&str],
     ) -> Result<Vec<Object>, Problem>;
-    /// The same, or all, for a caller that can do without them. The empty namespace stands for all.
+    /// The objects that refer to any of `names`, or all objects if `names` is `None`, for a caller
+    /// that can do without them. The empty namespace stands for all namespaces.
     fn peek(
         &self,
         kind: &Kind,
         namespace: &str,
         names: Option<&[&str]>,
     ) -> Result<Vec<Object>, Problem>;
-    /// Those of one namespace whose labels match, for a kind with too many objects to keep.
+    /// The objects of one namespace whose labels match. This suits a kind with too many objects to
+    /// keep them all.
     fn selected(
         &self,
         kind: &Kind,
@@ -146,10 +149,11 @@ pub trait Objects: Sync {
 
 type KeyAndSelector = (Key, String);
 
-/// Lookups never wait, and show the operator's own writes at once. Their failures heal by themselves.
+/// One cache for each kind that has been looked up. Lookups never wait, and show the operator's own
+/// writes at once. A watch that fails is retried.
 pub struct Caches {
     access: Access,
-    /// Those that a confined operator serves.
+    /// The namespaces that a confined operator serves.
     namespaces: Vec<String>,
     /// By kind and label selector.
     kinds: Mutex<HashMap<KeyAndSelector, Arc<Cache<DynamicObject>>>>,
@@ -236,7 +240,8 @@ impl Objects for Caches {
         self.schemas.get(resource.api_version, resource.kind)
     }
 
-    /// A confined operator may have a ClusterRole all the same. A watch that selects nothing shows it.
+    /// A confined operator may still have a ClusterRole. To find out, this watches the whole
+    /// cluster with a selector that matches nothing.
     fn has_cluster_rights(&self, kind: &Kind) -> bool {
         !self.access.confined || self.selected(kind, "", "unstarve.io/nothing").is_ok()
     }

@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use crate::policy::marks::{FIELD_MANAGER, RAISED_LABEL, Raised};
 
-/// Appended to a field's key in an entry, it notes that the manager had the field before the
-/// operator changed it. The API server keeps such a key until that manager applies again.
+/// A suffix for a field's key in a manager's entry. It notes that the manager owned the field
+/// before the operator changed it. The API server keeps such a key until that manager applies
+/// again.
 pub const HELD: &str = "#held";
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -37,8 +38,9 @@ pub fn lists(entry: &ManagedFieldsEntry, path: &[impl AsRef<str>]) -> (bool, boo
     )
 }
 
-/// Whether the field's present value is that manager's own doing. An applier goes on owning a
-/// field that the operator holds; no other manager does.
+/// Whether the entry's manager wrote the field's present value. A manager that uses server-side
+/// apply stays listed as an owner of a field that the operator has changed, so owning is not
+/// enough.
 pub fn has_set(entry: &ManagedFieldsEntry, path: &[impl AsRef<str>]) -> bool {
     let (owns, is_noted) = lists(entry, path);
     owns && !(is_noted && is_apply(entry))
@@ -51,7 +53,8 @@ pub fn has_traces(metadata: &ObjectMeta) -> bool {
         fields.any(|(key, inner)| key.ends_with(HELD) || has_note(inner))
     }
     let mut entries = metadata.managed_fields.iter().flatten();
-    entries.any(|entry| is_operator(entry) || entry.fields_v1.iter().any(|it| has_note(&it.0)))
+    entries
+        .any(|entry| is_operator(entry) || entry.fields_v1.iter().any(|fields| has_note(&fields.0)))
 }
 
 pub fn raised(metadata: &ObjectMeta) -> Option<Raised> {
@@ -68,7 +71,8 @@ pub fn count_setter<'a>(
     let setters = entries().filter(|entry| has_set(entry, &["spec", field]));
     let setter = setters.max_by_key(|entry| &entry.time);
     if raised(metadata).is_some_and(|label| Some(label.written) == value) {
-        // A backup, or a manifest saved in mid-episode, only repeats what the operator wrote.
+        // A manager that also wrote the operator's label has restored a backup, or applied a
+        // manifest that was saved during an episode. It only repeated the operator's value.
         if setter.is_some_and(|entry| lists(entry, &["metadata", "labels", RAISED_LABEL]).0) {
             return Some(FIELD_MANAGER);
         }
@@ -78,15 +82,15 @@ pub fn count_setter<'a>(
             .as_ref()
             .and_then(|all| all.get(LAST_APPLIED));
         let manifest: Option<Value> = manifest.and_then(|text| serde_json::from_str(text).ok());
-        if manifest.is_some_and(|it| {
-            it["spec"][field] == serde_json::json!(value)
-                && it["metadata"]["labels"][RAISED_LABEL].is_null()
+        if manifest.is_some_and(|manifest| {
+            manifest["spec"][field] == serde_json::json!(value)
+                && manifest["metadata"]["labels"][RAISED_LABEL].is_null()
         }) {
             return Some("kubectl-client-side-apply");
         }
     }
     let (setter, manager) = (setter?, setter?.manager.as_deref()?);
-    // Its name alone would make this deploy look like `kubectl scale`.
+    // By the manager's name alone, this deploy would look like `kubectl scale`.
     if manager == "kubectl" && is_apply(setter) {
         return Some("kubectl apply --server-side");
     }

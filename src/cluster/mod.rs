@@ -12,8 +12,6 @@ mod raw;
 mod schemas;
 pub mod selector;
 mod store;
-#[cfg(test)]
-mod tests;
 mod watch;
 mod workload;
 mod workload_summary;
@@ -36,12 +34,12 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// With no `namespaces`, all are watched.
+    /// Watches all namespaces if `namespaces` is empty.
     pub fn new(client: kube::Client, namespaces: Vec<String>) -> Self {
         Self::with_enforcement(client, namespaces, true)
     }
 
-    /// Unless it `may_enforce`, every policy is read as being in Observe mode.
+    /// If `may_enforce` is false, every policy is read as being in Observe mode.
     pub fn with_enforcement(
         client: kube::Client,
         namespaces: Vec<String>,

@@ -6,8 +6,8 @@ use serde::Deserialize;
 
 use crate::policy::TargetRef;
 
-/// The kinds that own pods through one object for each revision: the kind of that object, the
-/// workload's kind, and the pod's label that ends the object's name.
+/// The workloads that own pods through one object for each revision. Each entry has the kind of
+/// that object, the workload's kind, and the pod's label whose value ends the object's name.
 const THROUGH_REVISIONS: [(&str, &str, &str); 2] = [
     ("ReplicaSet", "Rollout", "rollouts-pod-template-hash"),
     ("ReplicaSet", "Deployment", "pod-template-hash"),
@@ -22,15 +22,16 @@ pub struct OwnerReference {
     controller: bool,
 }
 
+/// The kind of a pod's workload, and its UID where that is known.
 #[derive(Debug)]
-pub struct Lineage {
+pub struct OwnerIdentity {
     kind: Box<str>,
-    /// Known where the workload controls the pod directly.
+    /// The workload's UID, which is known only if the workload controls the pod directly.
     uid: Option<Box<str>>,
 }
 
-impl Lineage {
-    /// The name of the workload that controls a pod, and its lineage.
+impl OwnerIdentity {
+    /// The name and the identity of the workload that controls a pod.
     pub fn of(
         references: &[OwnerReference],
         labels: &BTreeMap<String, String>,
@@ -55,9 +56,10 @@ impl Lineage {
         Some((name.to_owned(), Self { kind, uid }))
     }
 
-    /// Whether a workload with the target's name is the target. A custom kind may own its pods
-    /// through a workload of another kind that it names after itself.
-    pub fn leads_to(&self, target: &TargetRef, uid: &str) -> bool {
+    /// Whether this owner, which has the target's name, is the target with that `uid`. A target of
+    /// a custom kind may own its pods through a workload of another kind that it names after
+    /// itself.
+    pub fn is_target(&self, target: &TargetRef, uid: &str) -> bool {
         match *self.kind == target.kind {
             true => self.uid.as_deref().is_none_or(|own| own == uid),
             false => target.api_version != "apps/v1",

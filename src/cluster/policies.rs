@@ -1,4 +1,4 @@
-//! The stored policies, however malformed, and which of two on one workload acts.
+//! Reads the stored policies, even malformed ones, and decides which of two on one workload acts.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -18,17 +18,19 @@ use crate::policy::{
     StarvationPolicy, TargetRef, Undo,
 };
 
-/// Earlier releases set it. It could keep a namespace from being deleted, so it is only removed now.
+/// Earlier releases set this finalizer. The operator only removes it, because it could keep a
+/// namespace from being deleted.
 pub const FINALIZER: &str = "unstarve.io/release";
 
 #[derive(Clone)]
 pub struct StoredPolicy {
     pub key: PolicyKey,
-    /// The name of the objects that are created for it.
+    /// The name of the objects that are created for this policy.
     pub own_name: String,
-    /// False for one that stands in for what a policy has left behind.
+    /// False for a stand-in for a deleted policy whose changes are still to be undone.
     pub exists: bool,
-    /// Without its status. If the spec cannot be read, it is a stand-in that asks for nothing.
+    /// The policy without its status. If the spec cannot be read, it is replaced by one that allows
+    /// no remedy.
     pub policy: StarvationPolicy,
     /// The mode in effect, which the operator's `enforce: false` makes Observe.
     pub mode: Mode,
@@ -84,7 +86,7 @@ impl StoredPolicy {
         Self::reduce(raw).map(|stored| Self { mode, ..stored })
     }
 
-    /// Stands in for the policy, now gone, that made the changes in `undo`.
+    /// A stand-in for the deleted policy that made the changes in `undo`.
     pub fn departed(namespace: &str, own_name: &str, undo: Undo) -> Self {
         let mut policy = StarvationPolicy::new(own_name, empty_spec());
         policy.metadata.namespace = Some(namespace.to_owned());
@@ -102,7 +104,7 @@ impl StoredPolicy {
         }
     }
 
-    /// Whether it may hold the replicas of `target`, or is giving them back.
+    /// Whether this policy may raise the replicas of `target`, or is still giving them back.
     pub fn claims(&self, target: &TargetRef) -> bool {
         let (spec, raised) = (&self.policy.spec, self.status.undo.replicas.as_ref());
         let scales = self.mode == Mode::Enforce && spec.scaling.is_some() && !self.is_deleted();
@@ -127,7 +129,7 @@ impl StoredPolicy {
         self.mode == Mode::Enforce && (spec.scaling.is_some() || spec.rate_limit.is_some())
     }
 
-    fn has_stood_down(&self) -> bool {
+    fn cannot_act(&self) -> bool {
         let reason = self.status.reason(ConditionType::Ready);
         matches!(reason, Some(Reason::InvalidSpec | Reason::TargetNotFound))
     }
@@ -149,7 +151,8 @@ impl StoredPolicy {
         self.refers_to().into_iter().chain(own).collect()
     }
 
-    /// Policies that overlap have one of these names in common.
+    /// The names of the target and of the limited routes. Policies that overlap have one of them in
+    /// common.
     fn refers_to(&self) -> Vec<&str> {
         let routes = self
             .limited_routes()
@@ -160,7 +163,7 @@ impl StoredPolicy {
             .collect()
     }
 
-    /// What both policies would write to.
+    /// Names the workload or the route that both policies would write to, if there is one.
     fn overlap(&self, other: &Self) -> Option<String> {
         let target = &self.policy.spec.target_ref;
         if target.is_same_object(&other.policy.spec.target_ref) {
@@ -171,7 +174,8 @@ impl StoredPolicy {
         Some(format!("{} {}", route.kind, route.name))
     }
 
-    /// Creation times are whole seconds. Within one, a policy that already holds something is first.
+    /// A key that sorts the older policy first. Creation times are whole seconds. Within one
+    /// second, a policy that already has something to undo comes first.
     fn seniority(&self) -> impl Ord {
         let created = &self.policy.metadata.creation_timestamp;
         (created, self.status.undo.is_empty(), &self.key.name)
@@ -183,7 +187,8 @@ fn empty_spec() -> PolicySpec {
     PolicySpec::deserialize(spec).expect("every other field has a default")
 }
 
-/// A field that is nested too deeply to be parsed costs no other.
+/// Parses each field of a status separately, so that one that is nested too deeply does not lose
+/// the others.
 fn parse_status(json: &RawValue) -> Value {
     let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json.get()).unwrap_or_default();
     let parse = |(name, field): (String, &RawValue)| {
@@ -235,12 +240,13 @@ impl Policies {
         }
     }
 
-    /// One answer for each watch, so that a namespace that is out of reach hides no other.
+    /// The policies, in one list for each watch, so that a namespace that cannot be listed hides no
+    /// other.
     pub fn listings(&self) -> impl Iterator<Item = Result<Vec<Arc<StoredPolicy>>, Problem>> {
         self.scopes.iter().map(|scope| self.cache.all(scope))
     }
 
-    /// The namespace of each listing; empty for all.
+    /// The namespace of each of [`Self::listings`]. The empty name stands for all namespaces.
     pub fn scopes(&self) -> &[String] {
         &self.scopes
     }
@@ -254,7 +260,7 @@ impl Policies {
             other.seniority() < stored.seniority()
                 && other.acts()
                 && other.overlap(stored).is_some()
-                && !other.has_stood_down()
+                && !other.cannot_act()
         };
         let near = self
             .cache

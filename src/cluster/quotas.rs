@@ -22,9 +22,9 @@ const QUOTA: Kind = Kind {
 };
 
 pub struct Quotas {
-    /// It changes when a limit does.
+    /// A hash of the quotas' limits, which changes when any of them does.
     pub digest: String,
-    /// Names one that is used up.
+    /// A message that names a quota that is used up.
     pub exhausted: Option<String>,
 }
 
@@ -36,7 +36,7 @@ struct Status {
 }
 
 impl Quotas {
-    /// `None` if they cannot be read, which the operator does without.
+    /// Returns `None` if the quotas cannot be read. The operator works without them.
     pub fn of(objects: &dyn Objects, namespace: &str) -> Option<Self> {
         let (mut limits, mut exhausted) = (String::new(), None);
         for quota in objects.peek(&QUOTA, namespace, None).ok()? {

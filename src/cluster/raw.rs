@@ -1,4 +1,4 @@
-//! Objects that are not parsed until it is known what is wanted of them.
+//! Objects that stay JSON text until a reader parses the fields that it needs.
 
 use std::borrow::Cow;
 
@@ -30,7 +30,8 @@ impl RawObject {
         self.identity.name.as_deref().unwrap_or_default()
     }
 
-    /// Versions of one kind are rising numbers. One that is not counts as the newest.
+    /// The `resourceVersion`, which rises with each write to a kind. One that is not a number
+    /// counts as the newest.
     pub fn version(&self) -> u64 {
         let version = self.identity.resource_version.as_deref();
         version.and_then(|v| v.parse().ok()).unwrap_or(u64::MAX)

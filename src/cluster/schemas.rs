@@ -51,7 +51,8 @@ impl Schemas {
         }
     }
 
-    /// It never waits. The first call starts the reading, which is then repeated now and then.
+    /// Returns the schema that was read last, without waiting. The first call starts a task that
+    /// reads it periodically.
     pub fn get(&self, api_version: String, kind: String) -> Result<Arc<Schema>, Problem> {
         let mut known = self.known.lock();
         let latest = known.entry((api_version, kind)).or_insert_with_key(|key| {
@@ -76,7 +77,7 @@ async fn keep_current(client: kube::Client, (api_version, kind): (String, String
         let read = timeout(DEADLINE, read(&client, &api_version, &kind)).await;
         let read = read.unwrap_or_else(|_| Err("no answer in time".into()));
         let pause = if read.is_ok() { REFRESH } else { RETRY };
-        // What was known stays true for longer than an outage lasts.
+        // A schema rarely changes, so the last one is kept while the API server fails.
         if read.is_ok() || latest.lock().is_err() {
             *latest.lock() = read.map(Arc::new).map_err(|cause| {
                 Problem::new(
@@ -100,10 +101,10 @@ async fn read(client: &kube::Client, api_version: &str, kind: &str) -> Result<Sc
     }
     let request = http::Request::get(format!("/openapi/v3/apis/{api_version}")).body(Vec::new());
     let document: Document = client
-        .request(request.map_err(|e| e.to_string())?)
+        .request(request.map_err(|error| error.to_string())?)
         .await
-        .map_err(|e| e.to_string())?;
+        .map_err(|error| error.to_string())?;
     let mut schemas = document.components.schemas.into_values();
-    let found = schemas.find(|schema| schema.kinds.iter().any(|it| it.kind == kind));
+    let found = schemas.find(|schema| schema.kinds.iter().any(|named| named.kind == kind));
     found.ok_or_else(|| "the API server does not describe it".into())
 }

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use kube::core::{Expression, Selector};
 use regex::Regex;
 
-/// Reads `app=orders,tier in (web,api),!canary`. `None` if it is empty or malformed.
+/// Parses text such as `app=orders,tier in (web,api),!canary`. Returns `None` if it is empty or
+/// malformed.
 pub fn parse(text: &str) -> Option<Selector> {
     static TERM: LazyLock<Regex> = LazyLock::new(|| {
         let key = "[A-Za-z0-9_./-]+";
@@ -33,4 +34,32 @@ pub fn parse(text: &str) -> Option<Selector> {
         rest = &rest[part(0).len()..];
     }
     (!expressions.is_empty()).then(|| expressions.into_iter().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::core::SelectorExt;
+
+    use super::*;
+
+    #[test]
+    fn selectors_are_read_as_the_api_server_writes_them() {
+        let labels = [("app", "orders"), ("example.com/tier", "web")];
+        let labels = labels
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .into();
+        for (text, matches) in [
+            ("app=orders", true),
+            ("app==orders,example.com/tier in (api,web),!canary", true),
+            ("app, app != cart , track notin (canary)", true),
+            ("app=order", false),
+            ("app=orders,canary", false),
+            ("example.com/tier notin (api, web)", false),
+        ] {
+            assert_eq!(parse(text).unwrap().matches(&labels), matches, "{text}");
+        }
+        for text in ["", ",", "app in (a", "!app=orders", "app>1", "<none>"] {
+            assert_eq!(parse(text), None, "{text}");
+        }
+    }
 }

@@ -7,8 +7,8 @@ use std::{
 
 use super::raw::RawObject;
 
-/// The names that an item refers to, such as a pod's workload. With them a policy finds its own
-/// objects without going through its whole namespace.
+/// Returns the names that an item refers to, such as a pod's workload. They are indexed, so that a
+/// policy finds its objects without going through its whole namespace.
 pub type RefersTo<T> = fn(&T) -> Vec<&str>;
 
 pub struct Store<T> {
@@ -20,13 +20,14 @@ pub struct Store<T> {
 
 struct Namespace<T> {
     entries: BTreeMap<String, Entry<T>>,
-    /// The name referred to, and that of the object which refers to it.
+    /// Pairs of a name that is referred to, and the name of the object that refers to it.
     references: BTreeSet<(Box<str>, Box<str>)>,
 }
 
 struct Entry<T> {
     version: u64,
-    /// `None` for an object that cannot be read, or that was deleted ahead of the watch.
+    /// `None` if the object cannot be read, or if the operator has deleted it and the watch has not
+    /// yet reported that.
     item: Option<Arc<T>>,
 }
 
@@ -44,7 +45,7 @@ impl<T> Store<T> {
         entries.get(name)?.item.as_ref()
     }
 
-    /// In order of name.
+    /// The items of a namespace, in order of name.
     pub fn items(&self, namespace: &str) -> impl Iterator<Item = &Arc<T>> {
         let namespace = self.namespaces.get(namespace);
         namespace.into_iter().flat_map(Namespace::items)
@@ -58,7 +59,7 @@ impl<T> Store<T> {
         self.namespaces.values().flat_map(Namespace::items)
     }
 
-    /// In order of name, each once.
+    /// The items that refer to any of `names`, each once and in order of name.
     pub fn referring_to(&self, namespace: &str, names: &[&str]) -> Vec<Arc<T>> {
         let Some(Namespace { references, .. }) = self.namespaces.get(namespace) else {
             return Vec::new();
@@ -73,7 +74,7 @@ impl<T> Store<T> {
         items.cloned().collect()
     }
 
-    /// The same in every namespace.
+    /// The items of all namespaces that refer to any of `names`.
     pub fn all_referring_to(&self, names: &[&str]) -> Vec<Arc<T>> {
         let namespaces = self.namespaces.keys();
         namespaces
@@ -88,7 +89,7 @@ impl<T> Store<T> {
         (here, self.namespaces.values().map(size).sum())
     }
 
-    /// Takes in what the watch reports. No item means that the object cannot be read.
+    /// Stores an object that the watch has reported. `item` is `None` if the object cannot be read.
     pub fn apply(&mut self, object: &RawObject, item: Option<T>) {
         self.watched_to = self.watched_to.max(object.version());
         self.put(object, item);
@@ -109,7 +110,7 @@ impl<T> Store<T> {
         }
     }
 
-    /// Takes in the answer to a write.
+    /// Stores the API server's answer to a write.
     pub fn absorb(&mut self, object: &RawObject, item: Option<T>) {
         // If the watch is ahead, it may already have reported the object's deletion.
         if object.version() > self.watched_to {
@@ -144,11 +145,16 @@ impl<T> Store<T> {
 
 impl<T> Namespace<T> {
     fn items(&self) -> impl Iterator<Item = &Arc<T>> {
-        self.entries.values().filter_map(|e| e.item.as_ref())
+        self.entries
+            .values()
+            .filter_map(|entry| entry.item.as_ref())
     }
 
     fn hide(&mut self, name: &str, refers_to: RefersTo<T>) {
-        let item = self.entries.get_mut(name).and_then(|e| e.item.take());
+        let item = self
+            .entries
+            .get_mut(name)
+            .and_then(|entry| entry.item.take());
         for to in item.as_deref().into_iter().flat_map(refers_to) {
             self.references.remove(&(to.into(), name.into()));
         }

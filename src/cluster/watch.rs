@@ -21,12 +21,15 @@ use super::{
 };
 use crate::policy::{Problem, Reason};
 
-/// A page is held unpruned, so its size sets the peak of memory.
+/// The objects in one answer to a list request. They are in memory unpruned, so this sets the peak
+/// of memory.
 const PAGE_SIZE: u32 = 200;
 const PAGE_DEADLINE: Duration = Duration::from_secs(20);
-/// A resumed watch says nothing until something changes. With no error in this time, it is well.
+/// A resumed watch sends nothing until something changes. It counts as working again if no error
+/// comes within this time.
 const RESUME_DEADLINE: Duration = Duration::from_secs(2);
-/// The pause for a kind that is missing or forbidden, as long as it is only peeked at.
+/// How long to wait before asking again for a kind that is missing or forbidden. Any lookup except
+/// [`Cache::peek`] ends the wait early.
 const IDLE_RETRY: Duration = Duration::from_secs(300);
 const BACK_OFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(300))
@@ -34,21 +37,22 @@ const BACK_OFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_jitter()
     .without_max_times();
 
-/// The API server, and how much of it may be watched.
+/// The client for the API server, and whether it may watch the whole cluster.
 #[derive(Clone)]
 pub struct Access {
     pub client: Client,
-    /// Each namespace is watched by itself, which needs only Roles.
+    /// If true, each namespace has its own watch, which needs only Roles and no ClusterRole.
     pub confined: bool,
 }
 
-/// The objects of one kind, each reduced to a `T`. A watch starts at the first lookup, and lookups
-/// never wait: until it has listed, and while it fails, they return the cause.
+/// The objects of one kind, each reduced to a `T`. The first lookup starts the watch. Lookups never
+/// wait: they return a problem until the first listing is complete, and while the watch fails.
 pub struct Cache<T> {
     access: Access,
     shared: Arc<Shared<T>>,
-    /// By namespace when confined; otherwise one, under the empty name.
-    stores: Mutex<HashMap<String, Arc<Listing<T>>>>,
+    /// The contents of each namespace's watch. Unless confined, there is one watch, under the empty
+    /// name.
+    stores: Mutex<HashMap<String, Arc<SharedContents<T>>>>,
 }
 
 type Reduce<T> = Box<dyn Fn(&RawObject) -> serde_json::Result<T> + Send + Sync>;
@@ -60,11 +64,11 @@ struct Shared<T> {
     /// A label selector, or empty.
     selector: String,
     changed: Notify,
-    /// Somebody needs the objects, and has been told that they cannot be listed.
+    /// Notified when a lookup other than a peek has failed, so that the watch retries at once.
     missed: Notify,
 }
 
-type Listing<T> = RwLock<Contents<T>>;
+type SharedContents<T> = RwLock<Contents<T>>;
 
 struct Contents<T> {
     current: Store<T>,
@@ -75,7 +79,8 @@ struct Contents<T> {
 }
 
 impl<T> Contents<T> {
-    /// A listing may be older than a write, so it has to learn of the write too.
+    /// The current store and any listing under way. A write must reach both, because the listing
+    /// may have begun before the write.
     fn stores(&mut self) -> impl Iterator<Item = &mut Store<T>> {
         [&mut self.current].into_iter().chain(&mut self.next)
     }
@@ -91,7 +96,7 @@ impl<T: Send + Sync + 'static> Cache<T> {
         Self::selecting("", access, resource, reduce, refers_to)
     }
 
-    /// Only the objects whose labels match `selector`.
+    /// Like [`Self::new`], but holds only the objects whose labels match `selector`.
     pub fn selecting(
         selector: &str,
         access: &Access,
@@ -133,13 +138,14 @@ impl<T: Send + Sync + 'static> Cache<T> {
         })
     }
 
-    /// Those that refer to any of `names`, in order of name.
+    /// The objects that refer to any of `names`, in order of name.
     pub fn referring_to(&self, namespace: &str, names: &[&str]) -> Result<Vec<Arc<T>>, Problem> {
         self.read(namespace, |objects| objects.referring_to(namespace, names))
     }
 
-    /// Those that refer to any of `names`, or all, for a caller that can do without them: it does not
-    /// make a missing kind be asked for again and again. The empty namespace stands for all.
+    /// The objects that refer to any of `names`, or all objects if `names` is `None`. The empty
+    /// namespace stands for all namespaces. This is for a caller that can do without the objects: a
+    /// failed peek does not make the watch retry a missing or forbidden kind.
     pub fn peek(&self, namespace: &str, names: Option<&[&str]>) -> Result<Vec<Arc<T>>, Problem> {
         self.read_passively(namespace, |objects| match (namespace, names) {
             ("", Some(names)) => objects.all_referring_to(names),
@@ -154,7 +160,7 @@ impl<T: Send + Sync + 'static> Cache<T> {
         self.read(namespace, |objects| objects.all().cloned().collect())
     }
 
-    /// The `wanted` namespaces that have had objects at the last news of a watch on the whole cluster.
+    /// The `wanted` namespaces in which the watch of the whole cluster last saw objects.
     pub fn namespaces(&self, wanted: &dyn Fn(&str) -> bool) -> Vec<String> {
         let store = self.store("");
         let contents = store.read();
@@ -169,12 +175,13 @@ impl<T: Send + Sync + 'static> Cache<T> {
         self.read(namespace, |objects| objects.count(namespace))
     }
 
-    /// Resolves once something has changed since the last call. For a single listener.
+    /// Resolves once something has changed since the last call. Only one task may wait on this.
     pub async fn changed(&self) {
         self.shared.changed.notified().await;
     }
 
-    /// Takes in the answer to a write, so that the next lookup cannot show the state before it.
+    /// Stores the API server's answer to a write, so that the next lookup cannot show the state
+    /// before the write.
     pub fn absorb(&self, object: &RawObject) {
         for store in self.store(object.namespace()).write().stores() {
             store.absorb(object, self.shared.item(object));
@@ -206,7 +213,7 @@ impl<T: Send + Sync + 'static> Cache<T> {
         }
     }
 
-    fn store(&self, namespace: &str) -> Arc<Listing<T>> {
+    fn store(&self, namespace: &str) -> Arc<SharedContents<T>> {
         let scope = if self.access.confined { namespace } else { "" };
         let mut stores = self.stores.lock();
         if let Some(store) = stores.get(scope) {
@@ -231,16 +238,16 @@ impl<T: Send + Sync + 'static> Cache<T> {
 }
 
 impl<T> Shared<T> {
-    async fn keep_current(self: Arc<Self>, api: Api<RawObject>, store: Arc<Listing<T>>) {
+    async fn keep_current(self: Arc<Self>, api: Api<RawObject>, store: Arc<SharedContents<T>>) {
         loop {
             self.follow(&api, &store).await;
             self.set_failure(&store, Some(self.unavailable("no answer in time")));
         }
     }
 
-    /// The watcher resumes from its last version after any error. It is given up only if a page of
-    /// a listing never comes.
-    async fn follow(&self, api: &Api<RawObject>, store: &Listing<T>) {
+    /// Applies the watcher's events to `store`. The watcher itself resumes after any error, so this
+    /// returns only if a listing stalls.
+    async fn follow(&self, api: &Api<RawObject>, store: &SharedContents<T>) {
         let config = watcher::Config::default().page_size(PAGE_SIZE);
         let config = match self.selector.as_str() {
             "" => config,
@@ -264,7 +271,9 @@ impl<T> Shared<T> {
                 Ok(Some(Err(error))) => {
                     let problem = self.explain(&error, api.namespace());
                     let missed = self.missed.notified();
-                    let is_lasting = problem.as_ref().is_some_and(|it| !it.reason.is_transient());
+                    let is_lasting = problem
+                        .as_ref()
+                        .is_some_and(|problem| !problem.reason.is_transient());
                     if problem.is_some() {
                         self.set_failure(store, problem);
                     }
@@ -283,7 +292,7 @@ impl<T> Shared<T> {
         }
     }
 
-    fn apply(&self, event: Event<RawObject>, store: &Listing<T>) {
+    fn apply(&self, event: Event<RawObject>, store: &SharedContents<T>) {
         match event {
             Event::Init => return,
             Event::InitApply(object) => {
@@ -308,7 +317,7 @@ impl<T> Shared<T> {
         self.set_failure(store, None);
     }
 
-    fn set_failure(&self, store: &Listing<T>, failure: Option<Problem>) {
+    fn set_failure(&self, store: &SharedContents<T>, failure: Option<Problem>) {
         let before = std::mem::replace(&mut store.write().failure, failure.clone());
         if let Some(problem) = failure.filter(|problem| before.as_ref() != Some(problem)) {
             tracing::info!(reason = %problem.reason, "{problem}");
@@ -324,7 +333,8 @@ impl<T> Shared<T> {
         item.ok()
     }
 
-    /// A watch that merely breaks is no problem, unless it cannot be resumed.
+    /// The problem to report for an error. Returns `None` if a running watch broke off, because it
+    /// may well be resumed.
     fn explain(&self, error: &watcher::Error, namespace: Option<&str>) -> Option<Problem> {
         let (watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error)) =
             error
@@ -345,7 +355,7 @@ impl<T> Shared<T> {
                 format!(
                     "the operator may not list and watch {name}{}: grant its ServiceAccount that",
                     namespace
-                        .map(|it| format!(" in namespace {it}"))
+                        .map(|name| format!(" in namespace {name}"))
                         .unwrap_or_default()
                 ),
             ),

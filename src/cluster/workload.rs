@@ -31,8 +31,8 @@ use crate::policy::{
 const READ_DEADLINE: Duration = Duration::from_secs(5);
 const REDISCOVER_AFTER: Duration = Duration::from_secs(10);
 
-/// The last answer of one workload's scale subresource. It outranks an older watch event, so a
-/// write of our own is never mistaken for having been reverted.
+/// The last answer of one workload's scale subresource. It takes precedence over an older watch
+/// event, so that the operator's own write is never mistaken for having been reverted.
 #[derive(Default)]
 pub struct LastScale(Option<(TargetRef, ScaleAnswer)>);
 
@@ -44,7 +44,7 @@ struct ScaleAnswer {
 
 pub struct Workload {
     pub replicas: u32,
-    /// Who set `replicas`.
+    /// The field manager that set `replicas`.
     pub manager: Option<String>,
     pub summary: Arc<WorkloadSummary>,
     pub version: u64,
@@ -52,13 +52,14 @@ pub struct Workload {
     cache: Arc<Cache<WorkloadSummary>>,
 }
 
-/// A workload that bears a mark or a trace of the operator's.
+/// A workload that bears the operator's label, or whose `managedFields` show the operator.
 pub struct MarkedWorkload {
     pub namespace: String,
     pub target: TargetRef,
     pub raised: Option<Raised>,
 }
 
+/// The cache of a kind, or when and why its discovery failed.
 type Discovered = Result<Arc<Cache<WorkloadSummary>>, (Instant, Problem)>;
 
 pub struct Workloads {
@@ -95,7 +96,8 @@ impl Workloads {
         }
     }
 
-    /// Asks the API server only for a kind that is not built in, and only after it has changed.
+    /// Looks the target up in its cache. For a kind that is not built in, this also reads the scale
+    /// subresource whenever the object has changed.
     pub async fn get(
         &self,
         namespace: &str,
@@ -124,7 +126,10 @@ impl Workloads {
         let scale = last.0.as_ref().map(|(_, scale)| scale);
         let selector = scale.and_then(|scale| scale.selector.as_ref());
         Ok(Workload {
-            replicas: scale.map(|s| s.replicas).or(watched.replicas).unwrap_or(0),
+            replicas: scale
+                .map(|scale| scale.replicas)
+                .or(watched.replicas)
+                .unwrap_or(0),
             version: scale.map_or(watched.version, |scale| scale.version),
             selector: selector.or(watched.selector.as_ref()).cloned(),
             manager: watched
@@ -150,15 +155,17 @@ impl Workloads {
             );
             Problem::new(Reason::TargetNotScalable, message)
         })?;
-        let is_of_namesake = |pod: &PodSummary| {
-            let lineage = pod
-                .lineage
+        let is_of_other_workload = |pod: &PodSummary| {
+            let owner_identity = pod
+                .owner_identity
                 .as_ref()
                 .filter(|_| pod.owner.as_ref() == Some(name));
-            lineage.is_some_and(|lineage| !lineage.leads_to(target, &workload.summary.uid))
+            owner_identity.is_some_and(|owner_identity| {
+                !owner_identity.is_target(target, &workload.summary.uid)
+            })
         };
         let selected = |pod: &PodSummary| {
-            !pod.finished && selector.matches(&pod.labels) && !is_of_namesake(pod)
+            !pod.finished && selector.matches(&pod.labels) && !is_of_other_workload(pod)
         };
         // A canary or a Job may carry the same labels.
         let mut owned = self.pods.referring_to(namespace, &[name])?;
@@ -200,7 +207,8 @@ impl Workloads {
         cache.peek(namespace, None)
     }
 
-    /// One answer for each kind that is watched. The empty namespace stands for all.
+    /// The marked workloads, in one list for each kind that is watched. The empty namespace stands
+    /// for all namespaces.
     pub fn marked(&self, namespace: &str) -> Vec<Result<Vec<MarkedWorkload>, Problem>> {
         let of = |cache: &Arc<Cache<WorkloadSummary>>| {
             let found = cache.peek(namespace, Some(&[index::MARKED]))?;
@@ -235,7 +243,7 @@ impl Workloads {
         let raised = ListParams::default().labels(RAISED_LABEL).limit(1);
         for (resource, abilities) in discovery
             .groups()
-            .flat_map(|it| it.resources_by_stability())
+            .flat_map(|group| group.resources_by_stability())
         {
             let mut parts = abilities.subresources.iter();
             let is_scalable =
@@ -248,7 +256,8 @@ impl Workloads {
                     "" => Api::all_with(self.client(), &resource),
                     _ => Api::namespaced_with(self.client(), namespace, &resource),
                 };
-                // A kind that may not be listed was never scaled.
+                // If the operator may not list a kind, it cannot have scaled a workload of that
+                // kind.
                 if api
                     .list(&raised)
                     .await
@@ -263,7 +272,7 @@ impl Workloads {
         Ok(())
     }
 
-    /// Those of a namespace, and those of the cluster as far as it is watched.
+    /// Counts the pods of a namespace, and all the pods that its watch holds.
     pub fn count_pods(&self, namespace: &str) -> Result<(usize, usize), Problem> {
         self.pods.count(namespace)
     }
@@ -280,13 +289,16 @@ impl Workloads {
         }
         let found = self.discover(target).await;
         let mut kinds = kinds();
-        // Another policy may have found it meanwhile.
+        // Another policy's pass may have discovered the kind meanwhile.
         if let Some(Ok(cache)) = kinds.get(&key) {
             return Ok(cache.clone());
         }
         kinds.retain(|_, kind| !matches!(kind, Err((at, _)) if at.elapsed() > REDISCOVER_AFTER));
         let found = found.map(|resource| watch(&self.access, resource));
-        kinds.insert(key, found.clone().map_err(|e| (Instant::now(), e)));
+        kinds.insert(
+            key,
+            found.clone().map_err(|problem| (Instant::now(), problem)),
+        );
         found
     }
 
@@ -323,14 +335,14 @@ impl Workload {
         self.cache.resource()
     }
 
-    /// Takes in the answer to a write of the workload itself.
+    /// Stores the API server's answer to a write of the workload itself.
     pub fn absorb(&self, answer: &RawObject) {
         self.cache.absorb(answer);
     }
 }
 
 impl LastScale {
-    /// Takes in the answer to a write of the subresource.
+    /// Stores the API server's answer to a write of the scale subresource.
     pub fn absorb(&mut self, target: &TargetRef, answer: &RawObject) {
         let scale = answer.parse::<Scale>().ok();
         self.0 = scale.map(|scale| (target.clone(), scale.into()));
@@ -344,7 +356,9 @@ impl From<Scale> for ScaleAnswer {
         Self {
             version: version.and_then(|v| v.parse().ok()).unwrap_or(0),
             replicas: replicas.try_into().unwrap_or(0),
-            selector: scale.status.and_then(|s| selector::parse(&s.selector?)),
+            selector: scale
+                .status
+                .and_then(|status| selector::parse(&status.selector?)),
         }
     }
 }
@@ -380,6 +394,7 @@ fn unserved(target: &TargetRef) -> Problem {
     Problem::new(Reason::TargetNotFound, message)
 }
 
+/// Adds to a problem of missing rights the chart value that grants them.
 fn extra_target(problem: &Problem) -> Problem {
     let message = format!("{problem} (the chart's rbac.extraTargets does)");
     Problem::new(Reason::Forbidden, message)

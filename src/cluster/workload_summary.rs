@@ -15,19 +15,21 @@ use crate::policy::marks::{RAISED_LABEL, Raised};
 pub struct WorkloadSummary {
     pub uid: Box<str>,
     pub version: u64,
-    /// Known for the built-in kinds. Any other says where its count is through its subresource.
+    /// Known only for the built-in kinds. Any other kind gives its count through its scale
+    /// subresource.
     pub replicas: Option<u32>,
     pub selector: Option<Selector>,
-    /// Who set the replicas.
+    /// The field manager that set the replicas.
     pub manager: Option<String>,
     pub raised: Option<Raised>,
     /// Why its controller cannot create pods, such as a quota.
     pub failure: Option<String>,
-    /// Some pods are not of the newest revision, of which there may be none yet.
+    /// Some pods are not of the newest revision, which may have no pods yet.
     pub is_rolling_out: bool,
     /// False for a kind that has no pod template.
     pub has_shutdown_pause: bool,
-    /// Its namespace and name, if it bears a mark or a trace of the operator's.
+    /// The workload's namespace and name, if it bears the operator's label or its `managedFields`
+    /// show the operator.
     pub marked: Option<Box<(String, String)>>,
 }
 

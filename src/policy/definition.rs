@@ -11,7 +11,8 @@ pub fn definition() -> Value {
     let root = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     let status = &mut root["properties"]["status"];
     status["description"] = json!("What the operator last saw and did. Only it writes here.");
-    // Status shares types with the spec, but a rule must never keep an undo record from being saved.
+    // The status shares types with the spec. Their rules are removed here, because no rule may keep
+    // an undo record from being saved.
     visit(status, &|node| {
         drop(node.remove("x-kubernetes-validations"))
     });
@@ -24,8 +25,8 @@ pub(super) fn spec_schema() -> Value {
     definition()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"].take()
 }
 
-/// Removes what is Rust's and not the API's: a doc comment's line breaks, which `kubectl explain`
-/// would wrap a second time, and unsigned formats, which the API server warns of at each install.
+/// Removes the traces of Rust from one node of the schema: a doc comment's line breaks, because
+/// `kubectl explain` wraps the text again, and unsigned formats, which the API server warns of.
 fn tidy(node: &mut Map<String, Value>) {
     if let Some(Value::String(text)) = node.get_mut("description") {
         let paragraphs: Vec<_> = text.split("\n\n").map(|p| p.replace('\n', " ")).collect();

@@ -1,11 +1,12 @@
-//! Where a pod can be reached, as `cluster` gives it and `metrics` takes it.
+//! Where a pod can be reached. `cluster` supplies these types, and `metrics` uses them.
 
 use std::fmt;
 use std::net::IpAddr;
 
 use serde::Deserialize;
 
-/// Of a pod that runs and is not being deleted. All but the address is in its owner's hands.
+/// The address and ports of a pod that runs and is not being deleted. The pod's owner controls
+/// everything here except the address.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodEndpoint {
     /// `status.podIP`.
@@ -51,7 +52,7 @@ pub struct HttpPort {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HttpVersion {
     Http1,
-    /// With prior knowledge, as gRPC uses it.
+    /// HTTP/2 from the first byte, with no upgrade, as gRPC uses it.
     Http2,
 }
 

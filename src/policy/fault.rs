@@ -6,7 +6,7 @@ use serde::Serialize;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
 #[error("{field}: {cause}")]
 pub struct Fault {
-    /// Such as `spec.scaling.maxReplicas`.
+    /// The path of the field, such as `spec.scaling.maxReplicas`.
     pub field: String,
     pub cause: String,
 }

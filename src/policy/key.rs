@@ -20,14 +20,12 @@ impl PolicyKey {
             name: policy.name_any(),
         }
     }
-}
 
-impl PolicyKey {
     /// The name of the object that is created for the policy. Running clusters hold these names,
     /// so the recipe must not change.
     ///
-    /// Traefik joins namespace and name with a dash and collapses punctuation, so two policies
-    /// could share a Middleware's internal name but for the hash.
+    /// Without the hash, two policies could share a Middleware's internal name, because Traefik
+    /// joins namespace and name with a dash and collapses punctuation.
     pub fn own_name(&self) -> String {
         let Self { namespace, name } = self;
         let hash = fnv1a(&format!("{namespace}/{name}"));

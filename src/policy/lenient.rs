@@ -4,7 +4,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-/// Leaves out each value that cannot be read, and then whatever cannot do without it.
+/// Parses `stored`, leaving out each value that cannot be parsed. If a struct requires such a
+/// value, the struct is left out too.
 pub fn read<T: DeserializeOwned + Default>(stored: &Value) -> T {
     if let Ok(whole) = T::deserialize(stored) {
         return whole;

@@ -1,4 +1,5 @@
-//! The `StarvationPolicy` resource, its stored formats, and the words that all other folders share.
+//! The `StarvationPolicy` resource, its stored formats, and the types that all other folders share.
+//! Nothing here does input or output.
 
 mod conditions;
 mod definition;

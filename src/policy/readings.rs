@@ -1,4 +1,4 @@
-//! The values of signals, as `metrics` gives them and `decide` takes them.
+//! The values of signals. `metrics` supplies these types, and `decide` uses them.
 
 use std::collections::BTreeMap;
 
@@ -13,19 +13,20 @@ pub struct Readings {
     pub routes: BTreeMap<String, BTreeMap<Signal, Sample>>,
     /// The latencies behind the newest sample of `latency`. Only read for a `latencyPercentile`.
     pub histogram: Option<Histogram>,
-    /// The same by route, under the keys of `routes`.
+    /// Each route's latencies, under the keys of `routes`.
     pub route_histograms: BTreeMap<String, Histogram>,
     /// The queue probes, by the pod's name. A pod that has not been probed lately has no entry.
     pub probes: BTreeMap<String, PodProbes>,
-    /// The shortest round trip of a queue probe, which is that of one that did not wait.
+    /// The shortest round trip of a queue probe, which is the time of a probe that did not wait.
     pub shortest_round_trip: Option<Seconds>,
     /// The scrape interval really in use for the objective's signal.
     pub interval: Seconds,
-    /// The intervals of signals that are collected apart from that one.
+    /// The intervals of the signals that are collected separately from the objective's signal.
     pub intervals: BTreeMap<Signal, Seconds>,
     /// The source warned that an answer may be incomplete.
     pub partial: bool,
-    /// How far the source's clock is ahead of the operator's. The samples are dated by the latter.
+    /// How far the source's clock is ahead of the operator's. The samples are dated by the
+    /// operator's clock.
     pub clock_skew: Option<Seconds>,
 }
 
@@ -77,7 +78,8 @@ pub struct ProbeAnswer {
 /// How long the admitted requests of one span took.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Histogram {
-    /// Each finite bound, rising, with the share of the requests that took no longer.
+    /// The finite bucket bounds in rising order, each with the share of requests that took no
+    /// longer.
     pub within: Vec<(Seconds, f64)>,
 }
 
@@ -92,10 +94,13 @@ pub struct Sample {
 }
 
 impl Readings {
-    /// Dates the samples of a source whose clock is this far ahead by the operator's clock.
+    /// Converts the samples' times to the operator's clock, from that of a source which is this far
+    /// `ahead`.
     pub fn correct_for_skew(&mut self, ahead: Seconds) {
         self.clock_skew = Some(ahead);
-        let correct = |it: &mut Sample| (it.from, it.at) = (it.from - ahead, it.at - ahead);
+        let correct = |sample: &mut Sample| {
+            (sample.from, sample.at) = (sample.from - ahead, sample.at - ahead)
+        };
         for reading in self.signals.values_mut() {
             match reading {
                 Reading::Whole(sample) => correct(sample),

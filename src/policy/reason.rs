@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Its spelling is public: alerts and scripts match on it. Each has an entry in the manual.
+/// The variants' names are public: alerts and scripts match on them. Each has an entry in the
+/// manual.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Reason {
     // Ready.
@@ -44,12 +45,12 @@ pub enum Reason {
 
     // The cluster.
     Contested,
-    /// A first listing is under way. It passes by itself within moments.
+    /// The first listing of a kind is under way. This ends by itself within moments.
     CacheNotSynced,
     CrdMissing,
     Forbidden,
     WriteRefused,
-    /// It is down, slow, or answers nonsense.
+    /// The API server is down or slow, or its answers are malformed.
     ApiServerUnavailable,
 
     // ScalingLimited.
@@ -67,7 +68,7 @@ pub enum Reason {
 }
 
 impl Reason {
-    /// The API server has not answered yet, so nothing is known either way.
+    /// Whether the reason only means that the API server has not answered yet.
     pub fn is_transient(self) -> bool {
         matches!(self, Self::CacheNotSynced | Self::ApiServerUnavailable)
     }

@@ -1,4 +1,4 @@
-//! What holds a remedy back for a time, as it is stored in the status.
+//! The parts of the status that pause or bound a remedy for a time.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;

@@ -1,6 +1,7 @@
 //! The CEL rules and size limits in the CRD. Each function adds them to one node of the schema.
 //!
-//! Formats are rules too, not `pattern`s, because only a rule can say what to write instead.
+//! Formats are checked by rules and not by `pattern`, because only a rule's message can say what to
+//! write instead.
 
 use schemars::{Schema, schema_for};
 use serde_json::{Value, json};

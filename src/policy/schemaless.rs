@@ -8,20 +8,22 @@ pub fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
-/// The API server keeps nulls where there is no schema, and `kubectl describe` prints each one.
-/// Every release reads an absent field as it reads a null.
+/// Serialises `value` without its null fields. The API server keeps nulls where there is no schema,
+/// and `kubectl describe` would print each one.
 pub fn without_nulls<S: Serializer>(value: &Value, to: S) -> Result<S::Ok, S::Error> {
-    fn prune(value: &mut Value) {
-        match value {
-            Value::Object(fields) => {
-                fields.retain(|_, field| !field.is_null());
-                fields.values_mut().for_each(prune);
-            }
-            Value::Array(items) => items.iter_mut().for_each(prune),
-            _ => {}
-        }
-    }
     let mut value = value.clone();
-    prune(&mut value);
+    drop_nulls(&mut value);
     value.serialize(to)
+}
+
+/// Removes every field whose value is null, at any depth.
+pub fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
 }

@@ -99,12 +99,13 @@ pub struct PolicyStatus {
 }
 
 impl PolicyStatus {
-    /// As much of a stored status as this release understands.
+    /// Parses a stored status, leaving out any damaged value.
     pub fn read(stored: &Value) -> Self {
         let mut status: Self = lenient::read(stored);
         let undo = &mut status.undo;
         undo.set_limit(&undo.limit());
-        // Without its autoscaler, a minimum would pass for the workload's own count.
+        // If the reference to the autoscaler was damaged, drop the whole undo record of the
+        // replicas. Its minimum would otherwise be taken for the workload's own count.
         let names_autoscaler = !stored["undo"]["replicas"]["autoscaler"].is_null();
         (undo.replicas).take_if(|replicas| names_autoscaler && replicas.autoscaler.is_none());
         status

@@ -1,7 +1,7 @@
 //! The API server's checks of a value against an OpenAPI schema, in words for people.
 //!
-//! A general JSON Schema validator would not do: the API server also refuses unknown fields, takes
-//! null for absent, and knows list keys.
+//! A general JSON Schema validator is not enough, because the API server also refuses unknown
+//! fields, treats null as absent, and refuses list entries with the same keys.
 
 use serde_json::{Map, Value};
 

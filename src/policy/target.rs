@@ -23,9 +23,9 @@ pub struct TargetRef {
 }
 
 impl TargetRef {
-    /// Whatever the version of its API.
+    /// Whether both name one object, even if in different versions of its API.
     pub fn is_same_object(&self, other: &Self) -> bool {
-        let [one, two] = [self, other].map(|it| it.api_version.split('/').next());
+        let [one, two] = [self, other].map(|target| target.api_version.split('/').next());
         (&self.name, &self.kind, one) == (&other.name, &other.kind, two)
     }
 }

@@ -1,4 +1,4 @@
-//! The words that policies, status and decisions share.
+//! The enums and small types that the spec, the status and the control law share.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -35,7 +35,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// Overloaded, or coping only because traffic is turned away.
+    /// Whether the service is overloaded, or copes only because requests are rejected.
     pub fn is_starved(self) -> bool {
         !matches!(self, Self::Healthy | Self::Slow | Self::Unknown)
     }
@@ -147,7 +147,8 @@ pub struct Limit {
     pub per_counter: u32,
 }
 
-/// The numbers, by [group of routes](crate::decide::RouteState::group), that replace a limit's own.
+/// The limit for each counter of a [group of routes](crate::decide::RouteState::group), where it
+/// replaces [`Limit::per_counter`].
 pub type RouteLimits = BTreeMap<String, u32>;
 
 impl fmt::Display for Limit {
@@ -170,6 +171,7 @@ pub enum PodState {
     Unready,
     /// Was ready, and its container has since been killed or has crashed. It is not ready again yet.
     Restarting,
-    /// Terminating, crashed before it was ever ready, or on a node that has stopped reporting. Its silence proves nothing.
+    /// Terminating, crashed before it was ever ready, or on a node that has stopped reporting. Such
+    /// a pod is not expected to answer.
     Gone,
 }

@@ -39,7 +39,7 @@ impl UnixTime {
         Self(self.0.max(other.0))
     }
 
-    /// The start of its second.
+    /// Rounds down to a whole second.
     pub fn floor(self) -> Self {
         Self(self.0.floor())
     }
@@ -85,7 +85,7 @@ impl From<&Time> for UnixTime {
     }
 }
 
-/// Whole seconds, as it will read after a round trip through the API server.
+/// Drops the fraction of a second, as a round trip through the API server would.
 impl From<UnixTime> for Time {
     fn from(moment: UnixTime) -> Self {
         Self(Timestamp::from_second(moment.0 as i64).unwrap_or_default())

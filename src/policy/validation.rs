@@ -12,7 +12,8 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use super::{
-    Fault, PolicySpec, Problem, Reason, StarvationPolicy, definition::spec_schema, structure,
+    Fault, PolicySpec, Problem, Reason, StarvationPolicy, definition::spec_schema,
+    schemaless::drop_nulls, structure,
 };
 
 static SPEC_SCHEMA: LazyLock<Value> = LazyLock::new(spec_schema);
@@ -83,17 +84,6 @@ fn broken_rules(spec: &Value) -> Vec<Fault> {
         .collect();
     faults.sort_by(|a, b| a.field.cmp(&b.field));
     faults
-}
-
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
 }
 
 /// The API server's rules for any object's name, namespace, labels and annotations.

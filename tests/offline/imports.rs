@@ -13,7 +13,7 @@ use syn::{
 
 use crate::support::repository;
 
-/// Each may import those before it, unless `may_import` says less.
+/// A folder may import the folders before it, unless `may_import` allows fewer.
 const FOLDERS: &[&str] = &[
     "policy",
     "decide",
@@ -59,10 +59,12 @@ struct Module {
 }
 
 fn is_test(attributes: &[Attribute]) -> bool {
-    let conditions = attributes.iter().filter(|it| it.path().is_ident("cfg"));
+    let conditions = attributes
+        .iter()
+        .filter(|attribute| attribute.path().is_ident("cfg"));
     conditions
-        .filter_map(|it| it.parse_args::<syn::Ident>().ok())
-        .any(|it| it == "test")
+        .filter_map(|attribute| attribute.parse_args::<syn::Ident>().ok())
+        .any(|condition| condition == "test")
 }
 
 impl Module {
@@ -97,13 +99,13 @@ impl Visit<'_> for Module {
         let name = match item {
             Item::Mod(module) if is_test(&module.attrs) => return,
             Item::Use(import) => return self.add_use(&import.tree, Vec::new()),
-            Item::Const(it) => Some(&it.ident),
-            Item::Enum(it) => Some(&it.ident),
-            Item::Fn(it) => Some(&it.sig.ident),
-            Item::Static(it) => Some(&it.ident),
-            Item::Struct(it) => Some(&it.ident),
-            Item::Trait(it) => Some(&it.ident),
-            Item::Type(it) => Some(&it.ident),
+            Item::Const(item) => Some(&item.ident),
+            Item::Enum(item) => Some(&item.ident),
+            Item::Fn(item) => Some(&item.sig.ident),
+            Item::Static(item) => Some(&item.ident),
+            Item::Struct(item) => Some(&item.ident),
+            Item::Trait(item) => Some(&item.ident),
+            Item::Type(item) => Some(&item.ident),
             _ => None,
         };
         self.defines.extend(name.map(ToString::to_string));
@@ -190,7 +192,7 @@ impl Crate {
         children.into_iter().find(|child| {
             self.0
                 .get(child)
-                .is_some_and(|it| it.defines.contains(wanted))
+                .is_some_and(|module| module.defines.contains(wanted))
         })
     }
 

@@ -1,9 +1,7 @@
-use kube::core::SelectorExt;
 use serde_json::{Value, json};
 
-use super::{pods::PodSummary, selector};
+use super::PodSummary;
 use crate::policy::PodState;
-use crate::policy::quantity;
 
 fn pod(metadata: Value, status: Value) -> PodSummary {
     let spec = json!({"containers": [
@@ -176,52 +174,7 @@ fn a_pod_belongs_to_its_own_workload_and_not_to_a_namesake() {
             name: words[2].into(),
         };
         let found = pod.owner.as_ref() == Some(&target.name)
-            && pod.lineage.unwrap().leads_to(&target, words[3]);
+            && pod.owner_identity.unwrap().is_target(&target, words[3]);
         assert_eq!(found, is_owned, "{owner} and {words:?}");
-    }
-}
-
-#[test]
-fn quantities_are_read_in_every_notation() {
-    for (text, value) in [
-        ("0", 0.0),
-        ("2", 2.0),
-        ("1.5", 1.5),
-        ("250m", 0.25),
-        ("2k", 2e3),
-        ("3M", 3e6),
-        ("1Ki", 1024.0),
-        ("12e6", 12e6),
-        ("1E", 1e18),
-    ] {
-        assert_eq!(quantity(text), Some(value), "{text}");
-    }
-    for text in ["", "-1", "Mi", "1Xi", "1i", "1KMi", "lots"] {
-        assert_eq!(quantity(text), None, "{text}");
-    }
-}
-
-#[test]
-fn selectors_are_read_as_the_api_server_writes_them() {
-    let labels = [("app", "orders"), ("example.com/tier", "web")];
-    let labels = labels
-        .map(|(key, value)| (key.to_owned(), value.to_owned()))
-        .into();
-    for (text, matches) in [
-        ("app=orders", true),
-        ("app==orders,example.com/tier in (api,web),!canary", true),
-        ("app, app != cart , track notin (canary)", true),
-        ("app=order", false),
-        ("app=orders,canary", false),
-        ("example.com/tier notin (api, web)", false),
-    ] {
-        assert_eq!(
-            selector::parse(text).unwrap().matches(&labels),
-            matches,
-            "{text}"
-        );
-    }
-    for text in ["", ",", "app in (a", "!app=orders", "app>1", "<none>"] {
-        assert_eq!(selector::parse(text), None, "{text}");
     }
 }

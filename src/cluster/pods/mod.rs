@@ -1,11 +1,14 @@
 //! Pods, reduced to the little that a decision needs.
 
+#[cfg(test)]
+mod tests;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::owner::{Lineage, OwnerReference};
+use super::owner::{OwnerIdentity, OwnerReference};
 use super::raw::RawObject;
 use crate::policy::{
     DeclaredPort, HttpPort, HttpVersion, PodEndpoint, PodState, Port, PortName, ScrapeAnnotations,
@@ -26,29 +29,31 @@ pub struct PodSummary {
     pub labels: BTreeMap<String, String>,
     /// The name of the workload that controls it, directly or through a ReplicaSet.
     pub owner: Option<String>,
-    /// What tells that workload from another of the same name.
-    pub lineage: Option<Lineage>,
+    /// Tells that workload from another of the same name.
+    pub owner_identity: Option<OwnerIdentity>,
     pub node: Option<Arc<str>>,
-    /// It changes when the pod is replaced by one of the same name, or a container restarts.
+    /// A number that changes when the pod is replaced by one of the same name, or a container
+    /// restarts.
     pub incarnation: u32,
     pub probe: ProbeAnnotations,
     pub state: PodState,
+    /// When the pod entered `state`.
     pub since: UnixTime,
     pub created: UnixTime,
     pub terminating: bool,
-    /// Evicted or completed, and only waiting to be collected.
+    /// The pod was evicted or has completed, and only waits to be deleted.
     pub finished: bool,
     pub is_scheduled: bool,
     pub has_been_ready: bool,
     /// Why a container has not started, such as `ImagePullBackOff`.
     pub waiting_for: Option<String>,
-    /// Why it has no node, in the scheduler's words.
+    /// Why the pod has no node, in the scheduler's words.
     pub unschedulable: Option<String>,
     /// kubectl's default container comes first.
     pub containers: Box<[Container]>,
-    /// An annotation says which that is.
+    /// Whether an annotation names the default container.
     pub names_default_container: bool,
-    /// In cores, for all of its containers together.
+    /// The limit of the pod as a whole, in cores.
     pub cpu_limit: Option<f64>,
     pub endpoint: Option<Arc<PodEndpoint>>,
 }
@@ -60,11 +65,12 @@ pub struct Container {
     pub cpu_limit: Option<f64>,
     /// In bytes.
     pub memory_limit: Option<f64>,
-    /// The shortest of its HTTP and gRPC probes'. No other kind of probe waits for a thread.
+    /// The shortest timeout of the container's HTTP and gRPC probes. No other kind of probe waits
+    /// for a thread.
     pub probe_timeout: Option<Seconds>,
     /// The port of its readiness probe, if that speaks plain HTTP or gRPC.
     pub readiness_port: Option<HttpPort>,
-    /// It declares a port that is not named as one for management.
+    /// Whether the container declares a port that is not named as one for management.
     pub has_serving_port: bool,
 }
 
@@ -108,12 +114,13 @@ impl PodSummary {
             annotations: metadata.annotations.scrape.clone(),
         });
         let scheduling = status.condition("PodScheduled");
-        let (owner, lineage) = Lineage::of(&metadata.owner_references, &metadata.labels).unzip();
+        let (owner, owner_identity) =
+            OwnerIdentity::of(&metadata.owner_references, &metadata.labels).unzip();
         let restarts = status.container_statuses.iter().map(|c| c.restart_count);
         Ok(Self {
             name: raw.name().to_owned(),
             owner,
-            lineage,
+            owner_identity,
             node: spec.node_name.as_deref().map(Arc::from),
             incarnation: restarts.fold(fnv1a(&metadata.uid), u32::wrapping_add),
             probe: metadata.annotations.probe,
@@ -122,7 +129,7 @@ impl PodSummary {
             created,
             terminating: metadata.deletion_timestamp.is_some(),
             finished: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
-            is_scheduled: scheduling.is_some_and(Condition::holds) || status.start_time.is_some(),
+            is_scheduled: scheduling.is_some_and(Condition::is_true) || status.start_time.is_some(),
             has_been_ready: status.has_been_ready(),
             waiting_for: status
                 .container_statuses
@@ -209,9 +216,14 @@ struct Spec {
 
 impl Spec {
     fn ports(&self) -> Box<[DeclaredPort]> {
-        let sidecars = (self.init_containers.iter()).filter(|it| it.restart_policy == "Always");
-        let ports = (self.containers.iter().chain(sidecars)).flat_map(|it| &it.ports);
-        let tcp = ports.filter(|port| port.protocol.as_ref().is_none_or(|it| it == "TCP"));
+        let sidecars =
+            (self.init_containers.iter()).filter(|container| container.restart_policy == "Always");
+        let ports = (self.containers.iter().chain(sidecars)).flat_map(|container| &container.ports);
+        let tcp = ports.filter(|port| {
+            port.protocol
+                .as_ref()
+                .is_none_or(|protocol| protocol == "TCP")
+        });
         tcp.map(|port| DeclaredPort {
             name: port.name.clone(),
             number: port.container_port,
@@ -320,14 +332,15 @@ impl Status {
         self.conditions.iter().find(|c| c.r#type == name)
     }
 
-    /// `Ready` is first set, to false, as the kubelet takes the pod on. Any later time is a change.
+    /// Whether the pod is ready or has ever been. The kubelet first sets `Ready`, to false, when it
+    /// starts the pod, so a later transition means that the pod was ready in between.
     fn has_been_ready(&self) -> bool {
-        const TAKING_ON: Seconds = 5.0;
+        const START_MARGIN: Seconds = 5.0;
         self.condition("Ready").is_some_and(|ready| {
             let changed = moment(ready.last_transition_time.as_ref());
-            ready.holds()
+            ready.is_true()
                 || (self.phase == "Running"
-                    && changed > moment(self.start_time.as_ref()) + TAKING_ON)
+                    && changed > moment(self.start_time.as_ref()) + START_MARGIN)
         })
     }
 
@@ -346,10 +359,10 @@ impl Status {
         let node_lost = !gated
             && self
                 .condition("ContainersReady")
-                .is_some_and(Condition::holds);
+                .is_some_and(Condition::is_true);
         match self.phase.as_str() {
             "Pending" | "" => (PodState::Pending, created),
-            "Running" if ready.is_some_and(Condition::holds) => (PodState::Ready, changed),
+            "Running" if ready.is_some_and(Condition::is_true) => (PodState::Ready, changed),
             "Running" if crashed && self.has_been_ready() => (PodState::Restarting, changed),
             "Running" if crashed || node_lost => (PodState::Gone, changed),
             "Running" if changed > started && !gated => (PodState::Unready, changed),
@@ -371,7 +384,7 @@ struct Condition {
 }
 
 impl Condition {
-    fn holds(&self) -> bool {
+    fn is_true(&self) -> bool {
         self.status == "True"
     }
 }
