@@ -13,7 +13,7 @@ use super::{
     wanted_limits::WantedLimits,
 };
 use crate::{
-    cluster::Kind,
+    cluster::{Kind, Objects},
     decide::AttachmentLag,
     metrics::{Backend, IngressPreset, ProxyPods},
     policy::{
@@ -40,6 +40,12 @@ pub trait Provider: Send + Sync {
 
     /// Receives the configured `pods`, for a provider that reads its proxies' settings from them.
     fn set_pods(&mut self, _: Option<ProxyPods>) {}
+
+    /// Fails unless the pods in one of the provider's usual namespaces may be taken for its proxies.
+    /// A namespace that the admin has named is not checked.
+    fn check_usual_namespace(&self, _: &dyn Objects, _namespace: &str) -> Result<(), Problem> {
+        Ok(())
+    }
 
     /// The kinds that `ingress.targetRefs` may name, and those that a limit is written to.
     fn kinds(&self) -> &'static [Kind];

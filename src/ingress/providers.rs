@@ -20,7 +20,7 @@ use super::{
     wanted_limits::WantedLimits,
 };
 use crate::{
-    cluster::{Kind, Workloads},
+    cluster::{Cluster, Kind},
     metrics::{Backend, IngressPreset, Proxies, RouteLabel, Subject},
     policy::{Ingress, Limit, Problem, ProviderName, Reason, RouteRef, limit_undo::Withdrawal},
 };
@@ -99,10 +99,12 @@ impl Providers {
         &*self.0[&name].provider
     }
 
-    pub fn proxies(&self, name: ProviderName, workloads: &Workloads) -> Proxies {
+    pub fn proxies(&self, name: ProviderName, cluster: &Cluster) -> Proxies {
         let entry = &self.0[&name];
         match (entry.is_enabled, &entry.provider.series().page) {
-            (true, Some(page)) => entry.location.find(&entry.key, page, workloads),
+            (true, Some(page)) => entry
+                .location
+                .find(&entry.key, page, &*entry.provider, cluster),
             _ => Proxies::Missing(self.describe_proxies(name).into()),
         }
     }

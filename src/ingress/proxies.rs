@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 
+use super::provider::Provider;
 use crate::{
-    cluster::Workloads,
+    cluster::Cluster,
     metrics::{MetricsUrl, Proxies, ProxyPage, ProxyPods},
     policy::Reason,
 };
@@ -46,7 +47,13 @@ impl ProxyLocation {
         }
     }
 
-    pub fn find(&self, key: &str, page: &ProxyPage, workloads: &Workloads) -> Proxies {
+    pub fn find(
+        &self,
+        key: &str,
+        page: &ProxyPage,
+        provider: &dyn Provider,
+        cluster: &Cluster,
+    ) -> Proxies {
         if let Some(urls) = self.urls() {
             return Proxies::Urls(urls.clone());
         }
@@ -55,8 +62,16 @@ impl ProxyLocation {
             return Proxies::Sidecars;
         }
         let (mut endpoints, mut refusal) = (Vec::new(), None);
+        let is_named = self.pods.as_ref().and_then(ProxyPods::namespace).is_some();
         for namespace in &namespaces {
-            match workloads.selected_pods(namespace, selector) {
+            let pods = cluster.workloads.selected_pods(namespace, selector);
+            let trusted_pods = pods.and_then(|pods| {
+                if !is_named && !pods.is_empty() {
+                    provider.check_usual_namespace(&cluster.caches, namespace)?;
+                }
+                Ok(pods)
+            });
+            match trusted_pods {
                 Ok(pods) => endpoints.extend(pods.iter().filter_map(|it| it.endpoint.clone())),
                 Err(problem) if problem.reason == Reason::CacheNotSynced => {
                     return Proxies::Awaited;

@@ -234,7 +234,7 @@ impl Observer<'_> {
         subject.route_labels = providers.route_labels(context);
         if let Some(ingress) = &spec.ingress {
             subject.ingress = Some(providers.get(ingress.provider).series());
-            subject.proxies = providers.proxies(ingress.provider, &cluster.workloads);
+            subject.proxies = providers.proxies(ingress.provider, cluster);
         }
         subject.is_in_episode = stored.status.is_in_episode();
         let revision = workload.newest_revision().map(String::as_str);

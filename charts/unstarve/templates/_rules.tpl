@@ -86,6 +86,15 @@
 - apiGroups: [gateway.networking.k8s.io]
   resources: [gateways]
   verbs: [list, watch]
+{{- if not .Values.namespaces }}
+# Whether a pod with Traefik's labels is a real Traefik: where it was installed, and who has rights.
+- apiGroups: [networking.k8s.io]
+  resources: [ingressclasses]
+  verbs: [list, watch]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [clusterrolebindings, rolebindings]
+  verbs: [list, watch]
+{{- end }}
 {{- end }}
 {{- if .Values.providers.envoyGateway.enabled }}
 # Envoy Gateway: a BackendTrafficPolicy holds the limit, and the route is only read.

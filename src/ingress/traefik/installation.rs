@@ -11,6 +11,7 @@ use super::{
     gateways,
     instance::{Instance, POD},
     settings::Traefik,
+    trust,
 };
 use crate::{
     cluster::Objects,
@@ -42,8 +43,8 @@ pub struct Installation<'a> {
 struct Proxy {
     namespace: String,
     instance: Instance,
-    /// It runs where the admin says that Traefik does. Anybody can put Traefik's labels on a pod
-    /// elsewhere, so such a pod can forbid a reference, but cannot allow one.
+    /// Whether the pod runs where a setting or an IngressClass says that Traefik does. Any other
+    /// pod can forbid a reference if it has rights in the policy's namespace, but cannot allow one.
     is_trusted: bool,
 }
 
@@ -80,12 +81,33 @@ impl<'a> Installation<'a> {
                     continue;
                 }
             };
+            let is_listed = |name: &str| {
+                settings
+                    .other_namespaces
+                    .iter()
+                    .flatten()
+                    .any(|other| other == name)
+            };
+            let is_trusted = match scope {
+                ALL_NAMESPACES => false,
+                _ if pods.is_empty() || named == Some(scope) || is_listed(scope) => true,
+                usual => match trust::check_namespace(context.objects, usual) {
+                    Err(problem) if problem.reason.is_transient() => return Err(problem),
+                    checked => checked.is_ok(),
+                },
+            };
             for pod in pods {
-                let (namespace, is_trusted) =
-                    (pod.namespace().unwrap_or_default(), scope != ALL_NAMESPACES);
+                let namespace = pod.namespace().unwrap_or_default();
                 if seen.insert((namespace.clone(), pod.name_any()))
                     && let Some(instance) = json::spec::<Option<Instance>>(&pod)?
-                    && (is_trusted || instance.has_traefiks_image)
+                    && (scope != ALL_NAMESPACES || instance.has_traefiks_image)
+                    && (is_trusted
+                        || trust::may_have_rights(
+                            context.objects,
+                            &namespace,
+                            &instance.service_account,
+                            context.namespace(),
+                        )?)
                 {
                     proxies.push(Proxy {
                         namespace,

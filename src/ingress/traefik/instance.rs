@@ -44,6 +44,7 @@ pub struct Instance {
     /// Major and minor.
     pub version: Option<(u32, u32)>,
     pub has_traefiks_image: bool,
+    pub service_account: String,
     /// Those of its Kubernetes providers, by name in lower case. Empty if the pod does not show them.
     options: BTreeMap<String, String>,
 }
@@ -75,11 +76,13 @@ impl Instance {
         let container = traefik
             .or(containers.clone().find(|it| Some(&it.name) == default))
             .or(containers.next())?;
+        let service_account = pod.data["spec"]["serviceAccountName"].as_str();
         Some(Self {
             // Another image, such as Traefik Hub's, has version numbers of its own.
             version: traefik.and_then(|it| version(image_name(it.image.as_ref()?).1)),
             options: options(container),
             has_traefiks_image: containers_name_traefik,
+            service_account: service_account.unwrap_or("default").to_owned(),
         })
     }
 

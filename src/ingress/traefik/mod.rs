@@ -15,6 +15,7 @@ mod routers;
 mod settings;
 #[cfg(test)]
 pub mod tests;
+mod trust;
 
 use std::sync::LazyLock;
 
@@ -38,7 +39,7 @@ use super::{
     wanted_limits::WantedLimits,
 };
 use crate::{
-    cluster::Kind,
+    cluster::{Kind, Objects},
     decide::AttachmentLag,
     metrics::{Backend, IngressPreset, ProxyPods},
     policy::{
@@ -60,6 +61,10 @@ impl Provider for Traefik {
 
     fn set_pods(&mut self, pods: Option<ProxyPods>) {
         self.pods = pods;
+    }
+
+    fn check_usual_namespace(&self, objects: &dyn Objects, namespace: &str) -> Result<(), Problem> {
+        trust::check_namespace(objects, namespace)
     }
 
     fn kinds(&self) -> &'static [Kind] {

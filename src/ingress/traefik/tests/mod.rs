@@ -6,6 +6,7 @@ mod routers;
 mod safe_references;
 mod tenants;
 mod trial;
+mod trust;
 mod versions;
 
 use std::sync::Arc;
@@ -16,6 +17,12 @@ use crate::act::limit_tests::*;
 
 pub const ON_SERVICE: &str = "traefik.ingress.kubernetes.io/service.middlewares";
 pub const ON_INGRESS: &str = "traefik.ingress.kubernetes.io/router.middlewares";
+
+const INGRESS_CLASS: &str = "
+kind: IngressClass
+metadata: {namespace: '', name: traefik, annotations: {meta.helm.sh/release-namespace: traefik}}
+spec: {controller: traefik.io/ingress-controller}
+";
 
 const ROUTES: &str = "
 {kind: Service, metadata: {name: orders}, spec: {selector: {app: orders}}}
@@ -73,6 +80,16 @@ pub fn run_pod(world: &mut World, name: &str, container: Value) {
     let metadata = json!({"namespace": "traefik", "name": name});
     let pod = json!({"kind": "Pod", "metadata": metadata, "spec": {"containers": [container]}});
     world.apply(&pod.to_string());
+    world.apply(INGRESS_CLASS);
+    bind_default_account(world, "traefik");
+}
+
+/// Gives the pods of `namespace` rights in the whole cluster, as Traefik's chart does.
+fn bind_default_account(world: &mut World, namespace: &str) {
+    world.apply(&format!(
+        "{{kind: ClusterRoleBinding, metadata: {{namespace: '', name: {namespace}}},
+          subjects: [{{kind: ServiceAccount, namespace: {namespace}, name: default}}]}}"
+    ));
 }
 
 /// One whose settings are in a file, so that the admin has to state them.

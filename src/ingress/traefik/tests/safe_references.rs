@@ -6,7 +6,7 @@ use crate::policy::marks::group_name;
 const KINDS: [&str; 4] = ["Service", "Ingress", "IngressRoute", "HTTPRoute"];
 
 #[track_caller]
-fn assert_only_scales(world: &mut World, words: &str) {
+pub fn assert_only_scales(world: &mut World, words: &str) {
     let (before, problem) = (world.snapshot(), world.inspect().unwrap_err());
     assert_eq!(problem.reason, Reason::RouteUnsuitable);
     assert!(problem.message.contains(words), "{problem}");
@@ -18,7 +18,7 @@ fn assert_only_scales(world: &mut World, words: &str) {
 }
 
 #[track_caller]
-fn assert_limits(world: &mut World) {
+pub fn assert_limits(world: &mut World) {
     world.limit(in_flight(12));
     assert_eq!(world.in_force(), Some(in_flight(12)));
 }
@@ -33,6 +33,7 @@ fn run_internal(world: &mut World, ingress_option: &str) {
     let metadata = json!({"namespace": "inner", "name": "traefik"});
     let pod = json!({"kind": "Pod", "metadata": metadata, "spec": {"containers": [container]}});
     world.apply(&pod.to_string());
+    bind_default_account(world, "inner");
 }
 
 fn add_internal_ingress(world: &mut World) {
