@@ -1,8 +1,11 @@
 //! What is really in force at the ingress.
 
+use serde_json::json;
+
 use super::{
     PROXIES_WITH_ROUTES,
     context::Context,
+    gitops::gitops_warning,
     layout::{DesiredObject, Layout},
     named_routes::MOST_ROUTES,
     overlay,
@@ -67,7 +70,23 @@ pub fn inspect(
         state.route_limits = route_limits(context, &layout);
     }
     add_routes(providers, context, &layout, are_routes_apart, &mut state);
+    if provider.is_some_and(|provider| provider.attachable().is_some()) {
+        state.notes.extend(gitops_note(providers, context));
+    }
     Ok(state)
+}
+
+/// Warns before any episode that a GitOps tool would remove the limit from one of the routes.
+fn gitops_note(providers: &Providers, context: &Context) -> Option<String> {
+    let spec = &context.policy.spec;
+    let ingress = spec
+        .ingress
+        .as_ref()
+        .filter(|_| spec.rate_limit.is_some())?;
+    ingress.target_refs.iter().find_map(|target| {
+        let route = providers.route(context, target).ok()??;
+        gitops_warning(route.kind.kind, &json!(route.object.metadata))
+    })
 }
 
 fn add_routes(

@@ -285,7 +285,11 @@ impl Providers {
         Ok((routes, missing))
     }
 
-    fn route(&self, context: &Context, target: &RouteRef) -> Result<Option<Route>, Problem> {
+    pub(super) fn route(
+        &self,
+        context: &Context,
+        target: &RouteRef,
+    ) -> Result<Option<Route>, Problem> {
         let Some(kind) = self.kind(&target.kind.to_string()) else {
             return Ok(None);
         };

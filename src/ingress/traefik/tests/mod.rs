@@ -394,3 +394,29 @@ fn the_middleware_stays_until_every_kind_of_route_has_been_looked_through() {
     let amount = &world.object("Middleware", OWN)["spec"]["inFlightReq"]["amount"];
     assert!(amount.as_u64() > Some(100_000), "{amount}");
 }
+
+#[test]
+fn a_route_from_which_a_gitops_tool_would_remove_the_limit_is_noted_before_any_episode() {
+    for (kind, is_noted) in [
+        ("IngressRoute", true),
+        ("HTTPRoute", true),
+        ("Ingress", false),
+    ] {
+        let mut world = world(kind);
+        let has_note = |world: &World| {
+            let warning = format!("Argo CD manages {kind} orders");
+            let notes = world.inspect().unwrap().notes;
+            notes.iter().any(|note| note.starts_with(&warning))
+        };
+        assert!(!has_note(&world));
+        annotate(
+            &mut world,
+            kind,
+            "argocd.argoproj.io/tracking-id",
+            json!("shop"),
+        );
+        assert_eq!(has_note(&world), is_noted, "{kind}");
+        world.edit_policy("rateLimit: null");
+        assert!(!has_note(&world));
+    }
+}
