@@ -281,8 +281,8 @@ impl StepBuilder<'_> {
 
     /// With `stays_attached`, the limit goes on, and an object that routes refer to is a group's.
     fn remove(&mut self, held: &HeldObject, stays_attached: bool) -> Result<(), Problem> {
-        // A later release wrote it, and is the one that can undo it.
         let Some(kind) = self.providers.kind(&held.kind) else {
+            self.undo.objects.retain(|other| other.key() != held.key());
             return Ok(());
         };
         let object = match self.context.get(&kind, &held.name) {

@@ -1,6 +1,7 @@
 //! A limit is found from the objects alone.
 
 use super::*;
+use crate::policy::limit_undo::{Role, Stage};
 
 const PROVIDERS: [&str; 3] = [
     "{ingress: {provider: EnvoyGateway, targetRefs: [{kind: HTTPRoute, name: orders}]}}",
@@ -25,4 +26,16 @@ fn every_providers_limit_is_undone_with_no_record_and_another_spec() {
             assert_eq!(world.snapshot(), before, "{spec}");
         }
     }
+}
+
+#[test]
+fn an_entry_of_a_kind_that_no_provider_has_does_not_hold_up_the_release() {
+    let mut world = traefik::world("Service");
+    let before = world.snapshot();
+    world.limit(in_flight(12));
+    let key = ("TCPRoute", "orders", Role::Attached);
+    world.undo.mark(key, Stage::InPlace, world.now);
+    world.reach(DesiredLimit::Released);
+    assert_eq!(world.snapshot(), before);
+    assert!(world.undo.is_empty());
 }
