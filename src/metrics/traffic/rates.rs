@@ -146,7 +146,7 @@ fn totals<'a, K: Ord>(
 }
 
 /// What one of the preset's breakdowns finds.
-struct Division {
+struct RouteBreakdown {
     routes: Vec<RouteRates>,
     /// Some of them are routes that the user knows.
     is_named: bool,
@@ -201,7 +201,7 @@ impl Scrapes {
         shares: &[ProxyShare],
         selector: &RouteSelector,
         breakdown: usize,
-    ) -> Division {
+    ) -> RouteBreakdown {
         let series = shares.iter().flat_map(|share| &share.counters);
         let parts = series.flat_map(|it| &it.routes);
         let parts = parts.filter(|it| it.breakdown == breakdown);
@@ -239,7 +239,7 @@ impl Scrapes {
                 values: signals(rates),
                 histogram: histogram(rates, buckets.get(name)),
             });
-        Division {
+        RouteBreakdown {
             routes: routes.collect(),
             is_named: !named.is_empty(),
         }

@@ -2,30 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::metrics::ingress_preset::{
-    Anchored, IngressPreset, Pattern, PatternParts, RouteLabel, RouteRule,
-};
+use super::label_index::LabelIndex;
+use super::target::RouteTarget;
+use crate::metrics::ingress_preset::{IngressPreset, RouteLabel, RouteRule};
 use crate::metrics::{Backend, BackendRole, promql};
 use crate::policy::{PolicySpec, RouteKind, RouteRef, Signal};
-
-/// A pattern with its variables filled in.
-struct Filled<'a> {
-    label: &'a str,
-    parts: &'a PatternParts,
-    middle: String,
-}
-
-impl Filled<'_> {
-    fn fits(&self, value: &str) -> bool {
-        let PatternParts { head, tail, .. } = self.parts;
-        let Some(head) = head else {
-            return (value.strip_prefix(&self.middle)).is_some_and(|rest| tail.is_match(rest));
-        };
-        value.match_indices(&self.middle).any(|(at, middle)| {
-            head.is_match(&value[..at]) && tail.is_match(&value[at + middle.len()..])
-        })
-    }
-}
 
 /// A policy's targets, under every name that the proxy may know them by.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,15 +21,6 @@ pub struct RouteSelector {
     /// No cluster was asked, so a port of any name may be in use.
     may_guess_ports: bool,
     pub wants_histogram: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct RouteTarget {
-    kind: RouteKind,
-    namespace: String,
-    name: String,
-    backend: Backend,
-    guessed: bool,
 }
 
 impl RouteSelector {
@@ -76,7 +48,7 @@ impl RouteSelector {
                 });
             }
         }
-        let spelt = |targets: Vec<RouteTarget>| {
+        let with_normalized_names = |targets: Vec<RouteTarget>| {
             let normalized = targets.iter().filter(|_| preset.normalizes_names);
             let mut all: BTreeSet<_> = normalized.map(RouteTarget::normalized).collect();
             all.extend(targets);
@@ -84,8 +56,10 @@ impl RouteSelector {
         };
         Self {
             namespace: namespace.into(),
-            targets: spelt(targets),
-            foreign: spelt(foreign.iter().flat_map(RouteTarget::of_foreign).collect()),
+            targets: with_normalized_names(targets),
+            foreign: with_normalized_names(
+                foreign.iter().flat_map(RouteTarget::of_foreign).collect(),
+            ),
             ..Self::default()
         }
     }
@@ -166,7 +140,7 @@ impl RouteSelector {
             }
         }
         found.retain(|position| {
-            let mut values = index.entries[*position].iter();
+            let mut values = index.values(*position).iter();
             !values.any(|value| {
                 preset
                     .route_names
@@ -219,14 +193,6 @@ fn guesses(route: &RouteRef, workload: &str, known: &[&Backend]) -> Vec<Backend>
     names.into_iter().map(guess).collect()
 }
 
-/// Turns each run of other characters than letters and digits into one dash, as Traefik does.
-pub fn normalize(name: &str) -> String {
-    let words = name
-        .split(|c: char| !c.is_alphanumeric())
-        .filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join("-")
-}
-
 /// Regexes, by label, that let through every series of these targets.
 pub fn narrowing(
     preset: &'static IngressPreset,
@@ -269,188 +235,4 @@ pub fn narrowing(
             Some((label.as_str(), regex))
         })
         .collect()
-}
-
-/// The distinct combinations of the labels that rules speak of.
-pub struct LabelIndex {
-    pub labels: Vec<&'static str>,
-    entries: Vec<Vec<String>>,
-    /// For each label, the entries by their value of it.
-    by_value: Vec<BTreeMap<String, Vec<usize>>>,
-}
-
-impl LabelIndex {
-    pub fn new(preset: &'static IngressPreset) -> Self {
-        let fallback = preset
-            .otherwise
-            .iter()
-            .flat_map(|fallback| fallback.routes.values());
-        let rules = (preset.routes.values().chain(fallback))
-            .chain(preset.backends.values())
-            .chain(preset.guesses.values())
-            .flatten();
-        let labels: BTreeSet<_> = rules
-            .flat_map(|rule| rule.keys())
-            .map(String::as_str)
-            .collect();
-        Self {
-            by_value: vec![BTreeMap::new(); labels.len()],
-            labels: labels.into_iter().collect(),
-            entries: Vec::new(),
-        }
-    }
-
-    /// Adds values, in the order of `labels`, and gives their position.
-    pub fn add(&mut self, values: &[&str]) -> usize {
-        let position = self.entries.len();
-        for (by_value, value) in self.by_value.iter_mut().zip(values) {
-            by_value.entry((*value).into()).or_default().push(position);
-        }
-        self.entries
-            .push(values.iter().map(|&value| value.into()).collect());
-        position
-    }
-
-    pub fn all(&self) -> BTreeSet<usize> {
-        (0..self.entries.len()).collect()
-    }
-
-    pub fn describe(&self, position: usize) -> String {
-        let pairs = self.labels.iter().zip(&self.entries[position]);
-        let pairs = pairs.filter(|(_, value)| !value.is_empty());
-        let pairs: Vec<_> = pairs
-            .map(|(label, value)| format!("{label}={value:?}"))
-            .collect();
-        pairs.join(", ")
-    }
-
-    fn column(&self, label: &str) -> usize {
-        self.labels.partition_point(|known| *known < label)
-    }
-
-    fn fits(&self, position: usize, conditions: &BTreeMap<String, Anchored>) -> bool {
-        let value = |label| &self.entries[position][self.column(label)];
-        (conditions.iter()).all(|(label, regex)| regex.is_match(value(label)))
-    }
-
-    fn sharing(&self, label: &str, position: usize) -> Vec<usize> {
-        let column = self.column(label);
-        self.by_value[column][&self.entries[position][column]].clone()
-    }
-
-    fn matching<'a>(
-        &self,
-        preset: &IngressPreset,
-        rules: impl Iterator<Item = &'a RouteRule>,
-        target: &RouteTarget,
-    ) -> Vec<usize> {
-        let mut found = Vec::new();
-        for rule in rules {
-            let filled: Vec<_> = (rule.iter())
-                .map(|(label, pattern)| target.fill(label, pattern, &preset.any_port))
-                .collect();
-            let prefixed = filled.iter().filter(|pattern| pattern.parts.head.is_none());
-            let candidates: Vec<usize> = match prefixed.max_by_key(|p| p.middle.len()) {
-                Some(Filled { label, middle, .. }) => (self.by_value[self.column(label)])
-                    .range(middle.clone()..)
-                    .take_while(|(value, _)| value.starts_with(middle))
-                    .flat_map(|(_, positions)| positions.iter().copied())
-                    .collect(),
-                None => (0..self.entries.len()).collect(),
-            };
-            found.extend(candidates.into_iter().filter(|&position| {
-                (filled.iter()).all(|p| p.fits(&self.entries[position][self.column(p.label)]))
-            }));
-        }
-        found
-    }
-}
-
-impl RouteTarget {
-    /// The targets that find every series of an object in another namespace.
-    fn of_foreign(object: &Backend) -> Vec<Self> {
-        let target = |kind, name: &str, service: &str, role| Self {
-            kind,
-            namespace: object.namespace.clone().unwrap_or_default(),
-            name: name.into(),
-            backend: Backend {
-                service: service.into(),
-                role,
-                ..Backend::default()
-            },
-            guessed: false,
-        };
-        let name = object.service.as_str();
-        match object.role {
-            BackendRole::Foreign(RouteKind::Service) => {
-                use RouteKind::{GrpcRoute, HttpRoute, IngressRoute, Service};
-                let kinds = [Service, IngressRoute, HttpRoute, GrpcRoute];
-                kinds
-                    .map(|kind| target(kind, "", name, BackendRole::Direct))
-                    .into()
-            }
-            BackendRole::Foreign(kind) => {
-                let (name, service) = name.split_once('/').unwrap_or((name, ""));
-                vec![target(kind, name, service, BackendRole::Direct)]
-            }
-            _ => vec![target(
-                RouteKind::IngressRoute,
-                "",
-                name,
-                BackendRole::Balancer,
-            )],
-        }
-    }
-
-    fn normalized(&self) -> Self {
-        let Self { backend, .. } = self;
-        Self {
-            namespace: normalize(&self.namespace),
-            name: normalize(&self.name),
-            backend: Backend {
-                service: normalize(&backend.service),
-                port: backend.port.as_deref().map(normalize),
-                namespace: backend.namespace.as_deref().map(normalize),
-                role: backend.role,
-            },
-            ..*self
-        }
-    }
-
-    fn home(&self) -> &str {
-        self.backend.namespace.as_ref().unwrap_or(&self.namespace)
-    }
-
-    fn rules<'a>(&self, preset: &'a IngressPreset) -> impl Iterator<Item = &'a RouteRule> {
-        let by_role = preset.backends.get(&self.backend.role);
-        let applies = move |rule: &&RouteRule| {
-            by_role.is_none() || !rule.values().any(|it| it.text.contains("$backend"))
-        };
-        let by_kind = preset.routes.get(&self.kind).into_iter().flatten();
-        let guesses = preset.guesses.get(&self.kind).filter(|_| self.guessed);
-        (by_kind.filter(applies)).chain(by_role.into_iter().chain(guesses).flatten())
-    }
-
-    fn fallback_rules<'a>(&self, preset: &'a IngressPreset) -> impl Iterator<Item = &'a RouteRule> {
-        let fallback = preset.otherwise.as_ref().filter(|_| self.guessed);
-        let rules = fallback.and_then(|fallback| fallback.routes.get(&self.kind));
-        rules.into_iter().flatten()
-    }
-
-    fn fill<'a>(&self, label: &'a str, pattern: &'a Pattern, any_port: &str) -> Filled<'a> {
-        let parts = pattern.parts(self.backend.port.is_some(), any_port);
-        let variables = [
-            ("namespace", self.namespace.as_str()),
-            ("home", self.home()),
-            ("name", &self.name),
-            ("backend", &self.backend.service),
-            ("port", self.backend.port.as_deref().unwrap_or_default()),
-        ];
-        let middle = promql::substitute(&parts.middle, &variables);
-        Filled {
-            label,
-            parts,
-            middle,
-        }
-    }
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{BuildHasher, RandomState};
 
 use super::buckets::Bound;
-use super::routes::{LabelIndex, RouteSelector};
+use super::label_index::LabelIndex;
+use super::routes::RouteSelector;
 use crate::metrics::ingress_preset::{IngressPreset, TALLIES, Tallies, Tally};
 use crate::policy::{Seconds, UnixTime};
 
@@ -38,7 +39,7 @@ pub struct Scrapes {
 pub struct ProxySeries {
     pub proxy: usize,
     pub weights: Weights,
-    pub routes: Vec<RoutePart>,
+    pub routes: Vec<RouteOfSeries>,
     pub points: Vec<(Millis, f64)>,
 }
 
@@ -53,7 +54,7 @@ pub struct Weights {
 }
 
 /// The route that a series is of, by one of the preset's breakdowns.
-pub struct RoutePart {
+pub struct RouteOfSeries {
     pub breakdown: usize,
     pub route: String,
     /// `None` if they are the series' usual ones.
@@ -127,7 +128,7 @@ impl Scrapes {
             let labels = breakdown.labels.iter();
             let route: String = labels.map(|it| label(it)).collect();
             let tallies = breakdown.tallies.as_ref();
-            (!route.is_empty()).then(|| RoutePart {
+            (!route.is_empty()).then(|| RouteOfSeries {
                 breakdown: index,
                 route,
                 weights: tallies.map(|tallies| Weights::of(tallies, metric, label).into()),
