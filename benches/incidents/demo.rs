@@ -20,6 +20,7 @@ pub async fn run(seconds: Option<u32>) {
     )
     .await;
     let edge = Namespace::named(Cluster::lab(), "traefik").await;
+    edge.apply(&TraefikPods::ingress_class().to_string()).await;
     let traefik = announce(
         "Starting Traefik with its chart's arguments",
         TraefikPods::new().cpu_request("200m").deploy(&edge),

@@ -107,6 +107,8 @@ impl Fleet {
         let client = &cluster.client().await;
         let namespace = json!({"metadata": {"name": "traefik"}});
         create(client, "/api/v1/namespaces", namespace).await;
+        let classes = "/apis/networking.k8s.io/v1/ingressclasses";
+        create(client, classes, TraefikPods::ingress_class()).await;
         let container = json!({
             "name": "traefik",
             "image": "docker.io/traefik:v3.7.1",

@@ -79,6 +79,17 @@ impl TraefikPods {
         Traefik::at(address)
     }
 
+    /// The IngressClass of a release in the namespace `traefik`. Without it, an operator with default
+    /// settings does not trust that namespace.
+    pub fn ingress_class() -> serde_json::Value {
+        json!({
+            "apiVersion": "networking.k8s.io/v1",
+            "kind": "IngressClass",
+            "metadata": {"name": "traefik", "labels": {"app.kubernetes.io/instance": "traefik-traefik"}},
+            "spec": {"controller": "traefik.io/ingress-controller"},
+        })
+    }
+
     pub fn args(&self, ns: &str) -> Vec<String> {
         let of_the_chart = [
             "--entryPoints.metrics.address=:9100/tcp",
