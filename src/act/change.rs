@@ -39,7 +39,7 @@ impl Write {
         }
     }
 
-    /// Patches `seen`, provided that nobody has changed it since.
+    /// A patch of `seen` that fails if somebody has changed the object since.
     pub fn patch(
         kind: &Kind,
         seen: &DynamicObject,
@@ -55,7 +55,7 @@ impl Write {
         Self::to(kind, seen, change)
     }
 
-    /// Deletes `seen`, provided that nobody has changed it since.
+    /// A deletion of `seen` that fails if somebody has changed the object since.
     pub fn delete(kind: &Kind, seen: &DynamicObject) -> Self {
         let resource_version = seen.metadata.resource_version.clone();
         Self::to(kind, seen, Change::Delete { resource_version })

@@ -1,9 +1,9 @@
 //! Changes a user's object, and leaves no field of it owned by the operator.
 //!
-//! The API server gives every changed field to the writer, so that takes a second write. Neither
-//! the moment between the two nor a crash in it may cause a conflict. A field that somebody applies
-//! is therefore changed by applying it in that manager's name, and replicas are changed through the
-//! scale subresource, which records no owner where there was none.
+//! The API server makes the writer the owner of every changed field, so giving up ownership takes a
+//! second write. Neither a deploy nor a crash between the two writes may cause a conflict. So a
+//! field that somebody applies is changed by applying it in that manager's name. Replicas are
+//! changed through the scale subresource, which records no owner where there was none.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry as Entry;
 use kube::api::Patch;
@@ -19,8 +19,9 @@ use crate::{
     policy::{Problem, Reason},
 };
 
-/// An object's own controller may write its status between any two calls.
-const SETTLING_TRIES: usize = 5;
+/// How often to try giving up ownership. An object's controller may write its status between any
+/// two calls.
+const OWNERSHIP_TRIES: usize = 5;
 
 pub struct Editor<'a> {
     pub writer: &'a Writer,
@@ -46,20 +47,21 @@ impl Editor<'_> {
         let suspended = ownership::suspended(&live.entries, &paths);
         let (sets, removals) = (
             without(patch, Value::is_null),
-            without(patch, |it| !it.is_null()),
+            without(patch, |value| !value.is_null()),
         );
         let (changed, rest) = match self.applier(&live, &ownership::paths_of(&sets)) {
             Some(applier) => (self.apply_as(applier, &live, &sets).await?, removals),
             None => (self.patch(&live, patch, &suspended).await?, json!({})),
         };
         let after = changed.entries.clone();
-        self.settle(changed, &rest, ownership, |now| {
+        self.release_ownership(changed, &rest, ownership, |now| {
             ownership::reverted(now, &suspended, &after)
         })
         .await
     }
 
-    /// Makes `patch` to the metadata, and takes `field` from its owners until [`Self::finish`].
+    /// Applies `patch` to the metadata, and suspends the ownership of `field` until
+    /// [`Self::finish`].
     pub async fn prepare(
         &self,
         version: &str,
@@ -72,13 +74,14 @@ impl Editor<'_> {
             .await
     }
 
-    /// Gives up whatever the operator owns. `removals` is a merge patch that sets nothing.
+    /// Gives up every field that the operator owns. `removals` is a merge patch that only removes
+    /// fields.
     pub async fn finish(
         &self,
         removals: &Value,
         ownership: FieldOwnership,
     ) -> Result<RawObject, WriteError> {
-        self.settle(
+        self.release_ownership(
             self.read(None).await?,
             removals,
             ownership,
@@ -87,19 +90,19 @@ impl Editor<'_> {
         .await
     }
 
-    async fn settle(
+    async fn release_ownership(
         &self,
         mut live: LiveObject,
         removals: &Value,
         ownership: FieldOwnership,
         entries_of: impl Fn(&[Entry]) -> Vec<Entry>,
     ) -> Result<RawObject, WriteError> {
-        for _ in 0..SETTLING_TRIES {
+        for _ in 0..OWNERSHIP_TRIES {
             let mut object = live.json.clone();
             json_patch::merge(&mut object, removals);
             let entries = ownership::settled(&entries_of(&live.entries), &object, ownership);
             let is_same = entries.len() == live.entries.len()
-                && entries.iter().all(|it| live.entries.contains(it));
+                && entries.iter().all(|entry| live.entries.contains(entry));
             if is_same && object == live.json {
                 return Ok(live.raw);
             }
@@ -111,8 +114,9 @@ impl Editor<'_> {
         Err(WriteError::Outdated)
     }
 
-    /// Only one whose paths mean the same as ours. For `kubectl`, the API server would also rewrite
-    /// the annotation that client-side apply keeps.
+    /// The manager in whose name `paths` can be applied. It must use the operator's API version, so
+    /// that the paths mean the same. `kubectl` is left out if the object has the annotation of
+    /// client-side apply, which the API server would rewrite.
     fn applier<'a>(&self, live: &'a LiveObject, paths: &[FieldPath]) -> Option<&'a Entry> {
         let has_annotation = !live.json["metadata"]["annotations"][LAST_APPLIED].is_null();
         ownership::applier(&live.entries, paths).filter(|entry| {
@@ -127,7 +131,10 @@ impl Editor<'_> {
         live: &LiveObject,
         sets: &Value,
     ) -> Result<LiveObject, WriteError> {
-        let fields = applier.fields_v1.as_ref().map_or(&Value::Null, |it| &it.0);
+        let fields = applier
+            .fields_v1
+            .as_ref()
+            .map_or(&Value::Null, |fields| &fields.0);
         let mut manifest = ownership::extract(&live.json, fields);
         json_patch::merge(&mut manifest, sets);
         let Address {
@@ -145,7 +152,7 @@ impl Editor<'_> {
         json_patch::merge(&mut manifest, &identity);
         let manager = applier.manager.as_deref().unwrap_or_default();
         let answer = self.writer.apply(&self.address, manifest, manager).await;
-        self.written(live, answer).await
+        self.read_answer(live, answer).await
     }
 
     async fn patch(
@@ -161,25 +168,31 @@ impl Editor<'_> {
             patch["metadata"]["managedFields"] = json!(entries);
         }
         let answer = self.writer.patch(&self.address, &Patch::Merge(patch)).await;
-        self.written(live, answer).await
+        self.read_answer(live, answer).await
     }
 
-    /// Admission runs before the version is checked, so it can take a write that a deploy has
-    /// overtaken for one that undoes the deploy.
-    async fn written(
+    /// Reports a refused write as outdated if the object has changed since `before`. Admission runs
+    /// before the version is checked, so it can mistake an outdated write for one that undoes a
+    /// deploy.
+    async fn read_answer(
         &self,
         before: &LiveObject,
         answer: Result<RawObject, WriteError>,
     ) -> Result<LiveObject, WriteError> {
-        if matches!(&answer, Err(WriteError::Failed(it)) if it.reason == Reason::Forbidden) {
+        if matches!(&answer, Err(WriteError::Failed(problem)) if problem.reason == Reason::Forbidden)
+        {
             self.read(Some(before.version())).await?;
         }
         LiveObject::new(answer?)
     }
 
-    /// A patch that changes nothing checks the version, and needs no right beyond the next write's.
+    /// Reads the object with a patch that changes nothing. That checks `version`, and needs no
+    /// right that the next write does not need.
     async fn read(&self, version: Option<&str>) -> Result<LiveObject, WriteError> {
-        let patch = version.map_or(json!({}), |it| json!({"metadata": {"resourceVersion": it}}));
+        let patch = version.map_or(
+            json!({}),
+            |version| json!({"metadata": {"resourceVersion": version}}),
+        );
         LiveObject::new(
             self.writer
                 .patch(&self.address, &Patch::Merge(patch))
@@ -215,7 +228,7 @@ fn without(patch: &Value, is_dropped: fn(&Value) -> bool) -> Value {
     let fields = patch.as_object().into_iter().flatten();
     let kept = fields.filter_map(|(name, value)| match value {
         Value::Object(_) => {
-            Some((name.clone(), without(value, is_dropped))).filter(|(_, it)| *it != json!({}))
+            Some((name.clone(), without(value, is_dropped))).filter(|(_, rest)| *rest != json!({}))
         }
         _ => (!is_dropped(value)).then(|| (name.clone(), value.clone())),
     });

@@ -14,7 +14,7 @@ use crate::{cluster::PodSummary, decide::Action};
 
 const RETRY_GAP: Duration = Duration::from_secs(10);
 
-/// One policy's. It lives from pass to pass.
+/// Remembers one policy's last eviction from pass to pass.
 #[derive(Default)]
 pub struct Evictor {
     last: Option<Attempt>,
@@ -28,14 +28,16 @@ struct Attempt {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Answer {
-    /// Evicted, or found to be gone. The cache may not show that yet.
+    /// The pod was evicted, or was already gone. The cache may not show that yet.
     Gone,
-    /// With the API server's status code, if it gave one. Its words may drift, as a budget's do.
+    /// Holds the API server's status code, if it gave one. The message is not kept, because its
+    /// numbers change.
     Refused(Option<u16>),
 }
 
 impl Evictor {
-    /// A refusal is no failure of the pass: it may last for hours, and the other remedies go on.
+    /// Evicts `pod`. A refusal does not fail the pass, because it may last for hours while the
+    /// other remedies go on.
     pub async fn evict(
         &mut self,
         pod: &PodSummary,
@@ -43,7 +45,8 @@ impl Evictor {
         outcome: &mut Outcome,
     ) {
         let last = self.last.as_ref().filter(|last| last.pod_uid == pod.uid);
-        let is_settled = |it: &Attempt| it.answer == Answer::Gone || it.at.elapsed() < RETRY_GAP;
+        let is_settled =
+            |attempt: &Attempt| attempt.answer == Answer::Gone || attempt.at.elapsed() < RETRY_GAP;
         if pod.terminating || last.is_some_and(is_settled) {
             return;
         }
@@ -77,7 +80,7 @@ async fn attempt(
         let cause = format!("{} {} does not own it", target.kind, target.name);
         return refused(None, cause);
     }
-    // The hourly budget is in the record, so a successor knows of this eviction.
+    // Store the record first, so that the next leader counts this eviction against `maxPerHour`.
     status.save().await?;
     let address = Address {
         resource: &ApiResource::erase::<Pod>(&()),
@@ -94,11 +97,11 @@ async fn attempt(
     }
 }
 
-/// The details name the PodDisruptionBudget.
+/// The words of a refusal, with its details, which name the PodDisruptionBudget.
 fn cause(refusal: &Status) -> String {
-    let details = refusal.details.iter().flat_map(|it| &it.causes);
+    let details = refusal.details.iter().flat_map(|details| &details.causes);
     let words = [&refusal.message].into_iter();
-    let words: Vec<&str> = (words.chain(details.map(|it| &it.message)))
+    let words: Vec<&str> = (words.chain(details.map(|cause| &cause.message)))
         .map(String::as_str)
         .collect();
     let words = words.join(" ");

@@ -16,7 +16,7 @@ use crate::{
     policy::{RouteLimits, UnixTime},
 };
 
-/// More steps than any provider needs between two waits.
+/// The most steps in one pass. No provider needs this many between two waits.
 const STEPS_AT_ONCE: usize = 8;
 
 #[derive(Default)]
@@ -24,7 +24,7 @@ pub struct Outcome {
     pub actions: Vec<Action>,
     /// The first write that did not succeed.
     pub failure: Option<WriteError>,
-    /// The ingress needs a moment before the next step.
+    /// Whether the next step at the ingress has to wait for a later pass.
     pub is_unfinished: bool,
 }
 
@@ -110,18 +110,29 @@ impl Executor<'_, '_> {
         outcome: &mut Outcome,
     ) -> Result<(), WriteError> {
         let (status, count) = (&mut *self.status, &write.count);
-        let is_it = |it: &&ScaleTarget| {
-            it.count.target == count.target && it.count.reference() == count.reference()
+        let is_written = |candidate: &&ScaleTarget| {
+            candidate.count.target == count.target
+                && candidate.count.reference() == count.reference()
         };
-        let target = targets.iter().find(is_it).ok_or(WriteError::Outdated)?;
-        // A label alone needs no record, and has to go before the record that explains it does.
+        let target = targets
+            .iter()
+            .find(is_written)
+            .ok_or(WriteError::Outdated)?;
+        // Store the undo record before a count changes. A change of the label alone needs no
+        // record, and a label must be removed before its record is.
         let is_change = write.value != count.value;
         if is_change {
             status.save().await?;
         }
-        let means = (status.writer(), &status.cluster.caches);
+        let (writer, caches) = (status.writer(), &status.cluster.caches);
         self.replicas
-            .write(write, &target.object, &status.stored.key.namespace, means)
+            .write(
+                write,
+                &target.object,
+                &status.stored.key.namespace,
+                writer,
+                caches,
+            )
             .await?;
         if is_change {
             let undo = &mut status.draft.undo.replicas;

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 pub enum LeaseDeadline {
     /// There is no leader election.
     Never,
-    /// Moved forward at each renewal of the lease.
+    /// The end of the lease, which each renewal moves forward.
     Until(Arc<Mutex<Instant>>),
 }
 

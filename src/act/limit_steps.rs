@@ -1,9 +1,10 @@
-//! The way from what is in the cluster to a layout, safe to abandon after any write.
+//! The steps from the cluster's present state to a layout. It is safe to stop after any write.
 //!
 //! An object is in the undo record before it is written, and stays there until it has been seen
-//! clean. A route refers to the Middleware only while that exists, with a margin at both ends,
-//! because Traefik learns of the two separately and drops the route in between. For the same reason,
-//! a finalizer keeps anybody else from deleting the Middleware while a route may refer to it.
+//! without the change. A proxy drops a route that refers to a missing limit object, such as a
+//! Middleware, and it learns of the two objects separately. So the limit object exists from some
+//! seconds before a route refers to it until some seconds after. A finalizer keeps anybody else
+//! from deleting it in that time.
 
 use kube::{Resource, ResourceExt, core::DynamicObject};
 use serde_json::json;
@@ -23,8 +24,8 @@ use crate::{
     },
 };
 
-/// How long a route must have been clean before it is forgotten. This also outlasts a write that
-/// timed out and may yet arrive.
+/// How long a route must have been without its reference before it leaves the undo record. This
+/// also outlasts a write that timed out and may still arrive.
 const AFTER_DETACHING: Seconds = 5.0;
 
 #[derive(Debug)]
@@ -37,7 +38,7 @@ pub enum Step {
     Do {
         undo: LimitUndo,
         writes: Vec<Write>,
-        /// What the writes amount to.
+        /// How the writes are reported.
         action: Action,
     },
 }
@@ -49,7 +50,7 @@ pub fn next_step(
     route_limits: &RouteLimits,
     now: UnixTime,
 ) -> Result<Step, Problem> {
-    let (undo, unsearched) = complete_record(providers, context, now);
+    let (undo, search_failure) = complete_record(providers, context, now);
     let recorded = context.undo;
     let context = &Context {
         undo: &undo,
@@ -68,7 +69,7 @@ pub fn next_step(
     let (layout, obstacle) = match layout {
         Ok(layout) => (layout, None),
         Err(problem) if problem.reason.is_transient() => return Err(problem),
-        // A limit that can no longer be steered must not stay.
+        // Remove a limit that can no longer be adjusted.
         Err(problem) => (Layout::default(), Some(problem)),
     };
     let mut step = StepBuilder {
@@ -79,20 +80,20 @@ pub fn next_step(
         writes: Vec::new(),
         action: Action::LimitWritten,
         waiting: layout.is_provisional,
-        unsearched,
+        search_failure,
     };
     if desired == DesiredLimit::Released {
         step.undo.withdrawal = None;
     }
     step.move_towards(&layout)?;
-    match (step.finish(recorded), obstacle, desired) {
+    match (step.into_step(recorded), obstacle, desired) {
         (Step::Done, Some(problem), DesiredLimit::InForce(_)) => Err(problem),
         (step, ..) => Ok(step),
     }
 }
 
-/// The order of writes. One that fails stops the rest, so what lifts a limit or mends a route
-/// comes before what could harm one.
+/// The order of writes. A failed write stops the rest, so writes that lift a limit or mend a route
+/// come before those that could break a route.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Order {
     Adjust,
@@ -109,8 +110,8 @@ struct StepBuilder<'a> {
     writes: Vec<(Order, Write)>,
     action: Action,
     waiting: bool,
-    /// Why there may be references that have not been found.
-    unsearched: Option<Problem>,
+    /// Why the search for references was incomplete, so that some may not have been found.
+    search_failure: Option<Problem>,
 }
 
 impl StepBuilder<'_> {
@@ -137,12 +138,12 @@ impl StepBuilder<'_> {
         for (desired, object) in due {
             self.build(desired, object, has_references);
         }
-        // Routes first: the Middleware may go only when none is left.
-        let mut surplus = self.undo.objects.clone();
-        surplus.retain(|held| !kept.contains(&held.key()));
-        surplus.sort_by_key(|held| held.role != Role::Attached);
+        // Routes come first, because a limit object may be deleted only when no route refers to it.
+        let mut obsolete = self.undo.objects.clone();
+        obsolete.retain(|held| !kept.contains(&held.key()));
+        obsolete.sort_by_key(|held| held.role != Role::Attached);
         let stays_attached = kept.iter().any(|(.., role)| *role == Role::Attached);
-        (surplus.iter()).try_for_each(|held| self.remove(held, stays_attached))?;
+        (obsolete.iter()).try_for_each(|held| self.remove(held, stays_attached))?;
         self.undo.by_route &= !self.undo.objects.is_empty();
 
         if !stays_attached {
@@ -163,8 +164,8 @@ impl StepBuilder<'_> {
 
     fn build(&mut self, desired: &DesiredObject, object: Option<Object>, has_references: bool) {
         let (kind, context) = (desired.kind, self.context);
-        // The garbage collector clears up after a policy, but if it took a Middleware to which
-        // some route still refers, that route would go down.
+        // The policy owns its objects, so that they are deleted with it. An object that routes
+        // refer to has no owner, because deleting it would break those routes.
         let owner = context.policy.owner_ref(&());
         let owners = owner.filter(|_| !self.is_attachable(&kind));
         let owners = Vec::from_iter(owners);
@@ -215,20 +216,22 @@ impl StepBuilder<'_> {
         };
         self.writes
             .push((order, Write::patch(&kind, &object, patch, ownership)));
-        // A new number changes nothing in the record, and so costs no write of the status.
+        // A new limit changes nothing in the undo record, and so needs no write of the status.
         let held = self.undo.find(desired.key());
         if held.is_none_or(|held| held.stage != Stage::InPlace) {
             self.undo.mark(desired.key(), Stage::Writing, self.now);
         }
     }
 
-    /// A record that was lost may have listed a route that has only just been detached.
+    /// Whether no proxy can still see a reference to the object. The object must have been in the
+    /// undo record for some time, because a lost record may have listed a route that was only just
+    /// detached.
     fn is_known_to_be_unused(&self, desired: &DesiredObject, object: &DynamicObject) -> bool {
         let (held, margin) = (
             self.undo.find(desired.key()),
             AFTER_DETACHING + extra_delay(object),
         );
-        self.unsearched.is_none()
+        self.search_failure.is_none()
             && held.is_some_and(|held| held.has_been(Stage::InPlace, margin, self.now))
     }
 
@@ -246,7 +249,7 @@ impl StepBuilder<'_> {
         for limit in self.providers.attachables() {
             let attached = route.map(|route| limit.referred_to(&desired.kind, route));
             for name in &desired.refers_to {
-                let is_attached = attached.iter().flatten().any(|it| it == name);
+                let is_attached = attached.iter().flatten().any(|referred| referred == name);
                 if !(self.context).may_refer_to(&limit.kind(), name, is_attached, self.now)? {
                     return Ok(false);
                 }
@@ -261,14 +264,14 @@ impl StepBuilder<'_> {
             .undo
             .objects
             .iter()
-            .filter(|it| it.role == Role::Attached)
+            .filter(|held| held.role == Role::Attached)
         {
             let Some(kind) = self.providers.kind(&held.kind) else {
                 return Ok(true);
             };
             let refers = |route: Object| {
                 let mut limits = self.providers.attachables();
-                limits.any(|it| it.referred_to(&kind, &route).iter().any(|to| to == name))
+                limits.any(|limit| limit.referred_to(&kind, &route).iter().any(|to| to == name))
             };
             if held.stage != Stage::InPlace
                 || self.context.get(&kind, &held.name)?.is_some_and(refers)
@@ -276,10 +279,11 @@ impl StepBuilder<'_> {
                 return Ok(true);
             }
         }
-        Ok(self.unsearched.is_some())
+        Ok(self.search_failure.is_some())
     }
 
-    /// With `stays_attached`, the limit goes on, and an object that routes refer to is a group's.
+    /// Takes the next step towards undoing `held`. With `stays_attached` the limit stays in force,
+    /// so a limit object that is to be removed is that of a group.
     fn remove(&mut self, held: &HeldObject, stays_attached: bool) -> Result<(), Problem> {
         let Some(kind) = self.providers.kind(&held.kind) else {
             self.undo.objects.retain(|other| other.key() != held.key());
@@ -289,10 +293,14 @@ impl StepBuilder<'_> {
             Err(problem) if problem.reason == Reason::CrdMissing => None,
             found => found?,
         };
-        let limit = self.providers.attachables().find(|it| it.kind() == kind);
+        let limit = self
+            .providers
+            .attachables()
+            .find(|limit| limit.kind() == kind);
         let margin = AFTER_DETACHING + object.as_deref().map_or(0.0, extra_delay);
         if limit.is_some() && stays_attached {
-            // It keeps its number until its routes have the common one, and its time runs from then.
+            // The group's object keeps its limit until its routes refer to the common object. The
+            // wait before its deletion starts then.
             let stage = match self.may_be_in_use(&held.name)? {
                 true => Stage::Writing,
                 false => Stage::Removing,
@@ -304,7 +312,7 @@ impl StepBuilder<'_> {
                 return Ok(());
             }
         } else if let Some(limit) = limit
-            && (self.unsearched.is_some()
+            && (self.search_failure.is_some()
                 || self.undo.objects.iter().any(|o| o.role == Role::Attached)
                 // A record that was lost may have listed a route that has only just been detached.
                 || (object.is_some() && !held.has_been(Stage::Removing, margin, self.now)))
@@ -312,7 +320,7 @@ impl StepBuilder<'_> {
             if object.is_some() {
                 self.undo.mark(held.key(), Stage::Removing, self.now);
             }
-            // A route may refuse to be detached, and must not stay limited meanwhile.
+            // Lift the limit at once, because the write that detaches a route may be refused.
             if let Some(object) = object.filter(|object| overlay::annotated_limit(object).is_some())
                 && let Some(patch) = limit.unlimited(&held.name).patch_for(&object)
             {
@@ -377,7 +385,7 @@ impl StepBuilder<'_> {
         ))
     }
 
-    fn finish(mut self, recorded: &LimitUndo) -> Step {
+    fn into_step(mut self, recorded: &LimitUndo) -> Step {
         if self.writes.is_empty() && self.undo == *recorded {
             return if self.waiting { Step::Wait } else { Step::Done };
         }

@@ -1,8 +1,9 @@
 //! Rewrites `managedFields`, so that the operator owns no field of a user's object.
 //!
-//! Server-side apply refuses to change a field that another manager owns. So while the operator
-//! holds a field, only the manager that applied it last goes on owning it: that one can change or
-//! remove it as ever. Each earlier owner gets a [`HELD`] note, by which the field is returned to it.
+//! Server-side apply refuses to change a field that another manager owns. So while the operator's
+//! value is in force, only the manager that applied the field last goes on owning it, and can
+//! change or remove it as before. Each earlier owner gets a [`HELD`] note, from which its ownership
+//! is restored.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +15,7 @@ use crate::cluster::managed_fields::{HELD, has_set, is_apply, is_operator, lists
 /// The names that lead to a field, such as `["spec", "replicas"]`.
 pub type FieldPath = Vec<String>;
 
-/// What becomes of a changed field.
+/// What becomes of the ownership of a changed field.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FieldOwnership {
     /// The operator's value stays in force, and each earlier owner keeps a note of its claim.
@@ -63,9 +64,9 @@ pub fn settled(entries: &[Entry], object: &Value, ownership: FieldOwnership) -> 
         let appliers = entries
             .iter()
             .enumerate()
-            .filter(|(_, it)| is_apply(it) && lists(it, &path).1);
+            .filter(|(_, entry)| is_apply(entry) && lists(entry, &path).1);
         let last_applier = appliers
-            .max_by_key(|(_, it)| &it.time)
+            .max_by_key(|(_, entry)| &entry.time)
             .map(|(index, _)| index);
         for (index, entry) in entries.iter_mut().enumerate() {
             edit(entry, &path, |parent, key| {
@@ -91,8 +92,8 @@ pub fn settled(entries: &[Entry], object: &Value, ownership: FieldOwnership) -> 
     entries
 }
 
-/// `now`, with the entries that the operator's own write changed from `before` to `after` put back.
-/// One that has changed again since is somebody else's doing.
+/// The entries `now`, with the changes from `before` to `after` undone, which the operator's own
+/// write made. An entry that somebody else has changed since is kept.
 pub fn reverted(now: &[Entry], before: &[Entry], after: &[Entry]) -> Vec<Entry> {
     let is_same = |a: &Entry, b: &Entry| {
         (&a.manager, &a.operation, &a.subresource) == (&b.manager, &b.operation, &b.subresource)
@@ -111,13 +112,13 @@ pub fn reverted(now: &[Entry], before: &[Entry], after: &[Entry]) -> Vec<Entry> 
 pub fn applier<'a>(entries: &'a [Entry], paths: &[FieldPath]) -> Option<&'a Entry> {
     let appliers = entries
         .iter()
-        .filter(|it| is_apply(it) && it.subresource.is_none());
+        .filter(|entry| is_apply(entry) && entry.subresource.is_none());
     let owners = appliers.filter(|entry| paths.iter().any(|path| lists(entry, path).0));
     owners.max_by_key(|entry| &entry.time)
 }
 
-/// The part of `object` that `fields` cover, or more: lists are taken whole. Applying it as their
-/// manager therefore removes nothing.
+/// The part of `object` that `fields` cover, with lists taken whole. Applying the result as the
+/// manager of `fields` therefore removes nothing.
 pub fn extract(object: &Value, fields: &Value) -> Value {
     let keys = fields.as_object().into_iter().flatten();
     let named: Vec<_> = keys
@@ -132,7 +133,8 @@ pub fn extract(object: &Value, fields: &Value) -> Value {
     Value::Object(parts.collect())
 }
 
-/// Without the operator's entries, and without the notes for fields that somebody has set since.
+/// `entries` without those of the operator, and without the notes for fields that somebody has set
+/// since.
 fn without_outdated(entries: &[Entry]) -> Vec<Entry> {
     let mut entries = entries.to_vec();
     entries.retain(|entry| !is_operator(entry));
@@ -166,7 +168,8 @@ fn noted_paths(entries: &[Entry]) -> BTreeSet<FieldPath> {
     found
 }
 
-/// Calls `change` with the set that has the field's key, if the entry reaches that far.
+/// Calls `change` with the field's parent in `fieldsV1` and with the field's key, if the entry has
+/// that parent.
 fn edit(entry: &mut Entry, path: &[String], change: impl FnOnce(&mut Map<String, Value>, &str)) {
     fn descend(
         node: &mut Map<String, Value>,
@@ -209,11 +212,13 @@ mod tests {
     fn owners(entries: &[Entry]) -> Vec<&str> {
         let owners = entries
             .iter()
-            .filter(|it| lists(it, &["spec", "replicas"]).0);
-        owners.filter_map(|it| it.manager.as_deref()).collect()
+            .filter(|entry| lists(entry, &["spec", "replicas"]).0);
+        owners
+            .filter_map(|entry| entry.manager.as_deref())
+            .collect()
     }
 
-    /// What the operator makes of `entries` by changing the replicas.
+    /// `entries` after the operator has changed the replicas.
     fn changed(entries: &[Entry], ownership: FieldOwnership) -> Vec<Entry> {
         let object = json!({"spec": {"replicas": 8}});
         let mut entries = suspended(entries, &paths_of(&object));

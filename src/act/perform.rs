@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{cluster::Caches, observe::StaleOwnership, policy::marks::RAISED_LABEL};
 
-/// The result shows in `caches` at once.
+/// Sends `write` to the API server. The result shows in `caches` at once.
 pub async fn perform(write: &Write, writer: &Writer, caches: &Caches) -> Result<(), WriteError> {
     let cache = caches.of(&write.kind);
     let address = Address {
@@ -51,7 +51,8 @@ pub async fn perform(write: &Write, writer: &Writer, caches: &Caches) -> Result<
     Ok(())
 }
 
-/// Returns an object's fields to their owners. A label that cannot be read goes too.
+/// Returns an object's fields to their owners, and removes the operator's label, which may be
+/// unreadable.
 pub async fn remove_stale_ownership(
     StaleOwnership {
         resource,

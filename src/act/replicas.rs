@@ -19,10 +19,11 @@ use crate::{
     policy::{Reason, marks::RAISED_LABEL},
 };
 
-/// How long a workload is not labelled after that was refused.
+/// After the API server has refused a workload's label, how long the operator scales without the
+/// label.
 const AFTER_REFUSAL: Duration = Duration::from_secs(300);
 
-/// One policy's. It lives from pass to pass.
+/// Writes one policy's counts, and remembers the last write from pass to pass.
 #[derive(Default)]
 pub struct ReplicaWriter {
     pub last_scale: LastScale,
@@ -36,7 +37,8 @@ impl ReplicaWriter {
         write: &CountWrite,
         holder: &CountObject,
         namespace: &str,
-        (writer, caches): (&Writer, &Caches),
+        writer: &Writer,
+        caches: &Caches,
     ) -> Result<(), WriteError> {
         let ownership = if write.label.is_some() {
             FieldOwnership::Suspended
@@ -72,8 +74,8 @@ impl ReplicaWriter {
         }
     }
 
-    /// The label is there before the count rises, and goes only after the count is back. With the
-    /// right to the scale subresource alone, the workload is still scaled.
+    /// Writes the label before the count rises, and removes it only after the count is back. An
+    /// operator with only the right to the scale subresource still scales the workload.
     async fn write_workload(
         &mut self,
         write: &CountWrite,

@@ -15,7 +15,8 @@ use crate::{
 };
 
 pub struct Writers {
-    /// For services in trouble, which must not queue behind the routine writes of a thousand others.
+    /// The writer for services in an episode, whose writes must not wait behind the routine writes
+    /// of all other policies.
     pub urgent: Writer,
     pub routine: Writer,
 }
@@ -30,8 +31,8 @@ impl Writers {
     }
 }
 
-/// Every write names the version that was read. So a process with an old view of the policy fails
-/// to store its intent, and therefore never acts on it.
+/// Stores a policy's status. Every write names the version that was read, so a process with an
+/// outdated policy fails to store its undo record, and therefore never acts.
 pub struct StatusWriter<'a> {
     pub cluster: &'a Cluster,
     pub stored: Arc<StoredPolicy>,
@@ -76,7 +77,7 @@ impl<'a> StatusWriter<'a> {
             return Ok(());
         }
         let finalizers = self.stored.policy.finalizers().iter();
-        let others: Vec<_> = finalizers.filter(|it| *it != FINALIZER).collect();
+        let others: Vec<_> = finalizers.filter(|name| *name != FINALIZER).collect();
         self.replace(None, "/metadata/finalizers", json!(others))
             .await
     }

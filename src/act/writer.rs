@@ -17,10 +17,10 @@ use crate::{
 };
 
 const DEADLINE: Duration = Duration::from_secs(10);
-/// Writes beyond this many wait their turn, so a burst opens no flood of connections.
+/// Writes beyond this many wait, so that a burst does not open many connections.
 const CONCURRENT_WRITES: usize = 12;
 const SHORT_QUEUE: usize = 4 * CONCURRENT_WRITES;
-/// A write that has waited this long for its turn rests on an old decision.
+/// A write that has waited this long is dropped, because the decision behind it is outdated.
 const QUEUE_DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -28,7 +28,7 @@ pub enum WriteError {
     /// The object changed, appeared or went since it was read. Look again, and decide again.
     #[error("the object has changed since it was read")]
     Outdated,
-    /// It was never sent. Decide again later.
+    /// The write was never sent. Decide again later.
     #[error("too many writes are waiting")]
     Crowded,
     #[error("this process is not the leader")]
@@ -38,7 +38,7 @@ pub enum WriteError {
 }
 
 impl WriteError {
-    /// What a person should hear of. The other errors pass by themselves.
+    /// The problem to report in the status. The other errors clear by themselves.
     pub fn problem(&self) -> Option<&Problem> {
         match self {
             Self::Failed(problem) if problem.reason != Reason::CacheNotSynced => Some(problem),
@@ -61,8 +61,8 @@ pub struct Writer {
     client: Client,
     lease: LeaseDeadline,
     sending: Arc<Semaphore>,
-    /// For the writes that are being sent or waiting.
-    places: Arc<Semaphore>,
+    /// One permit for each write that is being sent or is waiting.
+    queue: Arc<Semaphore>,
 }
 
 impl Writer {
@@ -71,52 +71,56 @@ impl Writer {
             client,
             lease,
             sending: Arc::new(Semaphore::new(CONCURRENT_WRITES)),
-            places: Arc::new(Semaphore::new(Semaphore::MAX_PERMITS)),
+            queue: Arc::new(Semaphore::new(Semaphore::MAX_PERMITS)),
         }
     }
 
-    /// A waiting write holds its whole pass in memory, so one that can be put off is turned away
-    /// from a long queue, to be decided again.
+    /// Makes the writer refuse a write while many are waiting. A waiting write keeps its whole pass
+    /// in memory, and a routine write can be decided again later.
     pub fn with_short_queue(self) -> Self {
-        let places = Arc::new(Semaphore::new(SHORT_QUEUE));
-        Self { places, ..self }
+        let queue = Arc::new(Semaphore::new(SHORT_QUEUE));
+        Self { queue, ..self }
     }
 
-    pub async fn create(&self, at: &Address<'_>, mut body: Value) -> Result<RawObject, WriteError> {
-        body["apiVersion"] = json!(at.resource.api_version);
-        body["kind"] = json!(at.resource.kind);
-        body["metadata"]["name"] = json!(at.name);
-        body["metadata"]["namespace"] = json!(at.namespace);
+    pub async fn create(
+        &self,
+        address: &Address<'_>,
+        mut body: Value,
+    ) -> Result<RawObject, WriteError> {
+        body["apiVersion"] = json!(address.resource.api_version);
+        body["kind"] = json!(address.resource.kind);
+        body["metadata"]["name"] = json!(address.name);
+        body["metadata"]["namespace"] = json!(address.namespace);
         let params = PostParams {
             field_manager: Some(FIELD_MANAGER.into()),
             ..PostParams::default()
         };
         let call = async {
-            let request = at.request().create(&params, body.to_string().into());
+            let request = address.request().create(&params, body.to_string().into());
             let request = request.map_err(kube::Error::BuildRequest)?;
             self.client.request(request).await
         };
-        self.send("create", at, call).await
+        self.send("create", address, call).await
     }
 
     pub async fn patch(
         &self,
-        at: &Address<'_>,
+        address: &Address<'_>,
         patch: &Patch<Value>,
     ) -> Result<RawObject, WriteError> {
         let params = PatchParams {
             field_manager: Some(FIELD_MANAGER.into()),
             ..PatchParams::default()
         };
-        let api = self.api(at);
-        match at.subresource {
+        let api = self.api(address);
+        match address.subresource {
             Some(part) => {
-                let call = api.patch_subresource(part, at.name, &params, patch);
-                self.send("patch", at, call).await
+                let call = api.patch_subresource(part, address.name, &params, patch);
+                self.send("patch", address, call).await
             }
             None => {
-                let call = api.patch(at.name, &params, patch);
-                self.send("patch", at, call).await
+                let call = api.patch(address.name, &params, patch);
+                self.send("patch", address, call).await
             }
         }
     }
@@ -124,22 +128,22 @@ impl Writer {
     /// Server-side apply, which takes any conflicting field over.
     pub async fn apply(
         &self,
-        at: &Address<'_>,
+        address: &Address<'_>,
         manifest: Value,
         manager: &str,
     ) -> Result<RawObject, WriteError> {
         let (api, params, patch) = (
-            self.api(at),
+            self.api(address),
             PatchParams::apply(manager).force(),
             Patch::Apply(manifest),
         );
-        self.send("patch", at, api.patch(at.name, &params, &patch))
+        self.send("patch", address, api.patch(address.name, &params, &patch))
             .await
     }
 
     pub async fn delete(
         &self,
-        at: &Address<'_>,
+        address: &Address<'_>,
         version: Option<String>,
     ) -> Result<(), WriteError> {
         let params = DeleteParams::default().preconditions(Preconditions {
@@ -147,54 +151,57 @@ impl Writer {
             uid: None,
         });
         let call = async {
-            let request = at.request().delete(at.name, &params);
+            let request = address.request().delete(address.name, &params);
             let request = request.map_err(kube::Error::BuildRequest)?;
             match self.client.request_text(request).await {
                 Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
                 answer => answer.map(drop),
             }
         };
-        self.send("delete", at, call).await
+        self.send("delete", address, call).await
     }
 
-    /// Gives the API server's refusal, if any. A namesake with another `uid` is safe.
+    /// Evicts a pod, and returns the API server's refusal, if any. A pod with the same name and
+    /// another `uid` is not evicted.
     pub async fn evict(
         &self,
-        at: &Address<'_>,
+        address: &Address<'_>,
         uid: &str,
     ) -> Result<Option<Box<Status>>, WriteError> {
         let eviction = json!({
             "apiVersion": "policy/v1",
             "kind": "Eviction",
-            "metadata": {"name": at.name, "namespace": at.namespace},
+            "metadata": {"name": address.name, "namespace": address.namespace},
             "deleteOptions": {"preconditions": {"uid": uid}},
         });
         let call = async {
             let (params, body) = (PostParams::default(), eviction.to_string().into());
-            let request = (at.request()).create_subresource("eviction", at.name, &params, body);
+            let request =
+                (address.request()).create_subresource("eviction", address.name, &params, body);
             let request = request.map_err(kube::Error::BuildRequest)?;
             match self.client.request_text(request).await {
                 Err(kube::Error::Api(refusal)) => Ok(Some(refusal)),
                 answer => answer.map(|_| None),
             }
         };
-        self.send("evict", at, call).await
+        self.send("evict", address, call).await
     }
 
-    fn api(&self, at: &Address<'_>) -> Api<RawObject> {
-        Api::namespaced_with(self.client.clone(), at.namespace, at.resource)
+    fn api(&self, address: &Address<'_>) -> Api<RawObject> {
+        Api::namespaced_with(self.client.clone(), address.namespace, address.resource)
     }
 
-    /// A call is abandoned when leadership ends, so none is still being sent under a new leader.
+    /// Makes `call` with a deadline. The call is abandoned when leadership ends, so that none is
+    /// still being sent under a new leader.
     async fn send<T>(
         &self,
         verb: &str,
-        at: &Address<'_>,
+        address: &Address<'_>,
         call: impl Future<Output = kube::Result<T>>,
     ) -> Result<T, WriteError> {
-        let _place = (self.places.try_acquire()).map_err(|_| WriteError::Crowded)?;
+        let _queued = (self.queue.try_acquire()).map_err(|_| WriteError::Crowded)?;
         let Ok(_permit) = timeout(QUEUE_DEADLINE, self.sending.acquire()).await else {
-            let (kind, namespace, name) = (&at.resource.kind, at.namespace, at.name);
+            let (kind, namespace, name) = (&address.resource.kind, address.namespace, address.name);
             tracing::warn!(kind, namespace, name, "a write got no turn in time");
             return Err(WriteError::Crowded);
         };
@@ -215,7 +222,7 @@ impl Writer {
         };
         let message = format!(
             "cannot {verb} {} {}: {cause:.500}",
-            at.resource.kind, at.name
+            address.resource.kind, address.name
         );
         Err(Problem::new(reason, message).into())
     }

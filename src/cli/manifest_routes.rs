@@ -42,7 +42,7 @@ pub fn backends(policy: &StarvationPolicy, objects: &[Value]) -> Vec<Backend> {
     backends_among(policy, objects.iter().collect())
 }
 
-/// The same for a workload that has no policy yet.
+/// The Services behind the routes of a workload that has no policy yet.
 pub fn behind(
     namespace: &str,
     workload: &str,
@@ -69,7 +69,7 @@ fn backends_among(policy: &StarvationPolicy, objects: Vec<&Value>) -> Vec<Backen
 
 struct Files<'a> {
     objects: Vec<&'a Value>,
-    /// Of the objects that name none.
+    /// The namespace of the objects that name none.
     namespace: String,
 }
 
@@ -77,7 +77,9 @@ impl Files<'_> {
     fn find(&self, kind: &Kind, namespace: &str, name: Option<&str>) -> Vec<Object> {
         let is_wanted = |object: &&Value| {
             let metadata = &object["metadata"];
-            let stated = metadata["namespace"].as_str().filter(|it| !it.is_empty());
+            let stated = metadata["namespace"]
+                .as_str()
+                .filter(|stated| !stated.is_empty());
             object["kind"] == kind.kind
                 && stated.unwrap_or(&self.namespace) == namespace
                 && name.is_none_or(|name| metadata["name"] == name)
@@ -93,7 +95,7 @@ impl Files<'_> {
 }
 
 impl Objects for Files<'_> {
-    /// Of two with one name the last counts, as when they are applied.
+    /// Of two objects with one name the last counts, as when the files are applied.
     fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Option<Object>, Problem> {
         Ok(self.find(kind, namespace, Some(name)).pop())
     }

@@ -1,7 +1,8 @@
 //! Finds out whether attaching a limit has broken a route, and takes it back if so.
 //!
-//! Traefik reports a reference that it cannot resolve only in its log. It also drops a route that
-//! has no ready pod, callers may simply have stopped, and other hosts cause 404s too.
+//! A proxy may report a reference that it cannot resolve only in its log, so the traffic has to
+//! show the fault. The signs are ambiguous: a proxy also drops a route that has no ready pod,
+//! callers may have stopped, and other hosts cause 404s too.
 
 use super::{Fleet, Observation, ServiceState};
 use crate::policy::{
@@ -9,15 +10,17 @@ use crate::policy::{
     limit_undo::{AttachmentCheck, Role, Symptom, Withdrawal},
 };
 
-/// How long a route must be silent for that to count when there are no 404s to show for it.
+/// Without a rise in 404s, a route counts as broken once it has had no traffic for this long.
 const LONG_SILENCE: Seconds = 30.0;
-/// 404s count if they are this many times what they were, and more than a trickle.
-const RISE: f64 = 1.5;
-const TRICKLE: f64 = 0.2;
+/// The 404s a second have risen if they exceed their earlier rate times this factor, plus the
+/// margin.
+const NOT_FOUND_FACTOR: f64 = 1.5;
+const NOT_FOUND_MARGIN: f64 = 0.2;
 
-/// How long a limit that broke the route stays off: with another attachment to try, and with none.
-const SHORT_RESPITE: Seconds = 3.0;
-const LONG_RESPITE: Seconds = 600.0;
+/// How long a limit that broke the route stays off. The short delay applies while another kind of
+/// attachment is left to try.
+const SHORT_RETRY_DELAY: Seconds = 3.0;
+const LONG_RETRY_DELAY: Seconds = 600.0;
 
 pub fn judge(
     undo: &mut LimitUndo,
@@ -48,15 +51,16 @@ pub fn judge(
         if symptom == Symptom::Silence {
             return;
         }
-        // The next attachment is tried soon. After the last, all start afresh.
+        // The next kind of attachment is tried soon. Once all have failed, all may be tried again.
         if is_last || withdrawal.failed.contains(&attachment) {
             withdrawal.failed.clear();
         } else {
             withdrawal.failed.push(attachment);
-            withdrawal.retry_at = (seen.now + SHORT_RESPITE).into();
+            withdrawal.retry_at = (seen.now + SHORT_RETRY_DELAY).into();
         }
     } else {
-        // While the route is silent, the 404s may be its own.
+        // Record the 404s of other hosts. Those of a time when the route was silent may be the
+        // route's own.
         let others = readings.since(Signal::Unrouted, UnixTime::EPOCH);
         let others = others.filter(|sample| !is_silent(readings) && sample.at <= attached);
         check.unrouted_before = check.unrouted_before.or(others.map(|sample| sample.value));
@@ -71,7 +75,7 @@ fn withdraw<'a>(undo: &'a mut LimitUndo, seen: &Observation) -> &'a mut Withdraw
         cause: String::new(),
         breakage: None,
         at: seen.now.into(),
-        retry_at: (seen.now + LONG_RESPITE).into(),
+        retry_at: (seen.now + LONG_RETRY_DELAY).into(),
         generation: seen.policy.generation,
         failed: failed.unwrap_or_default(),
     })
@@ -93,8 +97,8 @@ fn symptom(
         return None;
     }
     let unrouted = readings.since(Signal::Unrouted, reachable);
-    let notable = RISE * check.unrouted_before.unwrap_or_default() + TRICKLE;
-    if let Some(sample) = unrouted.filter(|sample| sample.value >= notable) {
+    let threshold = NOT_FOUND_FACTOR * check.unrouted_before.unwrap_or_default() + NOT_FOUND_MARGIN;
+    if let Some(sample) = unrouted.filter(|sample| sample.value >= threshold) {
         let per_second = sample.value;
         return Some(Symptom::NotFound { per_second });
     }
@@ -109,8 +113,8 @@ fn symptom(
     (latest.at >= reachable + LONG_SILENCE).then_some(symptom)
 }
 
-/// Whether a request that began after `moment` has passed through the route. Older ones go on
-/// ending for as long as their callers wait, but each of those took longer than the time since.
+/// Whether a request that began after `moment` has passed through the route. Older requests may
+/// still be ending, but their latency exceeds the time since `moment`.
 fn was_routed(readings: &Readings, moment: UnixTime) -> bool {
     let latency = readings.since(Signal::Latency, moment);
     readings
@@ -119,7 +123,7 @@ fn was_routed(readings: &Readings, moment: UnixTime) -> bool {
         || latency.is_some_and(|mean| mean.value > 0.0 && mean.value < mean.from - moment)
 }
 
-/// Whether everything measured at the route says that nothing passes. A failed query says nothing.
+/// Whether every signal of the route shows no traffic. A failed query does not show that.
 fn is_silent(readings: &Readings) -> bool {
     let signals = [Signal::Offered, Signal::Admitted, Signal::Latency];
     let mut readings = signals.iter().filter_map(|s| readings.signals.get(s));

@@ -14,8 +14,8 @@ use crate::{
     },
 };
 
-/// How long a new Middleware is left alone before routes refer to it. By default Traefik may hold a
-/// change back for 2 s.
+/// How long a new limit object must exist before routes refer to it. This outlasts a proxy's usual
+/// delay, and any further delay is added.
 const BEFORE_ATTACHING: Seconds = 3.0;
 
 /// A policy, and the cluster around it.
@@ -25,7 +25,7 @@ pub struct Context<'a> {
     /// The name of the objects that are created for the policy.
     pub own_name: &'a str,
     pub undo: &'a LimitUndo,
-    /// The target's pods, where they have been read.
+    /// The workload's pods. Empty if they have not been read.
     pub pods: &'a [Arc<PodSummary>],
 }
 
@@ -72,7 +72,7 @@ impl<'a> Context<'a> {
         settings.is_some_and(|settings| settings.patch_existing)
     }
 
-    /// Whether a route can refer to that object of the operator's, and not break.
+    /// Whether a route can refer to the operator's object `name` without breaking.
     pub fn may_refer_to(
         &self,
         kind: &Kind,
@@ -81,16 +81,17 @@ impl<'a> Context<'a> {
         now: UnixTime,
     ) -> Result<bool, Problem> {
         let held = self.undo.find((kind.kind, name, Role::Created));
-        let has_stood = |span| held.is_some_and(|it| it.has_been(Stage::InPlace, span, now));
+        let has_stood = |span| held.is_some_and(|entry| entry.has_been(Stage::InPlace, span, now));
         Ok(match self.get(kind, name)? {
             Some(object) if is_leaving(&object) => false,
             Some(object) => is_attached || has_stood(BEFORE_ATTACHING + extra_delay(&object)),
-            // Someone has deleted it. One attempt to bring it back is quicker than detaching.
+            // Somebody has deleted the object. One attempt to recreate it is quicker than
+            // detaching.
             None => is_attached && has_stood(0.0),
         })
     }
 
-    /// The policy's own object.
+    /// The object that the operator creates for the policy's common limit.
     pub fn created(
         &self,
         kind: Kind,

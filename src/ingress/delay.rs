@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use crate::policy::Seconds;
 
-/// Traefik's default `providersThrottleDuration`.
+/// The delay of a proxy for which the operator's fixed waits are long enough.
 pub const USUAL_DELAY: Seconds = 2.0;
 /// A proxy with a longer delay gets no limit, because the limit could not be removed in time.
 pub const LONGEST_DELAY: Seconds = 15.0;
-/// In seconds. A stored format.
+/// The annotation that holds the delay in seconds. This is a stored format.
 const ANNOTATION: &str = "unstarve.io/proxy-delay";
 
 pub fn note(view: &mut Value, delay: Seconds) {

@@ -7,7 +7,7 @@ use super::{
     context::Context,
     gitops::gitops_warning,
     layout::{DesiredObject, Layout},
-    named_routes::MOST_ROUTES,
+    named_routes::are_separate,
     overlay,
     providers::Providers,
     pruning::last_editor,
@@ -24,7 +24,8 @@ use crate::{
     },
 };
 
-/// Fails if no limit can be applied at all. `are_routes_apart` is what the metrics have shown.
+/// Compares the cluster with the last limit that was written. Fails if no limit can be applied at
+/// all. `are_routes_apart` says whether the metrics tell the routes apart, if that is known.
 pub fn inspect(
     providers: &Providers,
     context: &Context,
@@ -39,9 +40,9 @@ pub fn inspect(
         );
         return Err(Problem::new(Reason::LimitTakenBack, message));
     }
-    let claimed = claimed_limit(providers, context);
+    let last_written = last_written_limit(providers, context);
     let limits = WantedLimits {
-        limit: claimed,
+        limit: last_written,
         route_limits: None,
         now,
     };
@@ -56,7 +57,7 @@ pub fn inspect(
     let provider = ingress.map(|ingress| providers.get(ingress.provider));
     let mut state = IngressState {
         limiter: LimiterState {
-            in_force: claimed.filter(|_| is_in_force),
+            in_force: last_written.filter(|_| is_in_force),
             ..layout.limiter
         },
         revert: completed.find_map(|held| revert(providers, context, &layout, held)),
@@ -111,18 +112,20 @@ fn add_routes(
     };
     state.problem = (state.problem.take()).or_else(|| route_settings::unknown(ingress, &routes));
     state.notes = route_settings::notes(ingress, &routes);
-    if !(2..=MOST_ROUTES).contains(&routes.len()) {
+    if !are_separate(&routes) {
         return;
     }
     if are_apart.unwrap_or(context.undo.by_route) {
-        let states = routes.iter().map(|it| route_settings::state(it, layout));
+        let states = routes
+            .iter()
+            .map(|route| route_settings::state(route, layout));
         state.routes = states.collect();
         state.notes.extend_from_slice(&layout.notes);
         if context.has_max_rate()
             && state
                 .routes
                 .iter()
-                .any(|it| it.priority != Priority::Normal)
+                .any(|route| route.priority != Priority::Normal)
         {
             let note = "rateLimit.maxRequestsPerSecond must hold whatever the mix of routes, so \
                         their priorities have no effect: remove it";
@@ -138,8 +141,9 @@ fn add_routes(
     }
 }
 
-/// The limit that the operator last wrote. Where a user's own is tighter, an object notes less.
-fn claimed_limit(providers: &Providers, context: &Context) -> Option<Limit> {
+/// The limit that the operator last wrote. An object on which the user's own limit is tighter is
+/// annotated with that lower number, so the highest number is taken.
+fn last_written_limit(providers: &Providers, context: &Context) -> Option<Limit> {
     let holders = context.undo.objects.iter();
     let holders = holders.filter(|held| held.role != Role::Attached && !is_group_name(&held.name));
     let objects =
@@ -148,7 +152,7 @@ fn claimed_limit(providers: &Providers, context: &Context) -> Option<Limit> {
     limits.max_by_key(|limit| limit.per_counter)
 }
 
-/// Whether some object holds the number and, where routes must refer to it, some route does.
+/// Whether some object holds the common limit and, if routes must refer to it, some route does.
 fn is_in_place(context: &Context, layout: &Layout) -> bool {
     let objects = layout
         .objects
@@ -156,18 +160,30 @@ fn is_in_place(context: &Context, layout: &Layout) -> bool {
         .filter(|desired| desired.group.is_none());
     let (routes, holders): (Vec<_>, Vec<_>) =
         objects.partition(|desired| desired.role == Role::Attached);
-    let any_in_place =
-        |objects: &[&DesiredObject]| objects.iter().any(|it| as_wanted(context, it).is_some());
+    let any_in_place = |objects: &[&DesiredObject]| {
+        objects
+            .iter()
+            .any(|desired| object_if_as_desired(context, desired).is_some())
+    };
     any_in_place(&holders) && (routes.is_empty() || any_in_place(&routes))
 }
 
-/// The numbers of the groups of which the same is true.
+/// The limits of the groups whose object is as desired and, if routes must refer to it, is referred
+/// to.
 fn route_limits(context: &Context, layout: &Layout) -> RouteLimits {
-    let routes = layout.objects.iter().filter(|it| it.role == Role::Attached);
-    let in_place = routes.clone().filter(|it| as_wanted(context, it).is_some());
+    let routes = layout
+        .objects
+        .iter()
+        .filter(|desired| desired.role == Role::Attached);
+    let in_place = routes
+        .clone()
+        .filter(|desired| object_if_as_desired(context, desired).is_some());
     let referred: Vec<_> = in_place.flat_map(|route| &route.refers_to).collect();
     let number = |desired: &DesiredObject| {
-        let (group, object) = (desired.group.clone()?, as_wanted(context, desired)?);
+        let (group, object) = (
+            desired.group.clone()?,
+            object_if_as_desired(context, desired)?,
+        );
         let is_used = routes.clone().next().is_none() || referred.contains(&&desired.name);
         Some((
             group,
@@ -179,7 +195,7 @@ fn route_limits(context: &Context, layout: &Layout) -> RouteLimits {
     layout.objects.iter().filter_map(number).collect()
 }
 
-fn as_wanted(context: &Context, desired: &DesiredObject) -> Option<Object> {
+fn object_if_as_desired(context: &Context, desired: &DesiredObject) -> Option<Object> {
     let object = context.get(&desired.kind, &desired.name).ok()??;
     desired.patch_for(&object).is_none().then_some(object)
 }

@@ -1,4 +1,4 @@
-//! Between typed objects and the JSON that is compared and patched.
+//! Converts between typed objects and the JSON that is compared and patched.
 
 use kube::{ResourceExt, core::DynamicObject};
 use serde::{Serialize, de::DeserializeOwned};
@@ -30,7 +30,7 @@ pub fn parse<T: DeserializeOwned + Default>(
     })
 }
 
-/// As the API server stores it: a field that is `None` is absent.
+/// The JSON of `value` as the API server stores it: a field that is `None` is absent.
 pub fn stored(value: &impl Serialize) -> Value {
     fn drop_nulls(value: &mut Value) {
         match value {

@@ -25,24 +25,25 @@ pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
 #[derive(Default)]
 pub struct Layout {
-    /// Without `in_force`, which is found by comparing the parts with the cluster.
+    /// Its `in_force` is left unset. Inspection finds that by comparing `objects` with the cluster.
     pub limiter: LimiterState,
     pub objects: Vec<DesiredObject>,
     /// Why some of the traffic cannot be limited.
     pub problem: Option<Problem>,
-    /// Why the proxy's controller has refused one of the parts.
+    /// Why the proxy's controller has refused one of the objects.
     pub refusal: Option<String>,
-    /// How the routes refer to the limit, followed by what to try if that breaks them.
+    /// The first entry is how the routes refer to the limit. The others are tried if that breaks
+    /// the routes.
     pub attachments: Vec<Attachment>,
-    /// By name, the routes that can be given a number.
+    /// The routes that can be given a limit of their own, by name.
     pub groups: BTreeMap<String, RouteCounters>,
-    /// A group has yet to be moved to its own object, which is too new.
+    /// Whether a group still uses the common limit, because its own object is too new to refer to.
     pub is_provisional: bool,
     /// What cannot be done for single routes, and what would change that.
     pub notes: Vec<String>,
 }
 
-/// How the proxy counts one route.
+/// The group that a route belongs to, and how many counters each proxy keeps for the route.
 pub struct RouteCounters {
     pub group: String,
     pub counters: u32,
@@ -53,11 +54,11 @@ pub struct DesiredObject {
     pub kind: Kind,
     pub name: String,
     pub role: Role,
-    /// In the shape of [`overlay::view`].
+    /// The annotations and the spec, in the shape of [`overlay::view`].
     pub wanted: Value,
-    /// Of the user's object that `wanted` was made from.
+    /// The resource version of the user's object that `wanted` was made from.
     pub version: Option<String>,
-    /// The group of routes whose number it holds, if not the common one.
+    /// The group of routes whose limit the object holds. `None` for the common limit.
     pub group: Option<String>,
     /// For a route, the names of the operator's objects that it is to refer to.
     pub refers_to: BTreeSet<String>,
@@ -70,7 +71,8 @@ impl Layout {
 }
 
 impl DesiredObject {
-    /// The operator's own object. A field of `spec` that is `None` must be absent.
+    /// An object that the operator creates. A top-level field of `spec` that is `None` is removed
+    /// from the object.
     pub fn created(kind: Kind, name: String, spec: &impl Serialize, limit: Option<Limit>) -> Self {
         let mut spec = json!(spec);
         for field in spec

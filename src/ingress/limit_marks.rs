@@ -1,4 +1,4 @@
-//! What objects hold of the operator's, as they show it themselves.
+//! Finds the operator's changes at the ingress from the marks on the objects, without the status.
 
 use kube::{ResourceExt, core::DynamicObject};
 
@@ -15,7 +15,8 @@ use crate::{
 };
 
 pub struct LimitMark {
-    /// The name of the objects that are created for the policy concerned, if it shows.
+    /// The name of the objects that are created for the policy which made the change. A mark of the
+    /// first release does not give it.
     pub holder: Option<String>,
     pub role: Role,
 }
@@ -27,7 +28,7 @@ impl Providers {
             && object
                 .labels()
                 .get(MANAGED_BY)
-                .is_some_and(|it| it == FIELD_MANAGER)
+                .is_some_and(|manager| manager == FIELD_MANAGER)
         {
             let mark = LimitMark {
                 holder: Some(holder_of(&name).into()),
@@ -50,10 +51,10 @@ impl Providers {
     }
 }
 
-/// The policy's undo record, with the objects that it lacks. The status may have been lost, and a
-/// manifest that was saved in an incident can bring a change back at any time.
+/// The policy's undo record, completed with the marked objects that it lacks. The status may have
+/// been lost, and a manifest that was saved in an incident can bring a change back at any time.
 ///
-/// Also gives the reason if a kind cannot be looked through just now.
+/// Also returns the problem if some kind cannot be searched at the moment.
 pub fn complete_record(
     providers: &Providers,
     context: &Context,

@@ -14,29 +14,30 @@ use crate::{
     policy::{RouteKind, RouteSettings},
 };
 
-/// With more, a policy's routes are measured and limited as one.
+/// A policy with more routes than this has them measured and limited as one.
 pub const MOST_ROUTES: usize = 64;
 
 /// A path of an Ingress, under all of its hosts, or one rule of another kind.
 pub struct NamedRoute {
-    /// Unique among the policy's. Empty until [`assign_names`] has given it.
+    /// The name is unique among the policy's routes. It is empty until [`assign_names`] has run.
     pub name: String,
     pub kind: RouteKind,
     pub object: String,
-    /// Its place in that object.
+    /// The position of the path or rule in `object`.
     pub index: usize,
     pub rule_name: Option<String>,
     pub host: Option<String>,
-    /// Never empty.
+    /// The paths that the route matches. There is at least one.
     pub paths: Vec<String>,
-    /// How many matches the proxy is given for it.
+    /// How many matches the proxy is given for the route, such as one for each host.
     pub matches: u32,
-    /// See [`RouteLabel`].
+    /// The `stem` and the `rule` of each of the route's [`RouteLabel`]s.
     pub stems: Vec<(String, Option<usize>)>,
-    /// As far as the names of Services show. The other rules of an object are measured and limited
-    /// with it, unless their Services' selectors show them to be another workload's.
+    /// Whether the names of its Services suggest that the route leads to the workload. A route that
+    /// does not is still measured and limited, unless its Services' selectors show that it is
+    /// another workload's.
     pub leads_to_workload: bool,
-    /// Its entry in `ingress.routes`.
+    /// The route's entry in `ingress.routes`.
     pub settings: Option<RouteSettings>,
 }
 
@@ -66,7 +67,7 @@ impl NamedRoute {
             && route.object.metadata.name.as_ref() == Some(&self.object)
     }
 
-    /// Such as `Ingress orders`.
+    /// The kind and name of the route's object, such as `Ingress orders`.
     pub fn owner(&self) -> String {
         format!("{} {}", self.kind, self.object)
     }
@@ -75,7 +76,7 @@ impl NamedRoute {
         entry
             .path
             .as_ref()
-            .is_some_and(|it| self.paths.contains(it))
+            .is_some_and(|path| self.paths.contains(path))
             || (entry.name.is_some() && entry.name == self.rule_name)
     }
 
@@ -88,7 +89,7 @@ impl NamedRoute {
         })
     }
 
-    /// The plainest first. No other route has the last.
+    /// The names that the route could be given, the plainest first. The last one is always unique.
     fn possible_names(&self) -> Vec<String> {
         let (path, owner) = (&self.paths[0], self.owner());
         let names = [
@@ -102,8 +103,8 @@ impl NamedRoute {
     }
 }
 
-/// Gives each its name and its settings. An entry that names a rule comes before one that names its
-/// path.
+/// Gives each route its name and its settings. An entry that names the rule beats one that names
+/// the path.
 pub fn assign_names(mut routes: Vec<NamedRoute>, entries: &[RouteSettings]) -> Vec<NamedRoute> {
     let possible: Vec<_> = routes.iter().map(NamedRoute::possible_names).collect();
     let mut claims = HashMap::<&str, usize>::new();
@@ -119,8 +120,8 @@ pub fn assign_names(mut routes: Vec<NamedRoute>, entries: &[RouteSettings]) -> V
     routes
 }
 
-/// An Ingress's paths to the Services that `counts`. `stems` gives the names that the proxy may
-/// have for a host and a path.
+/// The paths of an Ingress that lead to a Service which `counts` accepts. `stems` gives the names
+/// that the proxy may have for a host and a path.
 pub fn of_ingress(
     ingress: &DynamicObject,
     counts: impl Fn(&str) -> bool,
@@ -181,10 +182,15 @@ fn http_path(matched: &Value) -> String {
     matched["path"]["value"].as_str().unwrap_or("/").into()
 }
 
-/// As on the wire: `/SERVICE/METHOD`.
+/// The HTTP path of a gRPC match: `/SERVICE/METHOD`.
 fn grpc_path(matched: &Value) -> String {
     match ["service", "method"].map(|part| matched["method"][part].as_str()) {
         [service, Some(method)] => format!("/{}/{method}", service.unwrap_or("*")),
         [service, None] => format!("/{}", service.unwrap_or_default()),
     }
+}
+
+/// Whether there are several routes, and few enough to be measured and limited separately.
+pub fn are_separate(routes: &[NamedRoute]) -> bool {
+    (2..=MOST_ROUTES).contains(&routes.len())
 }

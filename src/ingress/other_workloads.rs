@@ -11,10 +11,12 @@ use super::{
 };
 use crate::policy::{Problem, Reason, RouteKind};
 
-/// By the index of each such rule, one of its Services.
+/// The rules that lead only to other workloads, by index, each with the name of one of its
+/// Services.
 ///
 /// The workload's Services are those that the policy names, and those that are named after the
-/// workload. Another Service is another workload's only if no pod can match its selector and theirs.
+/// workload. Any other Service is another workload's only if its selector contradicts all of their
+/// selectors.
 pub fn rules<'a>(context: &Context, route: &'a Route) -> BTreeMap<usize, &'a str> {
     let spec = &context.policy.spec;
     let is_own = |service: &&str| {
@@ -65,7 +67,8 @@ pub fn check(context: &Context, route: &Route, remedy: &str) -> Result<(), Probl
     Err(Problem::new(Reason::RouteUnsuitable, message))
 }
 
-/// `None` stands for a backend that is not a Service of the route's namespace.
+/// The names of each rule's Services. `None` stands for a backend that is not a Service of the
+/// route's namespace.
 fn services_by_rule(Route { kind, object }: &Route) -> Vec<Vec<Option<&str>>> {
     if *kind == INGRESS {
         return routes::backends(object)
@@ -92,7 +95,7 @@ fn services_by_rule(Route { kind, object }: &Route) -> Vec<Vec<Option<&str>>> {
     services.collect()
 }
 
-/// A list, under its name in an IngressRoute or under that in the Gateway API.
+/// The items of a list that has one name in an IngressRoute, and another in the Gateway API.
 fn either_list<'a>(parent: &'a Value, names: [&str; 2]) -> impl Iterator<Item = &'a Value> {
     names
         .map(|name| parent[name].as_array())

@@ -33,7 +33,7 @@ pub fn view(object: &DynamicObject) -> Value {
     json!({"metadata": {"annotations": object.annotations()}, "spec": object.data["spec"]})
 }
 
-/// Notes on `view` which limit it holds.
+/// Annotates `view` with the limit that the object holds.
 pub fn annotate_limit(view: &mut Value, limit: Option<Limit>) {
     view["metadata"]["annotations"][LIMIT] = json!(limit.map(|limit| limit.to_string()));
 }
@@ -42,7 +42,8 @@ pub fn name_holder(view: &mut Value, own_name: &str) {
     view["metadata"]["annotations"][HOLDER] = json!(own_name);
 }
 
-/// `None` if a user's object holds no change. The first release named no holder.
+/// The holder that a changed object names. The outer `None` means that the object is unchanged, and
+/// the inner one that the first release changed it, which named no holder.
 pub fn holder(object: &DynamicObject) -> Option<Option<String>> {
     let annotations = object.annotations();
     let is_changed = [LIMIT, UNDO, HOLDER]
@@ -62,8 +63,8 @@ pub fn annotated_limit(object: &DynamicObject) -> Option<Limit> {
     Some(Limit { kind, per_counter })
 }
 
-/// The view of `object` with the user's own spec, as `tighten` changes it. That returns the limit
-/// which then applies: the user's, where theirs is the tighter.
+/// The view of `object` after `tighten` has changed the user's original spec. `tighten` returns the
+/// limit that then applies, which is the user's own if that is tighter.
 pub fn with_spec<T: Serialize + DeserializeOwned + Default>(
     object: &DynamicObject,
     tighten: impl FnOnce(&mut T) -> Limit,
@@ -76,7 +77,7 @@ pub fn with_spec<T: Serialize + DeserializeOwned + Default>(
     Ok(with_undo(&original, wanted, limit))
 }
 
-/// The same for its annotations.
+/// The view of `object` after `tighten` has changed the user's original annotations.
 pub fn with_annotations(
     object: &DynamicObject,
     tighten: impl FnOnce(&mut Annotations) -> Limit,
@@ -150,7 +151,8 @@ fn unmerge(current: &Value, before: &Value, after: &Value) -> Value {
             }
         }
         _ if current == after => before.clone(),
-        // The user has edited a list since: the operator's elements give way to those they replaced.
+        // The user has edited the list since. Each element that the operator wrote is exchanged for
+        // the element that it replaced.
         (Value::Array(current), Value::Array(after)) => {
             let before = before.as_array().map_or(&[][..], Vec::as_slice);
             let mut replaced = before.iter().filter(|item| !after.contains(item));

@@ -30,7 +30,7 @@ pub fn configure<P: Provider + DeserializeOwned + 'static>(
     Ok(Box::new(provider))
 }
 
-/// A proxy. The type that implements it is read from its section of the configuration.
+/// A kind of proxy. The type that implements this is read from its section of the configuration.
 pub trait Provider: Send + Sync {
     /// The series that show a route's traffic.
     fn series(&self) -> &'static IngressPreset;
@@ -50,7 +50,8 @@ pub trait Provider: Send + Sync {
     /// The kinds that `ingress.targetRefs` may name, and those that a limit is written to.
     fn kinds(&self) -> &'static [Kind];
 
-    /// The layout that grants `limits` on `routes`. `named` are their paths and rules, if several.
+    /// The layout that enforces `limits` on `routes`. `named` holds their paths and rules if those
+    /// are limited separately, and is otherwise empty.
     fn layout(
         &self,
         context: &Context,
@@ -64,7 +65,7 @@ pub trait Provider: Send + Sync {
         None
     }
 
-    /// What would make its series tell routes apart.
+    /// What the user can do so that the proxy's series tell routes apart.
     fn advice_if_routes_are_alike(&self) -> &'static str {
         "let Prometheus keep the labels that name them"
     }
@@ -89,12 +90,13 @@ pub trait Provider: Send + Sync {
         None
     }
 
-    /// The signals that its series get wrong under a limit of that kind.
+    /// The signals that the proxy's series get wrong under a limit of that kind.
     fn misleading_signals(&self, _: LimitKind) -> &'static [Signal] {
         &[]
     }
 
-    /// What to check if a limit has no effect. `None` if its traffic cannot show that.
+    /// What the user should check if a limit has no effect. `None` if the proxy's series cannot
+    /// show that.
     fn advice_if_ineffective(&self) -> Option<&'static str> {
         None
     }
@@ -104,13 +106,14 @@ pub trait Provider: Send + Sync {
     }
 }
 
-/// A limit in an object that routes refer to. They break if it is missing.
+/// A limit that lives in an object to which routes refer. The routes break if the object is
+/// missing.
 pub trait Attachable {
     fn kind(&self) -> Kind;
 
     fn lag(&self) -> AttachmentLag;
 
-    /// The object of that name, letting everything through.
+    /// A limit object of that name that lets every request through.
     fn unlimited(&self, name: &str) -> DesiredObject;
 
     /// The names of the operator's objects that `route` refers to.
@@ -119,6 +122,6 @@ pub trait Attachable {
     /// The merge patch that removes from `route` every reference to `name` or to its groups' objects.
     fn detach(&self, kind: &Kind, route: &DynamicObject, name: &str) -> Option<Value>;
 
-    /// What it means that a route has vanished after the limit was attached.
+    /// The message for a route that has vanished from the proxy after the limit was attached.
     fn explain(&self, symptom: Symptom, attachment: Attachment) -> String;
 }

@@ -1,4 +1,4 @@
-//! The list of providers, as the `providers` section of the configuration sets them up.
+//! All providers, as the `providers` section of the configuration sets them up.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -12,7 +12,7 @@ use super::{
     discovery::Discovery,
     json::OtherFields,
     layout::Layout,
-    named_routes::{self, MOST_ROUTES, NamedRoute},
+    named_routes::{self, NamedRoute, are_separate},
     other_workloads,
     provider::{Attachable, Provider},
     proxies::ProxyLocation,
@@ -109,7 +109,7 @@ impl Providers {
         }
     }
 
-    /// Where its proxies are looked for, or why they are not.
+    /// Says where the provider's proxies are looked for, or why they are not.
     pub fn describe_proxies(&self, name: ProviderName) -> String {
         let entry = &self.0[&name];
         match (entry.is_enabled, &entry.provider.series().page) {
@@ -119,13 +119,13 @@ impl Providers {
         }
     }
 
-    /// By the name that policies and undo records use.
+    /// Finds a kind by the name that policies and undo records use.
     pub fn kind(&self, name: &str) -> Option<Kind> {
         let mut kinds = self.0.values().flat_map(|entry| entry.provider.kinds());
         kinds.find(|kind| kind.kind == name).copied()
     }
 
-    /// Each once.
+    /// The kinds of all enabled providers, without duplicates.
     pub fn enabled_kinds(&self) -> Vec<Kind> {
         let enabled = self.0.values().filter(|entry| entry.is_enabled);
         let mut kinds: Vec<_> = enabled
@@ -180,7 +180,8 @@ impl Providers {
         Some(self.own_and_other_routes(context)?.0)
     }
 
-    /// The same, and the rules of the same objects that lead to other workloads.
+    /// The paths and rules that lead to the workload, and the rules of the same objects that lead
+    /// to other workloads.
     fn own_and_other_routes(
         &self,
         context: &Context,
@@ -207,7 +208,8 @@ impl Providers {
             .unwrap_or_default()
     }
 
-    /// The rules of other workloads have no name, which keeps their series from being read.
+    /// The labels under which the proxy reports the routes. Rules of other workloads get no name,
+    /// which keeps their series from being read.
     pub fn route_labels(&self, context: &Context) -> Vec<RouteLabel> {
         let (own, others) = self.own_and_other_routes(context).unwrap_or_default();
         let separate = own.iter().filter(|_| are_separate(&own));
@@ -258,7 +260,7 @@ impl Providers {
         Ok(layout)
     }
 
-    /// The objects of `targetRefs` that exist, and the first that does not.
+    /// The objects of `targetRefs` that exist, and a problem that names the first missing one.
     fn targets(
         &self,
         context: &Context,
@@ -297,10 +299,6 @@ impl Providers {
             .get(&kind, &target.name)?
             .map(|object| Route { kind, object }))
     }
-}
-
-fn are_separate(routes: &[NamedRoute]) -> bool {
-    (2..=MOST_ROUTES).contains(&routes.len())
 }
 
 fn switched_off(key: &str) -> String {

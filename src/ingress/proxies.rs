@@ -9,7 +9,7 @@ use crate::{
     policy::Reason,
 };
 
-/// The keys that every provider's section has.
+/// Where the admin says that the proxies are. Every provider's section has these keys.
 #[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ProxyLocation {
@@ -22,7 +22,8 @@ impl ProxyLocation {
         self.metrics_urls.as_ref().filter(|urls| !urls.is_empty())
     }
 
-    /// The namespaces and the labels of the proxies' pods. With no namespace they are sidecars.
+    /// The namespaces and the label selector of the proxies' pods. No namespace means that the
+    /// proxies are sidecars.
     fn pods<'a>(&'a self, page: &'a ProxyPage) -> (Vec<&'a str>, &'a str) {
         let pods = self.pods.as_ref();
         let namespaces = match pods.and_then(ProxyPods::namespace) {
@@ -35,7 +36,7 @@ impl ProxyLocation {
         )
     }
 
-    /// Where they are looked for. `key` is the provider's, in the configuration.
+    /// Says where the proxies are looked for. `key` is the provider's key in the configuration.
     pub fn describe(&self, key: &str, page: &ProxyPage) -> String {
         match (self.urls(), self.pods(page)) {
             (Some(_), _) => format!("The pages in providers.{key}.metricsUrls"),
@@ -72,7 +73,7 @@ impl ProxyLocation {
                 Ok(pods)
             });
             match trusted_pods {
-                Ok(pods) => endpoints.extend(pods.iter().filter_map(|it| it.endpoint.clone())),
+                Ok(pods) => endpoints.extend(pods.iter().filter_map(|pod| pod.endpoint.clone())),
                 Err(problem) if problem.reason == Reason::CacheNotSynced => {
                     return Proxies::Awaited;
                 }

@@ -25,14 +25,14 @@ pub const fn kind(
     }
 }
 
-/// Lets the objects of a policy's groups of routes be looked up by the name of its own.
+/// The index key of a group's object: the name of the policy's common object.
 pub fn group_holder(object: &DynamicObject) -> Vec<&str> {
     let name = object.metadata.name.as_deref();
     Vec::from_iter(name.filter(|name| is_group_name(name)).map(holder_of))
 }
 
-/// The field manager, other than the operator, that last changed the object. Removing a field
-/// leaves no trace, so for a removal this is the likeliest one and no more.
+/// The field manager, other than the operator, that last changed the object. Removing a field is
+/// not recorded, so after a removal this is only the likeliest manager.
 pub fn last_editor(object: &DynamicObject) -> Option<&str> {
     let entries = object.metadata.managed_fields.as_ref()?;
     entries.first()?.manager.as_deref()
@@ -50,7 +50,7 @@ pub fn keep_last_editor(object: &mut DynamicObject) {
     });
 }
 
-/// Lists in a spec are written back whole, so nothing in it may be dropped.
+/// Keeps the whole spec, because its lists are written back whole.
 fn keep_spec(object: &mut DynamicObject) {
     keep_last_editor(object);
     object.data = json!({"spec": object.data["spec"]});

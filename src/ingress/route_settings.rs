@@ -1,4 +1,4 @@
-//! Holds `ingress.routes` against the routes that exist.
+//! Compares `ingress.routes` with the routes that exist.
 
 use super::{
     layout::Layout,
@@ -14,19 +14,22 @@ const MOST_LISTED: usize = 20;
 
 pub fn state(route: &NamedRoute, layout: &Layout) -> RouteState {
     let (settings, counted) = (route.settings.as_ref(), layout.groups.get(&route.name));
-    let objective = settings.and_then(|it| it.latency_objective);
+    let objective = settings.and_then(|settings| settings.latency_objective);
     RouteState {
         name: route.name.clone(),
-        group: counted.map(|it| it.group.clone()),
-        counters: counted.map_or(1, |it| it.counters),
-        priority: settings.map(|it| it.priority).unwrap_or_default(),
-        latency_objective: objective.map(|it| std::time::Duration::from(it).as_secs_f64()),
+        group: counted.map(|counted| counted.group.clone()),
+        counters: counted.map_or(1, |counted| counted.counters),
+        priority: settings
+            .map(|settings| settings.priority)
+            .unwrap_or_default(),
+        latency_objective: objective
+            .map(|objective| std::time::Duration::from(objective).as_secs_f64()),
     }
 }
 
-/// Names the entries that mean no route.
+/// A problem that names the entries which match no route.
 pub fn unknown(ingress: &Ingress, routes: &[NamedRoute]) -> Option<Problem> {
-    let is_unknown = |entry: &&RouteSettings| !routes.iter().any(|it| it.is_meant_by(entry));
+    let is_unknown = |entry: &&RouteSettings| !routes.iter().any(|route| route.is_meant_by(entry));
     let unknown: Vec<_> = ingress
         .routes
         .iter()
@@ -62,7 +65,7 @@ pub fn unknown(ingress: &Ingress, routes: &[NamedRoute]) -> Option<Problem> {
     Some(Problem::new(Reason::RouteNotFound, message))
 }
 
-/// What keeps routes from being treated as the policy suggests, whichever the proxy.
+/// Notes on what keeps the routes from being treated as the policy asks, under any provider.
 pub fn notes(ingress: &Ingress, routes: &[NamedRoute]) -> Vec<String> {
     if routes.len() > MOST_ROUTES {
         return vec![format!(
@@ -82,11 +85,11 @@ pub fn notes(ingress: &Ingress, routes: &[NamedRoute]) -> Vec<String> {
     }
     let overruled = routes.iter().filter_map(|route| {
         let used = route.settings.as_ref()?;
-        let differs = |it: &&RouteSettings| {
-            (it.priority, it.latency_objective) != (used.priority, used.latency_objective)
+        let differs = |entry: &&RouteSettings| {
+            (entry.priority, entry.latency_objective) != (used.priority, used.latency_objective)
         };
         let mut entries = ingress.routes.iter().filter(differs);
-        let other = entries.find(|it| it.name.is_none() && route.is_meant_by(it));
+        let other = entries.find(|entry| entry.name.is_none() && route.is_meant_by(entry));
         let other = other.filter(|_| used.name.is_none())?;
         Some(format!(
             "{} and {} are one route of {}, and the first one's settings count: give each a rule \
@@ -96,10 +99,10 @@ pub fn notes(ingress: &Ingress, routes: &[NamedRoute]) -> Vec<String> {
             route.owner()
         ))
     });
-    let mut foreign = routes.iter().filter(|it| !it.leads_to_workload);
+    let mut foreign = routes.iter().filter(|route| !route.leads_to_workload);
     let foreign = foreign
         .next()
-        .filter(|_| routes.iter().any(|it| it.leads_to_workload));
+        .filter(|_| routes.iter().any(|route| route.leads_to_workload));
     let foreign = foreign.map(|route| {
         format!(
             "{:.100} seems to lead to another workload, but is measured and limited with the rest \

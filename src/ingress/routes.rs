@@ -17,7 +17,7 @@ use crate::{
     policy::Problem,
 };
 
-/// It can be looked up by the values of its selector.
+/// A Service can be looked up by the values of its selector.
 pub const SERVICE: Kind = Kind {
     prune: keep_selector,
     refers_to: |service| {
@@ -27,10 +27,10 @@ pub const SERVICE: Kind = Kind {
     ..kind("", "v1", "Service", "services")
 };
 
-/// What an Ingress that has no rules can be looked up by. No Service has such a name.
+/// The index key of an Ingress that has no rules. No Service can have this name.
 pub const ONLY_A_DEFAULT: &str = "@default";
 
-/// It can be looked up by the Services behind it.
+/// An Ingress can be looked up by the Services behind it.
 pub const INGRESS: Kind = Kind {
     prune: keep_backends,
     refers_to: |ingress| {
@@ -42,12 +42,12 @@ pub const INGRESS: Kind = Kind {
     ..kind("networking.k8s.io", "v1", "Ingress", "ingresses")
 };
 
-/// Its status is kept too, because that shows which proxies serve it.
+/// An HTTPRoute's status is kept too, because it shows which proxies serve the route.
 pub const HTTP_ROUTE: Kind = Kind {
     prune: keep_last_editor,
     ..kind("gateway.networking.k8s.io", "v1", "HTTPRoute", "httproutes")
 };
-/// As far as it is read here, its spec has the shape of an HTTPRoute's.
+/// The fields of a GRPCRoute that are read here have the shape of an HTTPRoute's.
 pub const GRPC_ROUTE: Kind = Kind {
     prune: keep_last_editor,
     ..kind("gateway.networking.k8s.io", "v1", "GRPCRoute", "grpcroutes")
@@ -131,7 +131,7 @@ pub struct BackendRef {
 }
 
 impl HttpRouteSpec {
-    /// Without those that only redirect.
+    /// The rules that have backends. A rule that only redirects has none.
     pub fn forwarding_rules(&self) -> impl Iterator<Item = &HttpRule> {
         self.rules.iter().flatten().filter(|rule| rule.forwards())
     }
@@ -159,10 +159,16 @@ pub fn backends(ingress: &DynamicObject) -> impl Iterator<Item = (&str, &str)> {
 /// The host, the path and the Service of each of an Ingress's paths.
 pub fn paths(ingress: &DynamicObject) -> impl Iterator<Item = [&str; 3]> {
     let backends = ingress.data["backends"].as_array().into_iter().flatten();
-    backends.filter_map(|it| Some([it[2].as_str()?, it[3].as_str()?, it[0].as_str()?]))
+    backends.filter_map(|backend| {
+        Some([
+            backend[2].as_str()?,
+            backend[3].as_str()?,
+            backend[0].as_str()?,
+        ])
+    })
 }
 
-/// Its [`backends`], as a source of metrics is told them.
+/// An Ingress's [`backends`], in the form that a source of metrics takes.
 pub fn services(ingress: &DynamicObject) -> Vec<Backend> {
     let backend = |(service, port): (&str, &str)| Backend {
         service: service.into(),
@@ -172,8 +178,8 @@ pub fn services(ingress: &DynamicObject) -> Vec<Backend> {
     backends(ingress).map(backend).collect()
 }
 
-/// Tells which Services of the Ingresses among `routes` are measured: those that are named after
-/// the workload, or else all.
+/// Returns a test for whether a Service of the Ingresses among `routes` is measured. If some
+/// Services are named after the workload, only those are.
 pub fn workloads_services<'a>(
     routes: &[Route],
     workload: &'a str,
@@ -216,10 +222,10 @@ fn keep_backends(ingress: &mut DynamicObject) {
     let paths = rules.flat_map(|rule| {
         let host = rule.host.unwrap_or_default();
         let paths = rule.http.into_iter().flat_map(|http| http.paths);
-        paths.map(move |it| {
+        paths.map(move |entry| {
             (
-                it.backend,
-                Some((host.clone(), it.path.unwrap_or_default())),
+                entry.backend,
+                Some((host.clone(), entry.path.unwrap_or_default())),
             )
         })
     });

@@ -1,4 +1,4 @@
-//! The numbers that a layout is asked to enforce.
+//! The limits that a layout is asked to enforce.
 
 use std::collections::BTreeMap;
 
@@ -13,25 +13,26 @@ const MOST_GROUPS: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct WantedLimits<'a> {
-    /// `None` stands ready for one.
+    /// The common limit. With `None`, the layout only prepares for a limit.
     pub limit: Option<Limit>,
-    /// `None` asks for the groups' numbers as the cluster has them now.
+    /// The limits of single groups. With `None`, each group keeps the limit that the cluster has
+    /// now.
     pub route_limits: Option<&'a RouteLimits>,
     pub now: UnixTime,
 }
 
-/// The object that holds one group's number.
+/// The object that holds one group's limit.
 pub struct GroupObject {
     pub group: String,
     pub name: String,
-    /// `None` while it stands by.
+    /// `None` while the object is only prepared for a limit.
     pub limit: Option<Limit>,
     pub exists: bool,
 }
 
 impl WantedLimits<'_> {
-    /// For each of the layout's groups that has a number, or settings in the policy and so may soon
-    /// need one. If those are too many, the layout gets a note.
+    /// An object for each of the layout's groups that has a limit, or that has settings in the
+    /// policy and so may soon need one. If there are too many groups, the layout gets a note.
     pub fn group_objects(
         &self,
         context: &Context,
@@ -54,9 +55,8 @@ impl WantedLimits<'_> {
                     per_counter: (*numbers.get(group)?).max(1),
                     ..common
                 }),
-                None => {
-                    overlay::annotated_limit(object.as_ref()?).filter(|it| it.kind == common.kind)
-                }
+                None => overlay::annotated_limit(object.as_ref()?)
+                    .filter(|limit| limit.kind == common.kind),
             });
             if limit.is_some() || (has_settings && groups.len() > 1) {
                 let (group, exists) = (group.to_owned(), object.is_some());
@@ -79,7 +79,7 @@ impl WantedLimits<'_> {
         Ok(found
             .into_iter()
             .take(MOST_GROUPS)
-            .map(|(_, it)| it)
+            .map(|(_, object)| object)
             .collect())
     }
 

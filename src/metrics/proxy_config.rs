@@ -5,7 +5,8 @@ use url::Url;
 
 use crate::policy::Port;
 
-/// Only the admin names a proxy's pods: anybody can put its labels on one.
+/// The pods of a provider's proxies. Only the admin names them, because anybody can put a proxy's
+/// labels on a pod.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ProxyPods {
@@ -16,11 +17,15 @@ pub struct ProxyPods {
 
 impl ProxyPods {
     pub fn namespace(&self) -> Option<&str> {
-        self.namespace.as_deref().filter(|it| !it.is_empty())
+        self.namespace
+            .as_deref()
+            .filter(|namespace| !namespace.is_empty())
     }
 
     pub fn selector(&self) -> Option<&str> {
-        self.selector.as_deref().filter(|it| !it.is_empty())
+        self.selector
+            .as_deref()
+            .filter(|selector| !selector.is_empty())
     }
 }
 
@@ -30,7 +35,7 @@ impl ProxyPods {
 pub struct MetricsUrl(pub(super) Url);
 
 impl TryFrom<String> for MetricsUrl {
-    /// It quotes nothing of the address, which may hold a password.
+    /// The error quotes nothing of the address, which may hold a password.
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {

@@ -4,7 +4,7 @@ use super::{route_names::world, *};
 
 pub fn groups(world: &World) -> Vec<(Option<String>, u32)> {
     let routes = world.inspect().unwrap().routes.into_iter();
-    routes.map(|it| (it.group, it.counters)).collect()
+    routes.map(|route| (route.group, route.counters)).collect()
 }
 
 pub fn count(world: &World, kind: &str) -> usize {
@@ -30,7 +30,10 @@ fn the_groups_objects_are_bounded_and_found_with_no_record() {
         );
         world.edit_policy("ingress: {routes: [{name: r9, priority: Low}]}");
         let before = world.snapshot();
-        let all: Vec<_> = groups(&world).into_iter().filter_map(|it| it.0).collect();
+        let all: Vec<_> = groups(&world)
+            .into_iter()
+            .filter_map(|group| group.0)
+            .collect();
         world.route_limits = all.iter().map(|group| (group.clone(), 0)).collect();
         world.limit(in_flight(12));
         let state = world.inspect().unwrap();

@@ -90,7 +90,7 @@ fn no_route_points_at_a_missing_middleware_and_nothing_is_orphaned() {
         assert!(world.undo.is_empty(), "seed {seed}");
     }
     assert!(
-        times_attached[0] > 500 && times_attached.iter().all(|it| *it > 10),
+        times_attached[0] > 500 && times_attached.iter().all(|times| *times > 10),
         "{times_attached:?}"
     );
 }

@@ -77,7 +77,11 @@ impl Objects for MemoryObjects {
         if let Some((_, reason)) = self.unlistable.filter(|(name, _)| *name == kind.kind) {
             return Err(Problem::new(reason, kind.plural));
         }
-        if let Some((earlier, reads)) = self.earlier.as_ref().filter(|it| *it.1.lock() > 0) {
+        if let Some((earlier, reads)) = self
+            .earlier
+            .as_ref()
+            .filter(|earlier| *earlier.1.lock() > 0)
+        {
             *reads.lock() -= 1;
             return earlier.list(kind, namespace);
         }
@@ -341,7 +345,9 @@ impl World {
     }
 
     pub fn plan_routes(&mut self, numbers: &[(&str, u32)]) {
-        let numbers = numbers.iter().map(|(group, it)| (group.to_string(), *it));
+        let numbers = numbers
+            .iter()
+            .map(|(group, number)| (group.to_string(), *number));
         self.route_limits = numbers.collect();
     }
 

@@ -157,7 +157,7 @@ fn an_entry_that_means_no_route_is_named_and_the_rest_is_limited() {
     );
     world.limit(in_flight(12));
     let state = world.inspect().unwrap();
-    let priorities: Vec<_> = state.routes.iter().map(|it| it.priority).collect();
+    let priorities: Vec<_> = state.routes.iter().map(|route| route.priority).collect();
     assert_eq!(
         priorities[..3],
         [Priority::Normal, Priority::High, Priority::Low]

@@ -27,7 +27,8 @@ pub fn system_namespaces() -> impl Iterator<Item = &'static str> {
 pub struct ProxySettings {
     #[serde(default)]
     providers: BTreeMap<String, Section>,
-    /// It was read from somewhere. Otherwise the chart's defaults are assumed.
+    /// Whether the settings were read from a file or a ConfigMap. Otherwise the chart's defaults
+    /// are assumed.
     #[serde(skip)]
     is_known: bool,
 }
@@ -41,7 +42,7 @@ struct Section {
 }
 
 impl ProxySettings {
-    /// From `file`, else from the chart's ConfigMap if there is just one.
+    /// Reads the settings from `file`, or else from the chart's ConfigMap if there is just one.
     pub async fn read(client: &kube::Client, file: Option<&Path>) -> anyhow::Result<Self> {
         let read: Option<Self> = match file {
             Some(file) => Yaml::open(file)?.document()?,
@@ -53,7 +54,7 @@ impl ProxySettings {
                     .await;
                 match &Vec::from_iter(maps.into_iter().flatten().flatten())[..] {
                     [only] => Yaml::read(only.as_bytes())
-                        .and_then(|it| it.document())
+                        .and_then(|yaml| yaml.document())
                         .ok()
                         .flatten(),
                     _ => None,
@@ -76,24 +77,25 @@ impl ProxySettings {
     }
 
     pub fn is_enabled(&self, provider: ProviderName) -> bool {
-        let stated = self.section(provider).and_then(|it| it.enabled);
+        let stated = self.section(provider).and_then(|section| section.enabled);
         stated.unwrap_or(self.is_known || discovery(provider).is_enabled_by_default)
     }
 
     fn selector(&self, provider: ProviderName) -> Option<&str> {
         let stated = self.pods(provider).and_then(ProxyPods::selector);
-        stated.or(page(provider).map(|it| it.selector.as_str()))
+        stated.or(page(provider).map(|page| page.selector.as_str()))
     }
 
     /// The provider whose proxies have these labels.
     pub fn provider_of(&self, labels: &Value) -> Option<ProviderName> {
         let labels = BTreeMap::<String, String>::deserialize(labels).ok()?;
         let selector = |provider| selector::parse(self.selector(provider)?);
-        (PROVIDERS.into_iter()).find(|it| selector(*it).is_some_and(|it| it.matches(&labels)))
+        (PROVIDERS.into_iter())
+            .find(|provider| selector(*provider).is_some_and(|parsed| parsed.matches(&labels)))
     }
 
-    /// The pages of the provider's own pods, or why there are none. As in the operator, a pod with
-    /// the proxy's labels is believed only where the admin says that proxies are.
+    /// The pages of the provider's own pods, or why there are none. Pods with the proxy's labels
+    /// count only in the configured namespace, or else in the usual ones.
     pub async fn pages(
         &self,
         client: &kube::Client,
@@ -102,7 +104,7 @@ impl ProxySettings {
         let (key, pods) = (config_key(provider), self.pods(provider));
         let urls = self
             .section(provider)
-            .and_then(|it| it.metrics_urls.as_ref());
+            .and_then(|section| section.metrics_urls.as_ref());
         let page = page(provider).filter(|_| urls.is_none_or(Vec::is_empty));
         let page = page.ok_or("its proxies are outside the cluster")?;
         let namespaces = match pods.and_then(ProxyPods::namespace) {
@@ -134,10 +136,12 @@ impl ProxySettings {
             let absent = format!("no pod with the labels {selector} runs in {namespaces}: {hint}");
             return Err(refusal.unwrap_or(absent));
         }
-        let port = pods.and_then(|it| it.port.as_ref()).unwrap_or(&page.port);
+        let port = pods
+            .and_then(|pods| pods.port.as_ref())
+            .unwrap_or(&page.port);
         let pages: Vec<_> = found
             .iter()
-            .filter_map(|it| page_of(it, port, page))
+            .filter_map(|pod| page_of(pod, port, page))
             .collect();
         match pages.is_empty() {
             true => Err(format!(
@@ -157,8 +161,9 @@ pub fn page_of(pod: &Value, port: &Port, page: &ProxyPage) -> Option<PodPage> {
         Port::Number(number) => *number,
         Port::Name(name) => name.parse().ok().or_else(|| {
             let containers = pod["spec"]["containers"].items();
-            let mut ports = containers.flat_map(|it| it["ports"].items());
-            u16::deserialize(&ports.find(|it| it["name"] == **name)?["containerPort"]).ok()
+            let mut ports = containers.flat_map(|container| container["ports"].items());
+            u16::deserialize(&ports.find(|declared| declared["name"] == **name)?["containerPort"])
+                .ok()
         })?,
     };
     Some(PodPage {

@@ -120,7 +120,7 @@ impl<'a> Routes<'a> {
         let (namespace, services) = (workload.namespace(), workload.services());
         let own = services
             .iter()
-            .map(|it| (namespace.into(), it.name().into()));
+            .map(|service| (namespace.into(), service.name().into()));
         let own: BTreeSet<(String, String)> = own.collect();
         let mut obstacle = match services.first() {
             Some(service) => format!("no route leads to its Service {}", service.name()),
@@ -153,7 +153,7 @@ impl<'a> Routes<'a> {
         }
         let mut providers = PROVIDERS
             .into_iter()
-            .filter(|it| by_provider.contains_key(it));
+            .filter(|provider| by_provider.contains_key(provider));
         let provider = providers.next().ok_or(obstacle)?;
         let routes = &by_provider[&provider];
 
@@ -162,23 +162,30 @@ impl<'a> Routes<'a> {
             // A limit on the Service spares the Ingress's other backends.
             if route.kind == RouteKind::Ingress && discovery(provider).limits_service_behind_ingress
             {
-                let names = route.services.iter().filter(|it| own.contains(it));
-                references.extend(names.clone().map(|it| (RouteKind::Service, it.1.as_str())));
-                reached.extend(names.map(|it| it.1.as_str()));
+                let names = route
+                    .services
+                    .iter()
+                    .filter(|service| own.contains(service));
+                references.extend(
+                    names
+                        .clone()
+                        .map(|service| (RouteKind::Service, service.1.as_str())),
+                );
+                reached.extend(names.map(|service| service.1.as_str()));
             } else {
                 references.insert((route.kind, route.object.name()));
-                reached.extend(route.services.iter().map(|it| it.1.as_str()));
+                reached.extend(route.services.iter().map(|service| service.1.as_str()));
             }
         }
         let mut reason = match (routes.first(), meshed_service(provider)) {
             (Some((route, how)), _) => {
                 let service = route.services.intersection(&own).next();
-                let service = service.map_or("", |it| &it.1);
+                let service = service.map_or("", |service| &service.1);
                 let (kind, name) = (route.kind, route.object.name());
                 format!("{kind} {name}{how} leads to its Service {service}.")
             }
             (None, service) => {
-                references.extend(service.map(|it| (RouteKind::Service, it)));
+                references.extend(service.map(|name| (RouteKind::Service, name)));
                 reached.extend(service);
                 format!("Its pods have {provider:?}'s sidecar.")
             }
@@ -288,11 +295,12 @@ fn shared_with(
     gets_traffic: impl Fn(&Workload, &Value) -> bool,
 ) -> Option<String> {
     reached.iter().find_map(|name| {
-        let Some(service) = services.iter().find(|it| it.name() == *name) else {
+        let Some(service) = services.iter().find(|service| service.name() == *name) else {
             return Some(format!("Service {name}"));
         };
-        let mut others = others.iter().filter(|it| {
-            it.namespace() == workload.namespace() && !std::ptr::eq(it.object, workload.object)
+        let mut others = others.iter().filter(|other| {
+            other.namespace() == workload.namespace()
+                && !std::ptr::eq(other.object, workload.object)
         });
         let other =
             others.find(|other| other.receives(service, None) && gets_traffic(other, service))?;
@@ -346,7 +354,7 @@ fn provider_of_gateway_route(inventory: &Inventory, route: &Value) -> ServedBy {
     for parent in route["spec"]["parentRefs"].items() {
         let namespace = parent["namespace"].as_str().unwrap_or(route.namespace());
         let gateway = inventory.get(listing::GATEWAYS, namespace, parent["name"].text());
-        let is_gateway = parent["kind"].as_str().is_none_or(|it| it == "Gateway");
+        let is_gateway = parent["kind"].as_str().is_none_or(|kind| kind == "Gateway");
         let Some(gateway) = gateway.filter(|_| is_gateway) else {
             continue;
         };

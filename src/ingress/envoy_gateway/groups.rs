@@ -16,42 +16,49 @@ use crate::{
     policy::{LimitBy, Problem},
 };
 
-/// The routes that no policy of the user's covers whole, and their groups.
+/// The routes that no policy of the user's covers as a whole, and the groups of their rules.
 pub struct Groups<'a> {
-    free: &'a [&'a Route],
-    theirs: &'a [TrafficPolicy],
+    uncovered_routes: &'a [&'a Route],
+    users_policies: &'a [TrafficPolicy],
     version: Version,
     /// Each group, with its route, and the name of its rule unless it is the whole route.
     targets: Vec<(String, &'a Route, Option<&'a str>)>,
 }
 
 impl<'a> Groups<'a> {
-    /// Also notes in `layout` which routes can be given a number.
+    /// Divides the routes into groups, and records in `layout` which can be given a limit of their
+    /// own.
     pub fn divide(
-        free: &'a [&'a Route],
-        theirs: &'a [TrafficPolicy],
+        uncovered_routes: &'a [&'a Route],
+        users_policies: &'a [TrafficPolicy],
         named: &'a [NamedRoute],
-        (version, by): (Version, LimitBy),
+        version: Version,
+        by: LimitBy,
         layout: &mut Layout,
     ) -> Result<Self, Problem> {
         let mut targets = Vec::new();
-        for &route in free {
+        for &route in uncovered_routes {
             let rules = json::spec::<HttpRouteSpec>(&route.object)?
                 .rules
                 .unwrap_or_default();
             let mut together = Vec::new();
-            for it in named.iter().filter(|it| it.is_in(route)) {
-                let rule = it.rule_name.as_deref().filter(|_| version.can_target_rules);
-                if rule.is_some_and(|rule| is_theirs(theirs, route, rule)) {
+            for named_route in named.iter().filter(|named_route| named_route.is_in(route)) {
+                let rule = named_route
+                    .rule_name
+                    .as_deref()
+                    .filter(|_| version.can_target_rules);
+                if rule.is_some_and(|rule| has_users_policy(users_policies, route, rule)) {
                     continue;
                 }
-                together.extend(rule.is_none().then_some(it));
-                let group = rule.map_or_else(|| it.owner(), |_| it.name.clone());
+                together.extend(rule.is_none().then_some(named_route));
+                let group = rule.map_or_else(|| named_route.owner(), |_| named_route.name.clone());
                 targets.push((group.clone(), route, rule));
-                let counters = rules.get(it.index).map_or(1, |rule| counters(rule, by));
+                let counters = rules
+                    .get(named_route.index)
+                    .map_or(1, |rule| counters(rule, by));
                 layout
                     .groups
-                    .insert(it.name.clone(), RouteCounters { group, counters });
+                    .insert(named_route.name.clone(), RouteCounters { group, counters });
             }
             if let [first, _, ..] = together.as_slice() {
                 let remedy = match version.can_target_rules {
@@ -68,7 +75,7 @@ impl<'a> Groups<'a> {
         }
         if let Some(left) = named
             .iter()
-            .find(|it| !layout.groups.contains_key(&it.name))
+            .find(|route| !layout.groups.contains_key(&route.name))
         {
             layout.notes.push(format!(
                 "a BackendTrafficPolicy of yours covers {:.100}, so it gets no number of its own: \
@@ -77,43 +84,49 @@ impl<'a> Groups<'a> {
             ));
         }
         Ok(Self {
-            free,
-            theirs,
+            uncovered_routes,
+            users_policies,
             version,
             targets,
         })
     }
 
     pub fn target_of(&self, group: &str) -> Option<Target> {
-        let (_, route, rule) = self.targets.iter().find(|(it, ..)| it == group)?;
+        let (_, route, rule) = self.targets.iter().find(|(name, ..)| name == group)?;
         Some(target(route, *rule))
     }
 
-    /// What the common policy covers. It lets go of a target only once a group's policy is there.
+    /// The targets of the common policy. It keeps a group's target until the group's own policy
+    /// exists.
     pub fn common_targets(&self, objects: &[GroupObject]) -> Result<Vec<Target>, Problem> {
-        let existing = objects.iter().filter(|it| it.exists);
+        let existing = objects.iter().filter(|object| object.exists);
         let taken: Vec<_> = existing
-            .filter_map(|it| self.target_of(&it.group))
+            .filter_map(|object| self.target_of(&object.group))
             .collect();
         let mut targets = Vec::new();
-        for route in self.free {
+        for route in self.uncovered_routes {
             if !taken.contains(&target(route, None)) {
                 targets.push(target(route, None));
             } else if self.version.can_target_rules {
                 // The route's policy is for its unnamed rules alone.
                 let spec: HttpRouteSpec = json::spec(&route.object)?;
-                let rules = spec.forwarding_rules().filter_map(|it| it.name.as_deref());
-                let rules = rules.filter(|rule| !is_theirs(self.theirs, route, rule));
+                let rules = spec
+                    .forwarding_rules()
+                    .filter_map(|rule| rule.name.as_deref());
+                let rules =
+                    rules.filter(|rule| !has_users_policy(self.users_policies, route, rule));
                 let rules = rules.map(|rule| target(route, Some(rule)));
-                targets.extend(rules.filter(|it| !taken.contains(it)));
+                targets.extend(rules.filter(|target| !taken.contains(target)));
             }
         }
         Ok(targets)
     }
 }
 
-fn is_theirs(theirs: &[TrafficPolicy], route: &Route, rule: &str) -> bool {
-    theirs.iter().any(|policy| policy.covers_rule(route, rule))
+fn has_users_policy(users_policies: &[TrafficPolicy], route: &Route, rule: &str) -> bool {
+    users_policies
+        .iter()
+        .any(|policy| policy.covers_rule(route, rule))
 }
 
 fn target(route: &Route, rule: Option<&str>) -> Target {
@@ -125,15 +138,20 @@ fn target(route: &Route, rule: Option<&str>) -> Target {
     }
 }
 
-/// Each rule has at least one bucket, and a breaker. Where a backend has filters each has a breaker,
-/// and they are counted so that the busiest gets its part of the total.
+/// How many counters a rule has. A rate has one. If a backend has filters, each backend has its own
+/// circuit breaker, and the count is chosen so that the busiest backend gets its share of the
+/// total.
 pub fn counters(rule: &HttpRule, by: LimitBy) -> u32 {
     let backends = rule.backend_refs.as_deref().unwrap_or_default();
-    let mut filters = backends.iter().flat_map(|it| it.filters.iter().flatten());
+    let mut filters = backends
+        .iter()
+        .flat_map(|backend| backend.filters.iter().flatten());
     if by == LimitBy::Rate || filters.next().is_none() {
         return 1;
     }
-    let weights = backends.iter().map(|it| f64::from(it.weight.unwrap_or(1)));
+    let weights = backends
+        .iter()
+        .map(|backend| f64::from(backend.weight.unwrap_or(1)));
     let busiest = weights.clone().fold(1.0, f64::max);
     (weights.sum::<f64>() / busiest).round().max(1.0) as u32
 }

@@ -31,7 +31,7 @@ pub fn inherited(context: &Context, routes: &[&Route]) -> Result<Inherited, Prob
     let with_foreign_pages = foreign_pages
         .filter_map(|parent| parent.from.clone())
         .next();
-    found.sort_by_key(|it| it.from.is_none());
+    found.sort_by_key(|inherited| inherited.from.is_none());
     found.dedup_by(|a, b| {
         (&a.circuit_breaker, &a.rate_limit) == (&b.circuit_breaker, &b.rate_limit)
     });
@@ -48,7 +48,8 @@ pub fn inherited(context: &Context, routes: &[&Route]) -> Result<Inherited, Prob
     })
 }
 
-/// What each listener that `parent` stands for passes on. `namespace` is where it was named.
+/// The limits that a route inherits from each listener that `parent` stands for. `namespace` is
+/// that of the object which names `parent`.
 fn inherited_from(
     context: &Context,
     parent: &ParentRef,
@@ -71,7 +72,7 @@ fn inherited_from(
         |section: &Option<String>| section.is_some() && (listener.is_none() || section == listener);
     let mut closest: Vec<_> = policies
         .iter()
-        .filter(|it| on(it, &is_used))
+        .filter(|policy| on(policy, &is_used))
         .map(Some)
         .collect();
     if closest.is_empty() || listener.is_none() {
@@ -93,17 +94,17 @@ fn inherited_from(
             continue;
         }
         found.push(Inherited {
-            from: policy.map(|it| format!("{namespace}/{}", it.object.name_any())),
+            from: policy.map(|policy| format!("{namespace}/{}", policy.object.name_any())),
             has_foreign_config_map: namespace != context.namespace()
                 && policy.is_some_and(TrafficPolicy::has_page_in_config_map),
-            circuit_breaker: policy.and_then(|it| it.spec.circuit_breaker.clone()),
-            rate_limit: policy.and_then(|it| it.spec.rate_limit.clone()),
+            circuit_breaker: policy.and_then(|policy| policy.spec.circuit_breaker.clone()),
+            rate_limit: policy.and_then(|policy| policy.spec.rate_limit.clone()),
         });
     }
     Ok(found)
 }
 
-/// `None` also without the right to read ListenerSets.
+/// The Gateway of a ListenerSet. `None` if the set is missing, or if the operator may not read it.
 fn gateway_of(
     context: &Context,
     namespace: &str,

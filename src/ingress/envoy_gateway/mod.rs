@@ -1,8 +1,8 @@
 //! Envoy Gateway: a BackendTrafficPolicy on the routes, merged with the Gateway's.
 //!
-//! Of two policies on one route the older wins whole, so where the user has one it is tightened
+//! Of two policies on one route only the older applies, so a policy of the user's is tightened
 //! instead. A merge replaces defaulted fields and the Gateway's total rate, so inherited values are
-//! copied first. A rate rule that the merge keeps anyway then applies twice, which does no harm.
+//! copied first. A rate rule that the merge also keeps then applies twice, which does no harm.
 
 mod groups;
 mod inheritance;
@@ -43,7 +43,7 @@ use crate::{
     },
 };
 
-/// A change replaces Envoy's cluster, and its connections with it.
+/// The least time between writes. A change replaces Envoy's cluster and its connections.
 const WRITE_GAP: Seconds = 5.0;
 
 #[derive(Deserialize)]
@@ -81,54 +81,35 @@ impl Provider for EnvoyGateway {
         }
         let own_name = context.own_name;
         let policies = policies(context, context.namespace())?.into_iter();
-        let (own, theirs): (Vec<_>, Vec<_>) =
+        let (own, users_policies): (Vec<_>, Vec<_>) =
             policies.partition(|policy| holder_of(&policy.object.name_any()) == own_name);
 
         let version = version(context)?;
         let mut layout = Layout::default();
         (layout.limiter.counters_per_proxy, layout.limiter.write_gap) = (0, WRITE_GAP);
-        let (mut free, mut taken) = (Vec::new(), Vec::new());
+        let (mut uncovered_routes, mut covering_policies) = (Vec::new(), Vec::new());
         for route in routes {
-            let whole = theirs.iter().find(|policy| policy.covers(route));
-            let on_rules = theirs.iter().filter(|policy| policy.covers_a_rule(route));
-            taken.extend(whole.into_iter().chain(on_rules));
-            free.extend(whole.is_none().then_some(route));
+            let whole = users_policies.iter().find(|policy| policy.covers(route));
+            let on_rules = users_policies
+                .iter()
+                .filter(|policy| policy.covers_a_rule(route));
+            covering_policies.extend(whole.into_iter().chain(on_rules));
+            uncovered_routes.extend(whole.is_none().then_some(route));
             for rule in json::spec::<HttpRouteSpec>(&route.object)?.forwarding_rules() {
                 layout.limiter.counters_per_proxy += counters(rule, context.by());
             }
         }
-        taken.sort_by_key(|policy| policy.object.name_any());
-        taken.dedup_by_key(|policy| policy.object.name_any());
+        covering_policies.sort_by_key(|policy| policy.object.name_any());
+        covering_policies.dedup_by_key(|policy| policy.object.name_any());
 
         // Each policy to write, `None` being the operator's own, with what it inherits.
         let mut writable = Vec::new();
-        if !free.is_empty() {
-            let inherited = inherited(context, &free)?;
-            if let Some(parent) = inherited.from.as_ref().filter(|_| !version.can_merge) {
-                let message = format!(
-                    "a limit would replace BackendTrafficPolicy {parent} on the route, because the CRD has no \
-                     mergeType: install Envoy Gateway 1.4 or later with its CRDs, or give the route a policy \
-                     of its own and set rateLimit.patchExisting"
-                );
-                return Err(Problem::new(Reason::LimitConflict, message));
-            }
-            // The CRD does not show the patch release, so the fixed versions cannot be told apart.
-            if let Some(parent) = inherited
-                .from
-                .as_ref()
-                .filter(|_| inherited.has_foreign_config_map)
-            {
-                let message = format!(
-                    "BackendTrafficPolicy {parent} has a responseOverride from a ConfigMap, which Envoy \
-                     Gateway before 1.6.5 and 1.7.1 cannot find after a merge, and the route would answer \
-                     500: put the body inline, or give the route a policy of its own and set \
-                     rateLimit.patchExisting"
-                );
-                return Err(Problem::new(Reason::LimitConflict, message));
-            }
+        if !uncovered_routes.is_empty() {
+            let inherited = inherited(context, &uncovered_routes)?;
+            check_mergeable(&inherited, version)?;
             writable.push((None, inherited));
         }
-        for policy in taken {
+        for policy in covering_policies {
             let mut under = Vec::from_iter(routes);
             under.retain(|route| policy.covers(route) || policy.covers_a_rule(route));
             under.retain(|_| policy.spec.merge_type.is_some());
@@ -142,9 +123,16 @@ impl Provider for EnvoyGateway {
         }
         layout.limiter.only = only_kind(context, &writable)?;
 
-        let groups = Groups::divide(&free, &theirs, named, (version, context.by()), &mut layout)?;
+        let groups = Groups::divide(
+            &uncovered_routes,
+            &users_policies,
+            named,
+            version,
+            context.by(),
+            &mut layout,
+        )?;
         let mut objects = limits.group_objects(context, &TRAFFIC_POLICY, named, &mut layout)?;
-        objects.retain(|it| it.limit.is_some());
+        objects.retain(|group_object| group_object.limit.is_some());
 
         let Some(limit) = limits.limit.filter(|limit| layout.allows(limit)) else {
             return Ok(layout);
@@ -164,20 +152,30 @@ impl Provider for EnvoyGateway {
                 DesiredObject::created(TRAFFIC_POLICY, name.into(), &spec, Some(limit))
             };
             (layout.objects).push(created(own_name, groups.common_targets(&objects)?, limit));
-            layout.objects.extend(objects.iter().filter_map(|it| {
-                Some(DesiredObject {
-                    group: Some(it.group.clone()),
-                    ..created(&it.name, vec![groups.target_of(&it.group)?], it.limit?)
-                })
-            }));
+            layout
+                .objects
+                .extend(objects.iter().filter_map(|group_object| {
+                    Some(DesiredObject {
+                        group: Some(group_object.group.clone()),
+                        ..created(
+                            &group_object.name,
+                            vec![groups.target_of(&group_object.group)?],
+                            group_object.limit?,
+                        )
+                    })
+                }));
         }
-        let mut written = own.iter().chain(&theirs).filter(|policy| {
+        let mut written = own.iter().chain(&users_policies).filter(|policy| {
             let name = policy.object.name_any();
-            // One that is about to be rewritten may only name a rule that has just been renamed.
-            let stays = |it: &DesiredObject| {
-                it.role != Role::Created || it.patch_for(&policy.object).is_none()
+            // Ignore the refusal of a policy that is about to be rewritten. Its only fault may be
+            // that it names a rule which has just been renamed.
+            let stays = |desired: &DesiredObject| {
+                desired.role != Role::Created || desired.patch_for(&policy.object).is_none()
             };
-            layout.objects.iter().any(|it| it.name == name && stays(it))
+            layout
+                .objects
+                .iter()
+                .any(|desired| desired.name == name && stays(desired))
         });
         layout.refusal = written.find_map(TrafficPolicy::refusal);
         Ok(layout)
@@ -216,19 +214,47 @@ impl Provider for EnvoyGateway {
     }
 }
 
-/// In doubt, only what every version has.
+/// Reads the version from the CRD. If that cannot be read, only what every version has is assumed.
 fn version(context: &Context) -> Result<Version, Problem> {
     let schema = match context.objects.schema(&TRAFFIC_POLICY) {
         Err(problem) if problem.reason.is_transient() => return Err(problem),
         schema => schema.unwrap_or_default(),
     };
     let rate_limit = schema.at(&["spec", "rateLimit"]);
-    let is_before_1_6 = rate_limit.is_none_or(|it| it.required.iter().any(|field| field == "type"));
+    let is_before_1_6 =
+        rate_limit.is_none_or(|schema| schema.required.iter().any(|field| field == "type"));
     Ok(Version {
         can_merge: schema.at(&["spec", "mergeType"]).is_some(),
         needs_rate_limit_type: is_before_1_6,
         can_target_rules: !is_before_1_6,
     })
+}
+
+/// Fails if a policy of the operator's would lose or break what the routes inherit.
+fn check_mergeable(inherited: &Inherited, version: Version) -> Result<(), Problem> {
+    if let Some(parent) = inherited.from.as_ref().filter(|_| !version.can_merge) {
+        let message = format!(
+            "a limit would replace BackendTrafficPolicy {parent} on the route, because the CRD has no \
+             mergeType: install Envoy Gateway 1.4 or later with its CRDs, or give the route a policy \
+             of its own and set rateLimit.patchExisting"
+        );
+        return Err(Problem::new(Reason::LimitConflict, message));
+    }
+    // The CRD does not show the patch release, so the fixed versions cannot be told apart.
+    if let Some(parent) = inherited
+        .from
+        .as_ref()
+        .filter(|_| inherited.has_foreign_config_map)
+    {
+        let message = format!(
+            "BackendTrafficPolicy {parent} has a responseOverride from a ConfigMap, which Envoy \
+             Gateway before 1.6.5 and 1.7.1 cannot find after a merge, and the route would answer \
+             500: put the body inline, or give the route a policy of its own and set \
+             rateLimit.patchExisting"
+        );
+        return Err(Problem::new(Reason::LimitConflict, message));
+    }
+    Ok(())
 }
 
 fn own_spec(targets: Vec<Target>, version: Version) -> TrafficPolicySpec {
@@ -239,7 +265,8 @@ fn own_spec(targets: Vec<Target>, version: Version) -> TrafficPolicySpec {
     }
 }
 
-/// `type: Global` switches local rules off, and changing it would switch the user's rules off.
+/// The only kind of limit that can apply, if a rate cannot. `type: Global` switches local rate
+/// rules off, and changing the type would switch the user's rules off.
 fn only_kind(
     context: &Context,
     writable: &[(Option<&TrafficPolicy>, Inherited)],

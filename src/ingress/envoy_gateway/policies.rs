@@ -19,7 +19,7 @@ pub struct TrafficPolicy {
     pub spec: TrafficPolicySpec,
 }
 
-/// Oldest first.
+/// The BackendTrafficPolicies of a namespace, oldest first.
 pub fn policies(context: &Context, namespace: &str) -> Result<Vec<TrafficPolicy>, Problem> {
     let mut objects = context.objects.list(&TRAFFIC_POLICY, namespace)?;
     objects.sort_by_key(|policy| policy.creation_timestamp());
@@ -52,7 +52,8 @@ impl TrafficPolicy {
     }
 
     pub fn covers_rule(&self, route: &Route, rule: &str) -> bool {
-        (self.spec.targets()).any(|it| names(it, route) && it.section_name.as_deref() == Some(rule))
+        (self.spec.targets())
+            .any(|target| names(target, route) && target.section_name.as_deref() == Some(rule))
     }
 
     pub fn has_page_in_config_map(&self) -> bool {
@@ -76,7 +77,8 @@ impl TrafficPolicy {
         Err(Problem::new(Reason::LimitConflict, message))
     }
 
-    /// Why Envoy Gateway does not accept the limit in it. Its routes may be answering 500.
+    /// Why Envoy Gateway does not accept the limit in this policy. The policy's routes may be
+    /// answering 500.
     pub fn refusal(&self) -> Option<String> {
         let object = &self.object;
         overlay::annotated_limit(object)?;
@@ -85,7 +87,7 @@ impl TrafficPolicy {
             .ancestors
             .iter()
             .flat_map(|ancestor| &ancestor.conditions);
-        // A group's policy loses to the common one, until that has let go of its route.
+        // A group's policy is `Conflicted` until the common policy no longer names the same target.
         let is_group = is_group_name(&object.name_any());
         let refused = conditions.find(|condition| {
             condition.r#type == "Accepted"

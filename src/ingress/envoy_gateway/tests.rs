@@ -261,7 +261,7 @@ fn missing_series_are_put_down_to_the_pods_while_none_is_ready() {
 fn covered(world: &World, name: &str) -> (Vec<String>, u64) {
     let spec = &world.object(KIND, name)["spec"];
     let targets = spec["targetRefs"].as_array().unwrap().iter();
-    let rules = targets.map(|it| it["sectionName"].as_str().unwrap_or("*").into());
+    let rules = targets.map(|target| target["sectionName"].as_str().unwrap_or("*").into());
     (
         rules.collect(),
         spec["circuitBreaker"]["maxParallelRequests"]
@@ -277,7 +277,7 @@ fn envoy_gateways_rules_get_policies_that_never_share_a_target_and_keep_the_gate
         &mut world,
         "circuitBreaker: {maxConnections: 7, maxParallelRequests: 50}",
     );
-    let [quote, rest] = ["/quote", "HTTPRoute web"].map(|it| group_name(OWN, it));
+    let [quote, rest] = ["/quote", "HTTPRoute web"].map(|group| group_name(OWN, group));
     world.plan_routes(&[("/quote", 80)]);
     assert_eq!(world.limit(in_flight(12)), 0.0);
     assert_eq!(covered(&world, OWN), (vec!["*".into()], 12));
@@ -333,7 +333,10 @@ fn a_rule_gets_no_policy_before_envoy_gateway_1_6_nor_under_one_of_the_users() {
               spec: {{targetRefs: [{{kind: HTTPRoute, name: web, sectionName: {section}}}]}}}}"
         ));
         assert_eq!(
-            groups(&world).iter().filter(|it| it.0.is_none()).count(),
+            groups(&world)
+                .iter()
+                .filter(|group| group.0.is_none())
+                .count(),
             without
         );
     }

@@ -13,7 +13,7 @@ const DEFAULT_BREAKER: u64 = 1024;
 pub struct Inherited {
     /// The name of one of those policies.
     pub from: Option<String>,
-    /// That policy takes a response's body from a ConfigMap outside the routes' namespace.
+    /// Whether that policy takes a response's body from a ConfigMap outside the routes' namespace.
     pub has_foreign_config_map: bool,
     pub circuit_breaker: Option<CircuitBreaker>,
     pub rate_limit: Option<RateLimit>,
@@ -22,15 +22,16 @@ pub struct Inherited {
 /// What the installed version of the CRD has.
 #[derive(Clone, Copy)]
 pub struct Version {
-    /// From 1.4. Before, a route's policy replaces the Gateway's.
+    /// From 1.4, a route's policy can be merged with the Gateway's. Before that, it replaces the
+    /// Gateway's.
     pub can_merge: bool,
-    /// Up to 1.5.
+    /// Up to 1.5, `rateLimit.type` is required.
     pub needs_rate_limit_type: bool,
     /// From 1.6, a policy may name one rule of a route.
     pub can_target_rules: bool,
 }
 
-/// Returns the limit that then applies.
+/// Puts `limit` into `spec`, and returns the limit that then applies.
 pub fn tighten(
     spec: &mut TrafficPolicySpec,
     inherited: &Inherited,
@@ -41,7 +42,10 @@ pub fn tighten(
         LimitKind::Concurrency => tighten_breaker(spec, inherited, limit.per_counter),
         LimitKind::Rate => tighten_rate(spec, inherited, limit.per_counter),
     };
-    if let Some(rate_limit) = spec.rate_limit.as_mut().filter(|it| it.local.is_some())
+    if let Some(rate_limit) = spec
+        .rate_limit
+        .as_mut()
+        .filter(|rate_limit| rate_limit.local.is_some())
         && version.needs_rate_limit_type
     {
         rate_limit.r#type.get_or_insert(RateLimitType::Local);
@@ -55,7 +59,8 @@ pub fn tighten(
 fn tighten_breaker(spec: &mut TrafficPolicySpec, inherited: &Inherited, most: u32) -> u32 {
     let breaker = spec.circuit_breaker.get_or_insert_with(|| {
         let mut breaker = inherited.circuit_breaker.clone().unwrap_or_default();
-        // The API server fills these in; written out, they are also taken out again.
+        // The API server would fill in these defaults. They are written here so that the undo
+        // removes them too.
         for field in [
             &mut breaker.max_connections,
             &mut breaker.max_pending_requests,

@@ -30,7 +30,8 @@ const PER_SECOND: &str = "nginx.ingress.kubernetes.io/limit-rps";
 const PER_MINUTE: &str = "nginx.ingress.kubernetes.io/limit-rpm";
 const BURST: &str = "nginx.ingress.kubernetes.io/limit-burst-multiplier";
 
-/// Each change reloads nginx for everyone, and its old workers linger for minutes.
+/// The least time between writes. Each change reloads nginx for all routes, and the old workers
+/// stay for minutes.
 const WRITE_GAP: Seconds = 30.0;
 
 #[derive(Deserialize)]
@@ -92,7 +93,7 @@ impl Provider for IngressNginx {
     fn named_routes(&self, context: &Context, routes: &[Route]) -> Option<Vec<NamedRoute>> {
         let counts = routes::workloads_services(routes, &context.policy.spec.target_ref.name);
         let stem = |host: &str, path: &str| vec![format!("{host}{path}")];
-        let of = |it: &Route| named_routes::of_ingress(&it.object, &counts, stem);
+        let of = |route: &Route| named_routes::of_ingress(&route.object, &counts, stem);
         Some(routes.iter().flat_map(of).collect())
     }
 
@@ -112,13 +113,14 @@ fn annotation(kind: LimitKind) -> &'static str {
     }
 }
 
-/// nginx reads anything but a positive number as no limit.
+/// The limit in an annotation. nginx reads anything but a positive number as no limit.
 fn number(annotations: &Annotations, key: &str) -> Option<u32> {
     let number = annotations.get(key)?.trim().parse().ok();
     number.filter(|number| *number > 0)
 }
 
-/// The one kind of limit that is left, if the user's own annotation holds the other's place.
+/// The only kind of limit that can apply, if the user has already set the annotation of the other
+/// kind.
 fn only_kind(context: &Context, routes: &[Route]) -> Result<Option<LimitKind>, Problem> {
     let holder = |kind| {
         let mut ingresses = routes.iter().map(|route| &route.object);
@@ -154,7 +156,8 @@ fn tighten(annotations: &mut Annotations, limit: Limit) -> Limit {
             ..limit
         };
     }
-    // The default lets five seconds' worth through at once. It also governs the user's own rates.
+    // The default multiplier lets five seconds' requests through at once. It also applies to the
+    // user's own rates, so it is changed only if there are none.
     let has_own_rate = [PER_SECOND, PER_MINUTE, BURST].map(|key| number(annotations, key));
     if limit.kind == LimitKind::Rate && has_own_rate == [None; 3] {
         annotations.insert(BURST.into(), "1".into());

@@ -34,7 +34,7 @@ use crate::{
     policy::{Limit, LimitKind, Problem, Reason, Seconds, marks::NAME_PREFIX},
 };
 
-/// A change replaces the inbound cluster of every pod.
+/// The least time between writes. A change replaces the inbound cluster of every pod.
 const WRITE_GAP: Seconds = 5.0;
 
 #[derive(Deserialize)]
@@ -83,7 +83,7 @@ impl Provider for Istio {
         layout.limiter.only = Some(LimitKind::Concurrency);
         layout.limiter.write_gap = WRITE_GAP;
 
-        let sidecars = self.visible::<SidecarSpec>(context, &SIDECAR)?;
+        let sidecars = self.applicable::<SidecarSpec>(context, &SIDECAR)?;
         let inherited = self.destination_pool(context, &name)?;
         let theirs: Vec<_> = (sidecars.iter())
             .filter(|(sidecar, _)| sidecar.namespace().as_deref() == Some(context.namespace()))
@@ -124,7 +124,7 @@ impl Provider for Istio {
 impl Istio {
     /// The objects of the policy's namespace and then of the mesh's, each oldest first: Istio's own
     /// order of precedence.
-    fn visible<T: DeserializeOwned + Default>(
+    fn applicable<T: DeserializeOwned + Default>(
         &self,
         context: &Context,
         kind: &Kind,
@@ -162,7 +162,7 @@ impl Istio {
             };
             Some((is_local, precision))
         };
-        let rules = self.visible::<DestinationRuleSpec>(context, &DESTINATION_RULE)?;
+        let rules = self.applicable::<DestinationRuleSpec>(context, &DESTINATION_RULE)?;
         let rules = rules.into_iter().rev();
         let rules = rules.filter(|(_, spec)| spec.workload_selector.is_none());
         let fitting = rules.filter_map(|(rule, spec)| Some((fit(&rule, &spec.host)?, rule, spec)));
@@ -185,7 +185,8 @@ impl Istio {
     }
 }
 
-/// A sidecar that runs as an init container shows by its label.
+/// Whether a pod has Istio's sidecar. One that runs as an init container is recognised by the pod's
+/// label.
 fn has_sidecar(pod: &PodSummary) -> bool {
     pod.labels
         .get("security.istio.io/tlsMode")
@@ -193,7 +194,7 @@ fn has_sidecar(pod: &PodSummary) -> bool {
         || pod
             .containers
             .iter()
-            .any(|it| it.name == discovery::PROXY_CONTAINER)
+            .any(|container| container.name == discovery::PROXY_CONTAINER)
 }
 
 fn includes(whole: &Labels, desired: &Labels) -> bool {
@@ -203,7 +204,7 @@ fn includes(whole: &Labels, desired: &Labels) -> bool {
 }
 
 /// Whether one pod could match both selectors. Another policy's Sidecar is for another workload, so
-/// it is in the way only if one selector includes the other.
+/// it conflicts only if one selector includes the other.
 fn may_cover(sidecar: &DynamicObject, labels: &Labels, pods: &Labels) -> bool {
     if sidecar.name_any().starts_with(NAME_PREFIX) && overlay::annotated_limit(sidecar).is_some() {
         return includes(labels, pods) || includes(pods, labels);

@@ -26,7 +26,8 @@ pub struct SidecarSpec {
 }
 
 impl SidecarSpec {
-    /// `None` for the default of a namespace or of the mesh.
+    /// The labels of the pods that the Sidecar is for. `None` for the default of a namespace or of
+    /// the mesh.
     pub fn selected(&self) -> Option<&Labels> {
         let labels = self.workload_selector.as_ref()?.labels.as_ref();
         labels.filter(|labels| !labels.is_empty())
@@ -56,7 +57,7 @@ pub struct ConnectionPool {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HttpPool {
-    /// Despite its name it counts HTTP/1.1 too. 0 means no limit.
+    /// Despite its name, this counts HTTP/1.1 requests too. 0 means no limit.
     pub http2_max_requests: Option<i64>,
     #[serde(flatten)]
     other: OtherFields,

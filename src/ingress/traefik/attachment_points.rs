@@ -1,4 +1,4 @@
-//! Which objects get the reference to the Middleware, and how many limiters that makes.
+//! Which objects get the reference to the Middleware, and how many counters that makes.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ use crate::{
     policy::{Problem, Reason, limit_undo::Attachment},
 };
 
-/// The objects that decide which proxies see a reference. A Service's Ingresses stand for the Service.
+/// The objects that decide which proxies see a reference. For a Service, those are its Ingresses.
 pub fn served_routes(routes: &[Route], ingresses: &[Object]) -> Vec<Route> {
     let stands_for_itself = |route: &&Route| {
         route.kind != SERVICE || ports_in_use(&route.object.name_any(), ingresses) == 0
@@ -32,8 +32,8 @@ pub fn served_routes(routes: &[Route], ingresses: &[Object]) -> Vec<Route> {
         .collect()
 }
 
-/// The objects that get the reference. A Service's Ingresses stand in for it before Traefik 3.7,
-/// where some proxy would not load the Middleware, and where its paths are to be counted apart.
+/// The objects that get the reference. A Service's Ingresses get it instead before Traefik 3.7, if
+/// some proxy would not load the Middleware, and if the paths are to be counted separately.
 pub fn choose(
     routes: &[Route],
     ingresses: &[Object],
@@ -85,7 +85,8 @@ pub fn shared(ingresses: &[Object], services: &[&str]) -> Option<(String, String
     })
 }
 
-/// Traefik builds one limiter for each router, or for each port of a Service.
+/// How many counters each proxy keeps for `point`: one for each router, or for each port of a
+/// Service.
 pub fn counters(context: &Context, point: &Route, ingresses: &[Object]) -> Result<usize, Problem> {
     let (Route { kind, object }, spared) = (point, other_workloads::rules(context, point));
     Ok(if *kind == SERVICE {

@@ -17,7 +17,7 @@ use crate::{
     metrics::{Backend, BackendRole},
 };
 
-/// Each Service with its port, spelt as the route spells it.
+/// The Services behind a route, each with its port as the route spells it.
 pub fn behind(context: &Context, Route { kind, object }: &Route) -> Vec<Backend> {
     if *kind == SERVICE {
         let name = object.name_any();
@@ -59,7 +59,8 @@ pub fn confine(
     });
 }
 
-/// Traefik has a single default backend, and its series do not say whose it is.
+/// Whether another namespace may have an Ingress with only a default backend. Traefik has a single
+/// default backend, and its series do not say whose it is.
 fn has_default_backend_elsewhere(context: &Context) -> bool {
     let others = context
         .objects
@@ -95,7 +96,7 @@ fn of_ingress_route(context: &Context, route: &Object) -> Vec<Backend> {
         references.extend(
             rules
                 .clone()
-                .flat_map(|it| Reference::list(&it["services"])),
+                .flat_map(|rule| Reference::list(&rule["services"])),
         );
         // A rule with no services hands its requests on to the routes that name it as a parent.
         if rules.clone().any(|rule| rule["services"][0].is_null()) {
@@ -103,7 +104,7 @@ fn of_ingress_route(context: &Context, route: &Object) -> Vec<Backend> {
             for child in children.unwrap_or_default() {
                 if family
                     .iter()
-                    .all(|it| it.metadata.name != child.metadata.name)
+                    .all(|known| known.metadata.name != child.metadata.name)
                 {
                     family.push(child);
                 }

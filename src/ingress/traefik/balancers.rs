@@ -20,7 +20,7 @@ const MOST_BACKENDS: usize = 100;
 #[derive(Clone)]
 pub struct Reference {
     pub name: String,
-    /// If not that of the object which refers to it.
+    /// `None` means the namespace of the object that holds the reference.
     pub namespace: Option<String>,
     pub port: Option<String>,
     pub role: BackendRole,
@@ -55,23 +55,26 @@ impl Reference {
     }
 }
 
-/// What a route's references lead to. If some lead to the workload, the others are left out.
+/// The backends that a route's references lead to. If some references lead to the workload, the
+/// other references are left out.
 pub fn follow(context: &Context, references: Vec<Reference>) -> Vec<Backend> {
     let workload = &context.policy.spec.target_ref.name;
     let may_reach_workload = |branch: &Vec<Backend>| {
-        (branch.iter()).any(|it| it.is_named_after(workload) || it.role == BackendRole::Unread)
+        (branch.iter())
+            .any(|backend| backend.is_named_after(workload) || backend.role == BackendRole::Unread)
     };
     let branches = |with_mirrors| -> Vec<_> {
         let branch = |reference| descend(context, reference, with_mirrors);
         references.iter().map(branch).collect()
     };
-    // A mirror gets copies that no caller waits for, so it counts only if the workload is nothing else.
+    // A mirror gets copies that no caller waits for, so mirrors count only if nothing else leads to
+    // the workload.
     for with_mirrors in [false, true] {
         let mut branches = branches(with_mirrors);
         if branches
             .iter()
             .flatten()
-            .any(|it| it.is_named_after(workload))
+            .any(|backend| backend.is_named_after(workload))
         {
             branches.retain(may_reach_workload);
             return branches.concat();
@@ -80,7 +83,7 @@ pub fn follow(context: &Context, references: Vec<Reference>) -> Vec<Backend> {
     branches(false).concat()
 }
 
-/// Whether they are known to lead to the workload, or cannot be followed.
+/// Whether any of the references leads to the workload, or cannot be followed.
 pub fn may_lead_to_workload(
     context: &Context,
     mut references: impl Iterator<Item = Reference>,
@@ -88,7 +91,7 @@ pub fn may_lead_to_workload(
     let workload = &context.policy.spec.target_ref.name;
     references.any(|reference| {
         let mut found = descend(context, &reference, true).into_iter();
-        found.any(|it| it.is_named_after(workload) || it.role == BackendRole::Unread)
+        found.any(|backend| backend.is_named_after(workload) || backend.role == BackendRole::Unread)
     })
 }
 
@@ -97,7 +100,7 @@ fn descend(context: &Context, top: &Reference, with_mirrors: bool) -> Vec<Backen
     let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
     let mut waiting = vec![(top.clone(), own.to_owned())];
     while let Some((reference, parents)) = waiting.pop().filter(|_| found.len() < MOST_BACKENDS) {
-        let named = reference.namespace.filter(|it| !it.is_empty());
+        let named = reference.namespace.filter(|named| !named.is_empty());
         let namespace = named.unwrap_or(parents);
         let mut backend = Backend {
             service: reference.name,
@@ -114,9 +117,9 @@ fn descend(context: &Context, top: &Reference, with_mirrors: bool) -> Vec<Backen
                 match (context.objects).get(&TRAEFIK_SERVICE, &namespace, &backend.service) {
                     Ok(Some(balancer)) => {
                         let next = children(&balancer.data["spec"], with_mirrors);
-                        waiting.extend(next.into_iter().map(|it| (it, namespace.clone())));
+                        waiting.extend(next.into_iter().map(|child| (child, namespace.clone())));
                     }
-                    // The right to read it is optional.
+                    // The operator need not have the right to read TraefikServices.
                     _ => backend.role = BackendRole::Unread,
                 }
             }

@@ -39,8 +39,9 @@ pub fn obstacle(route: &DynamicObject, has_safe_naming: bool) -> Option<String> 
     ))
 }
 
-/// The same for a route on several Gateways. Some versions of Traefik accept such a route on all of
-/// them, other proxies' included, so only a common class shows that they are all Traefik's.
+/// Why the filter could break a route that is on several Gateways. Some versions of Traefik accept
+/// such a route on other proxies' Gateways too, so only a common class shows that all are
+/// Traefik's.
 pub fn obstacle_among_several(
     objects: &dyn Objects,
     route: &DynamicObject,

@@ -1,4 +1,4 @@
-//! A Middleware for each group of routes that has a number of its own.
+//! A Middleware for each group of routes that has a limit of its own.
 
 use std::collections::BTreeSet;
 
@@ -18,10 +18,11 @@ use crate::{
     policy::{Problem, RouteKind, limit_undo::Role},
 };
 
-/// Notes which routes can be given a number, with the references in `points`.
+/// Records in `layout` which routes can be given a limit of their own, if the references go on
+/// `points`.
 pub fn divide(points: &[Route], named: &[NamedRoute], layout: &mut Layout) {
     for point in points {
-        let own: Vec<_> = named.iter().filter(|it| it.is_in(point)).collect();
+        let own: Vec<_> = named.iter().filter(|route| route.is_in(point)).collect();
         for route in &own {
             let group = match route.kind {
                 RouteKind::Ingress => route.owner(),
@@ -31,11 +32,11 @@ pub fn divide(points: &[Route], named: &[NamedRoute], layout: &mut Layout) {
             let counters = route.matches;
             (layout.groups).insert(route.name.clone(), RouteCounters { group, counters });
         }
-        layout.notes.extend(shortcoming(point, &own));
+        layout.notes.extend(grouping_note(point, &own));
     }
 }
 
-fn shortcoming(point: &Route, own: &[&NamedRoute]) -> Option<String> {
+fn grouping_note(point: &Route, own: &[&NamedRoute]) -> Option<String> {
     let (first, owner) = (own.first()?, own.first()?.owner());
     if first.kind == RouteKind::GrpcRoute {
         return Some(format!(
@@ -50,10 +51,10 @@ fn shortcoming(point: &Route, own: &[&NamedRoute]) -> Option<String> {
         route
             .settings
             .as_ref()
-            .map(|it| it.priority)
+            .map(|settings| settings.priority)
             .unwrap_or_default()
     };
-    if let Some(other) = own.iter().find(|it| priority(it) != priority(first)) {
+    if let Some(other) = own.iter().find(|route| priority(route) != priority(first)) {
         return Some(format!(
             "{:.100} and {:.100} differ in priority, but the paths of {owner} share one number: \
              move one of them to an Ingress of its own",
@@ -69,7 +70,8 @@ fn shortcoming(point: &Route, own: &[&NamedRoute]) -> Option<String> {
     })
 }
 
-/// Adds the groups' Middlewares, and the references to them or to the common one.
+/// Adds the groups' Middlewares to `layout`, and each route's reference to its group's Middleware
+/// or to the common one.
 pub fn add_objects(
     context: &Context,
     points: &[Route],
@@ -78,19 +80,24 @@ pub fn add_objects(
     layout: &mut Layout,
 ) -> Result<(), Problem> {
     let objects = limits.group_objects(context, &MIDDLEWARE, named, layout)?;
-    for it in &objects {
-        let spec = MiddlewareSpec::new(it.limit);
+    for group_object in &objects {
+        let spec = MiddlewareSpec::new(group_object.limit);
         layout.objects.push(DesiredObject {
-            group: Some(it.group.clone()),
-            ..DesiredObject::created(MIDDLEWARE, it.name.clone(), &spec, it.limit)
+            group: Some(group_object.group.clone()),
+            ..DesiredObject::created(
+                MIDDLEWARE,
+                group_object.name.clone(),
+                &spec,
+                group_object.limit,
+            )
         });
     }
     for point @ Route { kind, object } in points.iter().filter(|_| limits.limit.is_some()) {
-        let (attached, mut moved) = (references::ours(kind, object), Vec::new());
-        for route in named.iter().filter(|it| it.is_in(point)) {
-            let group = layout.groups.get(&route.name).map(|it| &it.group);
-            let mut limiting = objects.iter().filter(|it| it.limit.is_some());
-            let Some(own) = limiting.find(|it| Some(&it.group) == group) else {
+        let (attached, mut moved) = (references::own_middlewares(kind, object), Vec::new());
+        for route in named.iter().filter(|route| route.is_in(point)) {
+            let group = layout.groups.get(&route.name).map(|counted| &counted.group);
+            let mut limiting = objects.iter().filter(|candidate| candidate.limit.is_some());
+            let Some(own) = limiting.find(|candidate| Some(&candidate.group) == group) else {
                 continue;
             };
             match limits.may_refer_to(
@@ -111,13 +118,13 @@ pub fn add_objects(
             }
             let own = moved
                 .iter()
-                .find(|(index, _)| rule.is_none_or(|it| it == *index));
+                .find(|(index, _)| rule.is_none_or(|rule| rule == *index));
             let name = own.map_or(context.own_name, |(_, name)| name).to_owned();
             refers_to.insert(name.clone());
             Some(name)
         };
         let safe_naming = layout.attachments[0].safe_naming;
-        let wanted = references::with(
+        let wanted = references::view_with_references(
             kind,
             object,
             context.own_name,

@@ -1,7 +1,8 @@
 //! The Traefiks of a cluster, and whether all that serve a route would load the operator's Middleware.
 //!
 //! Traefik drops a route whose Middleware it cannot resolve. A broader route then takes the
-//! requests, without the dropped route's authentication. So nothing here is guessed.
+//! requests, without the dropped route's authentication. So a route gets a reference only on
+//! evidence.
 
 use std::collections::BTreeSet;
 
@@ -48,23 +49,28 @@ struct Proxy {
     is_trusted: bool,
 }
 
+/// The namespaces and label selectors under which Traefik's pods are looked for. `own` are the
+/// namespaces of the main Traefik.
+fn searches<'a>(settings: &'a Traefik, own: &[&'a str]) -> Vec<(&'a str, &'a str)> {
+    let selector = settings.pods.as_ref().and_then(ProxyPods::selector);
+    let mut searches = Vec::new();
+    for &namespace in own {
+        searches.push((namespace, selector.unwrap_or(CHART_SELECTOR)));
+        searches.extend(selector.map(|_| (namespace, ANY_TRAEFIK)));
+    }
+    match &settings.other_namespaces {
+        Some(others) => searches.extend(others.iter().map(|other| (&**other, ANY_TRAEFIK))),
+        None => searches.push((ALL_NAMESPACES, ANY_TRAEFIK)),
+    }
+    searches
+}
+
 impl<'a> Installation<'a> {
     pub fn find(settings: &'a Traefik, context: &'a Context) -> Result<Self, Problem> {
-        let pods = settings.pods.as_ref();
-        let named = pods.and_then(ProxyPods::namespace);
+        let named = settings.pods.as_ref().and_then(ProxyPods::namespace);
         let own = named.map_or(USUAL_NAMESPACES.into(), |named| vec![named]);
-        let selector = pods.and_then(ProxyPods::selector);
-        let mut searches = Vec::new();
-        for &namespace in &own {
-            searches.push((namespace, selector.unwrap_or(CHART_SELECTOR)));
-            searches.extend(selector.map(|_| (namespace, ANY_TRAEFIK)));
-        }
-        match &settings.other_namespaces {
-            Some(others) => searches.extend(others.iter().map(|other| (&**other, ANY_TRAEFIK))),
-            None => searches.push((ALL_NAMESPACES, ANY_TRAEFIK)),
-        }
         // A lookup starts its watch, so all lookups are made before any failure is returned.
-        let results: Vec<_> = (searches.into_iter())
+        let results: Vec<_> = (searches(settings, &own).into_iter())
             .map(|(scope, selector)| (scope, context.objects.selected(&POD, scope, selector)))
             .collect();
 
@@ -184,7 +190,8 @@ impl<'a> Installation<'a> {
         }
     }
 
-    /// By setting `safeNaming`, the admin vouches for the Traefiks that cannot be seen.
+    /// Why some Traefik that cannot be seen may serve `route`. By setting `safeNaming`, the admin
+    /// states that every such Traefik loads the Middleware.
     fn doubt_about_proxies(
         &self,
         route: &Route,
@@ -229,7 +236,8 @@ impl<'a> Installation<'a> {
         })
     }
 
-    /// `None` if the proxies that serve `routes` disagree, or if nothing shows it.
+    /// Whether the proxies that serve `routes` have `safeNaming`. `None` if they disagree, or if
+    /// nothing shows the setting.
     pub fn safe_naming(&self, routes: &[&Route]) -> Option<bool> {
         let serving = self.serving(routes).into_iter();
         let shown = serving.filter_map(|proxy| proxy.instance.safe_naming());
@@ -242,7 +250,7 @@ impl<'a> Installation<'a> {
     pub fn has_service_middlewares(&self, routes: &[&Route]) -> Option<bool> {
         let serving = self.serving(routes).into_iter();
         let each = serving.map(|proxy| Some(proxy.instance.version? >= (3, 7)));
-        // One old pod settles it, whatever the others are.
+        // One old pod makes the answer false, even if another pod's version is unknown.
         each.min_by_key(|has| (*has != Some(false), *has)).flatten()
     }
 

@@ -41,11 +41,12 @@ pub const POD: Kind = Kind {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Instance {
-    /// Major and minor.
+    /// The major and the minor version.
     pub version: Option<(u32, u32)>,
     pub has_traefiks_image: bool,
     pub service_account: String,
-    /// Those of its Kubernetes providers, by name in lower case. Empty if the pod does not show them.
+    /// The options of Traefik's Kubernetes providers, by name in lower case. Empty if the pod does
+    /// not show them.
     options: BTreeMap<String, String>,
 }
 
@@ -62,8 +63,9 @@ impl Instance {
         let default = pod
             .annotations()
             .get("kubectl.kubernetes.io/default-container");
-        let is_traefik = |it: &&Container| {
-            it.image
+        let is_traefik = |container: &&Container| {
+            container
+                .image
                 .as_ref()
                 .is_some_and(|image| image_name(image).0.ends_with("traefik"))
         };
@@ -74,12 +76,14 @@ impl Instance {
         let mut containers = containers.iter();
         let traefik = containers.clone().find(is_traefik);
         let container = traefik
-            .or(containers.clone().find(|it| Some(&it.name) == default))
+            .or(containers
+                .clone()
+                .find(|container| Some(&container.name) == default))
             .or(containers.next())?;
         let service_account = pod.data["spec"]["serviceAccountName"].as_str();
         Some(Self {
             // Another image, such as Traefik Hub's, has version numbers of its own.
-            version: traefik.and_then(|it| version(image_name(it.image.as_ref()?).1)),
+            version: traefik.and_then(|traefik| version(image_name(traefik.image.as_ref()?).1)),
             options: options(container),
             has_traefiks_image: containers_name_traefik,
             service_account: service_account.unwrap_or("default").to_owned(),
@@ -96,7 +100,8 @@ impl Instance {
         list.is_none_or(|list| list.split(',').any(|listed| listed.trim() == namespace))
     }
 
-    /// As far as it shows, whether that provider of Traefik's is on and watches `namespace`.
+    /// Whether that provider of Traefik's is on and watches `namespace`. True if the pod does not
+    /// show its settings.
     fn watches(&self, provider: &str, namespace: &str) -> bool {
         let switch = format!("providers.{provider}");
         let is_on = match self.options.get(&switch) {
@@ -175,8 +180,9 @@ impl Instance {
     pub fn obstacle(&self, route: &Kind, namespace: &str) -> Option<String> {
         let labels = [(MANAGED_BY.to_owned(), FIELD_MANAGER.to_owned())].into();
         let filter = self.option("kubernetescrd", "labelselector");
-        let filter =
-            filter.filter(|text| !selector::parse(text).is_some_and(|it| it.matches(&labels)));
+        let filter = filter.filter(|text| {
+            !selector::parse(text).is_some_and(|selector| selector.matches(&labels))
+        });
         let oldest = if *route == GRPC_ROUTE {
             (3, 2)
         } else if *route == HTTP_ROUTE {
@@ -235,7 +241,7 @@ fn is_true(value: &str) -> bool {
     ["true", "t", "1"].contains(&value.to_lowercase().as_str())
 }
 
-/// The last part of the repository, and the tag.
+/// Splits an image into the last part of its repository, and its tag.
 fn image_name(image: &str) -> (&str, &str) {
     let tagged = image.split('@').next().unwrap_or_default();
     let last = tagged.rsplit('/').next().unwrap_or_default();

@@ -113,8 +113,8 @@ impl Provider for Traefik {
         }
         // A reference on a Service reaches every proxy that serves any of its Ingresses.
         let is_service_safe = !refused.iter().any(|(route, _)| is_annotated(route));
-        // On its Ingresses, each of a Service's paths has a counter of its own. A ceiling on the
-        // rate is a total, though, which only the Service's one counter keeps whatever the mix.
+        // With the references on the Ingresses, each path of a Service has its own counter. But
+        // `maxRequestsPerSecond` is a total, which only the Service's single counter can keep.
         let shared = attachment_points::shared(&ingresses, &services);
         let by_path = context.undo.by_route
             && !context.has_max_rate()
@@ -139,7 +139,7 @@ impl Provider for Traefik {
             .iter()
             .map(|at| attachment_points::counters(context, at, &ingresses));
         layout.limiter.counters_per_proxy = counters.sum::<Result<usize, _>>()? as u32;
-        // Each change also resets every limiter that Traefik has.
+        // Each change also resets every counter that Traefik has, so writes are spaced out.
         let proxy_delay = installation.delay(&safe);
         layout.limiter.write_gap = proxy_delay;
 
@@ -218,7 +218,7 @@ impl Attachable for Traefik {
     }
 
     fn referred_to(&self, kind: &Kind, route: &DynamicObject) -> Vec<String> {
-        references::ours(kind, route)
+        references::own_middlewares(kind, route)
     }
 
     fn detach(&self, kind: &Kind, route: &DynamicObject, name: &str) -> Option<Value> {
@@ -250,7 +250,7 @@ fn is_annotated(route: &Route) -> bool {
 }
 
 impl Traefik {
-    /// Those that are left to try for `routes`. Never empty.
+    /// The kinds of attachment that are left to try for `routes`. There is at least one.
     fn attachments(
         &self,
         context: &Context,
@@ -272,8 +272,9 @@ impl Traefik {
                 return Err(Problem::new(Reason::RouteUnsuitable, message));
             }
         };
-        // Every version takes a reference on the Ingress. One on the Service needs evidence, or
-        // to be there already: moving it in mid-incident could leave traffic unlimited.
+        // Every version takes a reference on the Ingress. A reference goes on the Service if
+        // Traefik is known to take it, or if it is there already, because moving it in an episode
+        // could leave traffic unlimited.
         let is_on_service =
             |held: &HeldObject| held.kind == SERVICE.kind && held.stage == Stage::InPlace;
         let check = context.undo.check.as_ref();

@@ -37,7 +37,8 @@ fn overlap(first: &str, second: &str) -> bool {
     first.zip(second).all(|(left, right)| left == right)
 }
 
-/// The namespaces, the policy's own among them, in which an object can have a name of the policy's.
+/// The namespaces in which an object can have the same name in Traefik as one of the policy's. The
+/// policy's own namespace is among them.
 fn similar_namespaces(context: &Context, kind: &Kind) -> Vec<String> {
     context
         .objects
@@ -78,7 +79,7 @@ pub fn foreign(context: &Context, backends: &[Backend]) -> Vec<Backend> {
     let names =
         (targets.map(|target| &target.name)).chain(backends.iter().map(|backend| &backend.service));
     let names: Vec<_> = names.map(|name| (joined(own, name), name)).collect();
-    // A guess can match any name.
+    // If the backends are not all known, their names are guessed, and a guess can match any object.
     let is_guessing = backends.is_empty()
         || backends
             .iter()
@@ -121,7 +122,8 @@ fn is_older(context: &Context, kind: &Kind, own_name: &str, other: &DynamicObjec
     own.is_some_and(|own| own.creation_timestamp() < other.creation_timestamp())
 }
 
-/// An Ingress's name occurs in series only together with that of one of its Services.
+/// The names under which an object occurs in series. An Ingress occurs only together with one of
+/// its Services.
 fn spellings(kind: &Kind, object: &DynamicObject) -> Vec<String> {
     let name = object.name_any();
     if *kind != INGRESS {
@@ -133,7 +135,8 @@ fn spellings(kind: &Kind, object: &DynamicObject) -> Vec<String> {
         .collect()
 }
 
-/// Names an object of the policy's whose series are withheld, because a namesake has them.
+/// A problem that names an object of the policy's whose series are not read, because an older
+/// object has the same name in Traefik.
 pub fn ambiguity(context: &Context, backends: &[Backend]) -> Option<Problem> {
     let (own, ingress) = (context.namespace(), context.policy.spec.ingress.as_ref()?);
     let (foreign, known): (Vec<_>, Vec<_>) =

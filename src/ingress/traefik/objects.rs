@@ -12,7 +12,7 @@ use crate::{
     policy::{Limit, LimitKind},
 };
 
-/// It can also be looked up by the [`name_hash`] of its name.
+/// A Middleware can also be looked up by the [`name_hash`] of its name.
 pub const MIDDLEWARE: Kind = Kind {
     refers_to: |middleware| {
         let mut keys = group_holder(middleware);
@@ -21,7 +21,7 @@ pub const MIDDLEWARE: Kind = Kind {
     },
     ..kind("traefik.io", "v1alpha1", "Middleware", "middlewares")
 };
-/// It can be looked up by its parents in the same namespace.
+/// An IngressRoute can be looked up by its parents in the same namespace.
 pub const INGRESS_ROUTE: Kind = Kind {
     refers_to: |route| {
         let parents = route.data["spec"]["parentRefs"].as_array().into_iter();
@@ -41,20 +41,22 @@ pub const TRAEFIK_SERVICE: Kind = kind(
     "traefikservices",
 );
 
-/// The last word of a name. In the names of the operator's objects, that is a hash of the policy's.
+/// The last word of a name. In the names of the operator's objects, that word is a hash of the
+/// policy's name.
 pub fn name_hash(name: &str) -> &str {
     name.rsplit(['-', '.']).next().unwrap_or(name)
 }
 
-/// What the Middleware allows while it stands by. To `inFlightReq`, 0 would mean "reject all".
+/// The cap of a Middleware that is not limiting. To `inFlightReq`, 0 would mean "reject all".
 const UNLIMITED: u32 = 1_000_000_000;
 
-/// Traefik has no "total". No request has this many forwarded addresses, so all share the empty key.
+/// Makes all requests share one counter. Traefik counts by source, and no request has this many
+/// forwarded addresses, so every request gets the empty source.
 const EVERYONE: SourceCriterion = SourceCriterion {
     ip_strategy: IpStrategy { depth: 10_000_000 },
 };
 
-/// Exactly one of the two is set: a Middleware of two types breaks its routes.
+/// Exactly one field is set, because a Middleware of two types breaks its routes.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct MiddlewareSpec {

@@ -1,7 +1,8 @@
 //! How each kind of route refers to a Traefik Middleware.
 //!
-//! The operator's reference goes last, so that requests which the user's own middlewares turn away
-//! take none of the budget. It is recognised by name, so removing it needs no earlier value.
+//! The operator's reference goes last, so that requests which the user's own middlewares refuse do
+//! not count against the limit. The reference is recognised by name, so removing it needs no
+//! earlier value.
 
 use kube::{ResourceExt, core::DynamicObject};
 use serde_json::{Value, json};
@@ -13,6 +14,7 @@ use crate::{
         json, overlay,
         routes::{HttpFilter, HttpRouteSpec, INGRESS, LocalRef, SERVICE, is_gateway_route},
     },
+    metrics::normalize,
     policy::{
         Problem,
         marks::{holder_of, is_own_name},
@@ -25,12 +27,12 @@ const PROVIDER: &str = "@kubernetescrd";
 
 /// The merge patch that removes every reference to a Middleware of `holder`, if there is one.
 pub fn removal(kind: &Kind, route: &DynamicObject, holder: &str) -> Option<Value> {
-    let wanted = with(kind, route, holder, &mut |_| None, false).ok()?;
+    let wanted = view_with_references(kind, route, holder, &mut |_| None, false).ok()?;
     json::difference(&overlay::view(route), &wanted)
 }
 
 /// The names of the operator's Middlewares that `route` refers to.
-pub fn ours(kind: &Kind, route: &DynamicObject) -> Vec<String> {
+pub fn own_middlewares(kind: &Kind, route: &DynamicObject) -> Vec<String> {
     let mut names = Vec::new();
     if let Some(key) = annotation_key(kind) {
         let prefixes = [true, false].map(|safe_naming| namespace_prefix(route, safe_naming));
@@ -56,8 +58,8 @@ pub fn ours(kind: &Kind, route: &DynamicObject) -> Vec<String> {
         let references = lists.flatten().filter_map(|filter| filter.extension_ref);
         names.extend(
             references
-                .filter(|it| it.kind == MIDDLEWARE.kind)
-                .map(|it| it.name),
+                .filter(|reference| reference.kind == MIDDLEWARE.kind)
+                .map(|reference| reference.name),
         );
     }
     names.retain(|name| is_own_name(name));
@@ -67,15 +69,15 @@ pub fn ours(kind: &Kind, route: &DynamicObject) -> Vec<String> {
 }
 
 fn annotation_key(kind: &Kind) -> Option<&'static str> {
-    let keys = [(SERVICE, ON_SERVICE), (INGRESS, ON_INGRESS)].into_iter();
-    keys.filter(|(annotated, _)| annotated == kind)
+    let mut keys = [(SERVICE, ON_SERVICE), (INGRESS, ON_INGRESS)].into_iter();
+    keys.find(|(annotated, _)| annotated == kind)
         .map(|(_, key)| key)
-        .next()
 }
 
-/// The view of `route` in which each rule refers to no other Middleware of `holder` than the one
-/// that `wanted` gives for its index. An annotation is for all rules, and has no index.
-pub fn with(
+/// The view of `route` in which each rule refers to the Middleware that `wanted` gives for the
+/// rule's index, and to no other Middleware of `holder`. An annotation covers all rules, and has no
+/// index.
+pub fn view_with_references(
     kind: &Kind,
     route: &DynamicObject,
     holder: &str,
@@ -85,12 +87,14 @@ pub fn with(
     let mut view = overlay::view(route);
     let is_ours = |name: &str| holder_of(name) == holder;
     if let Some(key) = annotation_key(kind) {
-        let ours = wanted(None).map(|it| namespace_prefix(route, safe_naming) + &it + PROVIDER);
+        let ours = wanted(None).map(|name| namespace_prefix(route, safe_naming) + &name + PROVIDER);
         let before = listed(route, key);
-        let mut list = Some(before.iter().map(|it| it.to_string()).collect());
+        let mut list = Some(before.iter().map(|entry| entry.to_string()).collect());
         let ending = format!("{holder}{PROVIDER}");
-        let name_of = |it: &String| Some(it.trim().to_owned()).filter(|it| it.ends_with(&ending));
-        set(&mut list, ours, name_of, |reference| reference);
+        let name_of = |entry: &String| {
+            Some(entry.trim().to_owned()).filter(|reference| reference.ends_with(&ending))
+        };
+        replace_own_entry(&mut list, ours, name_of, |reference| reference);
         let list = list.unwrap_or_default();
         if list != before {
             view["metadata"]["annotations"][key] =
@@ -100,8 +104,8 @@ pub fn with(
         let mut spec: IngressRouteSpec = json::spec(route)?;
         for (index, rule) in spec.routes.iter_mut().flatten().enumerate() {
             let ours = rule.forwards().then(|| wanted(Some(index))).flatten();
-            let name_of = |it: &MiddlewareRef| is_ours(&it.name).then(|| it.name.clone());
-            set(&mut rule.middlewares, ours, name_of, |name| MiddlewareRef {
+            let name_of = |entry: &MiddlewareRef| is_ours(&entry.name).then(|| entry.name.clone());
+            replace_own_entry(&mut rule.middlewares, ours, name_of, |name| MiddlewareRef {
                 name,
                 namespace: None,
             });
@@ -120,7 +124,7 @@ pub fn with(
         let mut spec: HttpRouteSpec = json::spec(route)?;
         for (index, rule) in spec.rules.iter_mut().flatten().enumerate() {
             let ours = rule.forwards().then(|| wanted(Some(index))).flatten();
-            set(&mut rule.filters, ours, name_of, |name| HttpFilter {
+            replace_own_entry(&mut rule.filters, ours, name_of, |name| HttpFilter {
                 r#type: "ExtensionRef".into(),
                 extension_ref: Some(reference(name)),
                 other: Default::default(),
@@ -131,9 +135,9 @@ pub fn with(
     Ok(view)
 }
 
-/// Leaves `wanted` as the only entry of the operator's, in the place of the one before it. A list
-/// that this empties goes too. `name_of` gives the name in an entry, if that is the operator's.
-fn set<T>(
+/// Replaces the operator's entries in `list` with `wanted`, at the position of the first. A list
+/// that becomes empty is removed. `name_of` gives an entry's name if the entry is the operator's.
+fn replace_own_entry<T>(
     list: &mut Option<Vec<T>>,
     wanted: Option<String>,
     name_of: impl Fn(&T) -> Option<String>,
@@ -148,8 +152,10 @@ fn set<T>(
         return;
     }
     let mut entries = list.take().unwrap_or_default();
-    let place = entries.iter().position(|it| name_of(it).is_some());
-    entries.retain(|it| name_of(it).is_none());
+    let place = entries
+        .iter()
+        .position(|existing| name_of(existing).is_some());
+    entries.retain(|existing| name_of(existing).is_none());
     if let Some(name) = wanted {
         entries.insert(place.unwrap_or(entries.len()), entry(name));
     }
@@ -162,11 +168,7 @@ fn namespace_prefix(route: &DynamicObject, safe_naming: bool) -> String {
         return format!("{namespace}_");
     }
     // Without safe naming, Traefik collapses each run of dashes.
-    let words: Vec<_> = namespace
-        .split('-')
-        .filter(|word| !word.is_empty())
-        .collect();
-    format!("{}-", words.join("-"))
+    normalize(&namespace) + "-"
 }
 
 fn listed<'a>(route: &'a DynamicObject, key: &str) -> Vec<&'a str> {

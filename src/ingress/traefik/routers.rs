@@ -123,7 +123,7 @@ fn possible_rules(host: &str, path: &str) -> Vec<String> {
 /// The names of the Services among `routes`.
 pub fn services(routes: &[Route]) -> Vec<&str> {
     let services = routes.iter().filter(|route| route.kind == SERVICE);
-    (services.filter_map(|it| it.object.metadata.name.as_deref())).collect()
+    (services.filter_map(|service| service.object.metadata.name.as_deref())).collect()
 }
 
 fn of_ingress_route(context: &Context, object: &DynamicObject) -> Vec<NamedRoute> {
@@ -134,7 +134,7 @@ fn of_ingress_route(context: &Context, object: &DynamicObject) -> Vec<NamedRoute
         .flatten();
     let forwarding = rules
         .enumerate()
-        .filter(|(_, it)| !it["services"][0].is_null());
+        .filter(|(_, rule)| !rule["services"][0].is_null());
     let named = forwarding.map(|(index, rule)| {
         let matched = rule["match"].as_str().unwrap_or_default();
         let usual = normalize(&format!("{namespace}-{name}-{}", hash_of(matched)));
@@ -150,7 +150,8 @@ fn of_ingress_route(context: &Context, object: &DynamicObject) -> Vec<NamedRoute
     named.collect()
 }
 
-/// What a rule gives to its matchers whose names start with `family`, unless it negates them.
+/// The arguments of a rule's matchers whose names start with `family`. Negated matchers are left
+/// out.
 fn arguments(rule: &str, family: &str) -> impl Iterator<Item = String> {
     const QUOTED: &str = r#"`[^`]*`|"[^"]*""#;
     static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(QUOTED).expect("a valid regex"));

@@ -15,7 +15,7 @@ pub struct RouteLabel {
     pub kind: RouteKind,
     /// The part of the label's value that follows from the route's object.
     pub stem: String,
-    /// The rule's index, where the value has it further on.
+    /// The rule's index, if the label's value has it after the stem.
     pub rule: Option<usize>,
 }
 
@@ -30,12 +30,13 @@ impl RouteLabel {
 #[serde(deny_unknown_fields)]
 pub struct Affixes {
     before: Option<Anchored>,
-    /// Its group, if it has one, is the rule's index.
+    /// What follows the stem, by kind. A capture group in the regex is the rule's index.
     after: BTreeMap<RouteKind, Anchored>,
 }
 
 impl Affixes {
-    /// A stem may be part of another, so the longest that fits decides.
+    /// The name of the route that a label's value stands for. One stem may be part of another, so
+    /// the longest stem that fits decides.
     pub fn route_of<'a>(&self, value: &str, labels: &'a [RouteLabel]) -> Option<&'a str> {
         let fitting = labels.iter().filter(|label| self.fits(value, label));
         Some(&fitting.max_by_key(|label| label.stem.len())?.route)
@@ -44,10 +45,17 @@ impl Affixes {
     fn fits(&self, value: &str, label: &RouteLabel) -> bool {
         value.match_indices(&label.stem).any(|(at, stem)| {
             let (head, tail) = (&value[..at], &value[at + stem.len()..]);
-            let ending = self.after.get(&label.kind).and_then(|it| it.captures(tail));
-            (head.is_empty() || self.before.as_ref().is_some_and(|it| it.is_match(head)))
+            let ending = self
+                .after
+                .get(&label.kind)
+                .and_then(|suffix| suffix.captures(tail));
+            (head.is_empty()
+                || self
+                    .before
+                    .as_ref()
+                    .is_some_and(|prefix| prefix.is_match(head)))
                 && ending.is_some_and(|found| {
-                    found.get(1).and_then(|it| it.as_str().parse().ok()) == label.rule
+                    found.get(1).and_then(|index| index.as_str().parse().ok()) == label.rule
                 })
         })
     }

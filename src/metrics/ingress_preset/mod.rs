@@ -23,13 +23,13 @@ pub type RouteRule = BTreeMap<String, Pattern>;
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct IngressPreset {
-    /// What makes the proxy export the series.
+    /// Advice on how to make the proxy export the series.
     #[serde(default)]
     pub enable: String,
-    /// What makes kube-prometheus-stack scrape the proxy.
+    /// Advice on how to make kube-prometheus-stack scrape the proxy.
     #[serde(default)]
     pub scrape: String,
-    /// What gives its histograms the bounds `$seconds`, or `$milliseconds`.
+    /// Advice on how to give the proxy's histograms the bounds `$seconds` or `$milliseconds`.
     #[serde(default)]
     pub(super) buckets: String,
     /// A metric that every scrape of a proxy has, traffic or not.
@@ -37,7 +37,8 @@ pub struct IngressPreset {
     /// Matchers for every selector but the heartbeat, such as `reporter="destination"`.
     #[serde(default)]
     pub(super) matchers: Vec<String>,
-    /// The proxy turns each run of other characters in a name into one dash.
+    /// Whether the proxy turns each run of characters other than letters and digits in a name into
+    /// one dash.
     #[serde(default)]
     pub(super) normalizes_names: bool,
     /// The ways in which a scrape may have renamed the labels that routes are matched by.
@@ -48,19 +49,21 @@ pub struct IngressPreset {
     /// A series belongs to a target if it satisfies any rule for that kind.
     #[serde(default)]
     pub(super) routes: BTreeMap<RouteKind, Vec<RouteRule>>,
-    /// For a backend that the route does not simply name, these replace the rules with `$backend`.
+    /// Rules for a backend that the route does not name directly. They replace the rules of
+    /// `routes` that use `$backend`.
     #[serde(default)]
     pub(super) backends: BTreeMap<BackendRole, Vec<RouteRule>>,
     /// Further rules for a target whose backends are not known.
     #[serde(default)]
     pub(super) guesses: BTreeMap<RouteKind, Vec<RouteRule>>,
-    /// The last rules for such a target, where no cluster can be asked for the names of its ports.
+    /// The last resort for a target whose backends are not known, if no cluster can be asked for
+    /// the names of its ports.
     #[serde(default)]
     pub(super) with_any_port: BTreeMap<RouteKind, Vec<RouteRule>>,
     pub(super) otherwise: Option<Fallback>,
     pub(super) tallies: Tallies,
-    /// Ways to divide a policy's traffic by route. The first that finds several routes, or one that
-    /// the user knows, is used. The very first tells any two routes apart.
+    /// Ways to divide a policy's traffic by route. The first way that finds several routes, or a
+    /// route that the user knows, is used. The first in the list must tell any two routes apart.
     #[serde(default)]
     pub(super) by_route: Vec<Breakdown>,
     #[serde(default)]
@@ -76,9 +79,10 @@ pub type Tallies = BTreeMap<Tally, Vec<Term>>;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Breakdown {
-    /// Their values, run together, are a route's name. A series with none of them is of no route.
+    /// The labels whose joined values are a route's name. A series with none of them belongs to no
+    /// route.
     pub(super) labels: Vec<String>,
-    /// In place of the preset's own, where those are of series without the labels.
+    /// Replaces the preset's tallies, if the series of those lack `labels`.
     pub(super) tallies: Option<Tallies>,
 }
 
@@ -86,7 +90,7 @@ pub struct Breakdown {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Fallback {
-    /// The guess was right if it found a series whose labels fit these.
+    /// The rules are not used if the guess has found a series whose labels fit these regexes.
     pub(super) unless: BTreeMap<String, Anchored>,
     /// Series that agree in this label with one that was matched belong to the target too.
     pub(super) through: String,
@@ -102,7 +106,8 @@ pub enum Tally {
     /// The requests whose durations are added up in `Seconds`.
     Timed,
     Seconds,
-    /// Gauges, not counters, for a proxy that times only the requests that are answered.
+    /// The requests in flight, for a proxy that times only the answered requests. These series are
+    /// gauges.
     InFlight,
     Offered,
     Rejected,
@@ -134,7 +139,7 @@ impl Term {
     }
 }
 
-/// Each is parsed once, so it equals only itself.
+/// Each preset is parsed once, so presets are compared by address.
 impl PartialEq for IngressPreset {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
@@ -150,12 +155,13 @@ impl fmt::Debug for IngressPreset {
 }
 
 impl IngressPreset {
-    /// For a file that is built in: an invalid one is a bug, and panics.
+    /// Parses a file that is built into the binary. An invalid file is a bug, and panics.
     pub fn parse(yaml: &'static str) -> Self {
         crate::io::yaml::built_in(yaml)
     }
 
-    /// Each metric once, starting with the one that counts admitted requests.
+    /// The metrics of all tallies without duplicates, starting with the one that counts admitted
+    /// requests.
     pub(super) fn metrics(&self) -> Vec<&str> {
         let mut metrics = Vec::new();
         for term in self.tallies.values().flatten() {
@@ -173,16 +179,18 @@ impl IngressPreset {
             breakdown.tallies.iter().flat_map(Tallies::values),
         );
         let metrics = terms.flatten().map(|term| term.metric.as_str());
-        metrics.filter(|it| !fetched.contains(it)).collect()
+        metrics.filter(|metric| !fetched.contains(metric)).collect()
     }
 
     /// The buckets of the histograms that latency is read from: the service's, or a breakdown's own.
     pub(super) fn bucket_metrics(&self, breakdown: Option<&Breakdown>) -> BTreeSet<String> {
-        let tallies = breakdown.map_or(Some(&self.tallies), |it| it.tallies.as_ref());
-        let terms = tallies.and_then(|it| it.get(&Tally::Seconds)).into_iter();
+        let tallies = breakdown.map_or(Some(&self.tallies), |breakdown| breakdown.tallies.as_ref());
+        let terms = tallies
+            .and_then(|tallies| tallies.get(&Tally::Seconds))
+            .into_iter();
         let histograms = terms
             .flatten()
-            .filter_map(|it| it.metric.strip_suffix("_sum"));
+            .filter_map(|term| term.metric.strip_suffix("_sum"));
         histograms.map(|name| format!("{name}_bucket")).collect()
     }
 
@@ -190,7 +198,7 @@ impl IngressPreset {
         Some(&self.tallies.get(&tally)?.first()?.metric)
     }
 
-    /// The signals that it can give, each with the metric that it cannot do without.
+    /// The signals that the preset can give, each with the metric that the signal needs.
     pub fn signals(&self) -> impl Iterator<Item = (Signal, &str)> {
         let needs = [
             (Signal::Latency, Tally::Seconds),

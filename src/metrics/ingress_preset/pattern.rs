@@ -28,9 +28,9 @@ impl Anchored {
     }
 }
 
-/// A regex around a route's `$namespace` and `$name`, and a `$backend` with its `$port` and its
-/// namespace, `$home`. Between those there may only be plain text, so that no regex has to be
-/// compiled for each policy.
+/// A regex with variables: a route's `$namespace` and `$name`, and a `$backend` with its `$port`
+/// and its namespace, `$home`. Only plain text may stand between the variables, so that no regex
+/// has to be compiled for each policy.
 #[derive(Deserialize)]
 #[serde(from = "String")]
 pub struct Pattern {
@@ -41,7 +41,8 @@ pub struct Pattern {
 
 pub struct PatternParts {
     pub head: Option<Anchored>,
-    /// From the first variable to the last, with the plain text before.
+    /// The text from the first variable to the last. It includes what comes before them if that is
+    /// plain text.
     pub middle: String,
     pub tail: Anchored,
 }
@@ -57,7 +58,8 @@ impl From<String> for Pattern {
 }
 
 impl Pattern {
-    /// `any_port` is what `$port` matches if the port is not known. It is the same at every call.
+    /// Splits the pattern at its variables. `any_port` is what `$port` matches if the port is not
+    /// known, and must be the same at every call.
     pub fn parts(&self, port_is_known: bool, any_port: &str) -> &PatternParts {
         if port_is_known {
             self.with_port.get_or_init(|| PatternParts::of(&self.text))

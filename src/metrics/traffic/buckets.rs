@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::policy::{Histogram, Seconds};
 
-/// A bucket's upper bound. It is rounded, so that 300 ms and 0.3 s are one.
+/// A bucket's upper bound. It is rounded, so that 300 ms and 0.3 s compare equal.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Bound {
     Finite(Duration),
@@ -13,7 +13,7 @@ pub enum Bound {
 }
 
 impl Bound {
-    /// `unit` is the length of the histogram's unit.
+    /// Parses the label `le`. `unit` is the histogram's unit in seconds.
     pub fn parse(le: &str, unit: Seconds) -> Option<Self> {
         let bound = le.parse::<f64>().ok().filter(|bound| *bound >= 0.0)?;
         Some(match bound.is_finite() {
@@ -34,7 +34,8 @@ impl Buckets {
         *series += 1;
     }
 
-    /// Without the bounds that some series lack, as while the proxies' settings are being changed.
+    /// The bounds that every series has, with their rates. Series differ while the proxies'
+    /// settings are being changed.
     fn complete(&self) -> impl Iterator<Item = (Seconds, f64)> {
         let all = self.0.get(&Bound::Infinite).map(|(_, series)| *series);
         (self.0.iter()).filter_map(move |(bound, (rate, series))| match bound {

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::target::{FilledPattern, RouteTarget};
 use crate::metrics::ingress_preset::{Anchored, IngressPreset, RouteRule};
 
-/// The distinct combinations of the labels that rules speak of.
+/// The distinct combinations of values of the labels that a preset's rules use. Each is called an
+/// entry.
 pub struct LabelIndex {
     pub labels: Vec<&'static str>,
     entries: Vec<Vec<String>>,
@@ -15,18 +16,7 @@ pub struct LabelIndex {
 
 impl LabelIndex {
     pub fn new(preset: &'static IngressPreset) -> Self {
-        let fallback = preset
-            .otherwise
-            .iter()
-            .flat_map(|fallback| fallback.routes.values());
-        let rules = (preset.routes.values().chain(fallback))
-            .chain(preset.backends.values())
-            .chain(preset.guesses.values())
-            .flatten();
-        let labels: BTreeSet<_> = rules
-            .flat_map(|rule| rule.keys())
-            .map(String::as_str)
-            .collect();
+        let labels: BTreeSet<_> = preset.rule_labels().collect();
         Self {
             by_value: vec![BTreeMap::new(); labels.len()],
             labels: labels.into_iter().collect(),
@@ -34,7 +24,7 @@ impl LabelIndex {
         }
     }
 
-    /// Adds values, in the order of `labels`, and gives their position.
+    /// Adds an entry, with its values in the order of `labels`, and returns its position.
     pub fn add(&mut self, values: &[&str]) -> usize {
         let position = self.entries.len();
         for (by_value, value) in self.by_value.iter_mut().zip(values) {

@@ -9,14 +9,16 @@ use super::shares::{ProxyShare, Rates};
 use crate::metrics::ingress_preset::Tally;
 use crate::policy::{Histogram, Sample, Seconds, Signal, UnixTime};
 
-/// With a smaller share answered, the mean of the answers is no longer that of the requests.
+/// If a smaller share of requests is answered, the mean latency of the answers no longer represents
+/// all requests.
 const MOSTLY_ANSWERED: f64 = 0.8;
-/// A policy has no more routes than this under the proxy's own names. The last then stands for all
-/// of the least busy.
+/// The most routes that a policy gets under the proxy's own names. Beyond this, the least busy are
+/// added up as one.
 const MOST_UNNAMED_ROUTES: usize = 20;
 const OTHER_ROUTES: &str = "(others)";
 
-/// Latency is `None` when no request was timed. That keeps equal answers equal.
+/// Each signal's value. Latency is `None` if no request was timed, because NaN would make equal
+/// readings compare unequal.
 type Values = Vec<(Signal, Option<f64>)>;
 
 /// One policy's traffic. It has no samples if no series of its routes is alive.
@@ -45,7 +47,8 @@ struct RouteRates {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TrafficDetail {
     pub are_routes_apart: Option<bool>,
-    /// Those of its histogram of latency, if that was asked for. Empty if there is none.
+    /// The bounds of the latency histogram, if the policy needs one. Empty if the proxy has no
+    /// histogram.
     pub bounds: Option<Vec<Seconds>>,
 }
 
@@ -60,17 +63,22 @@ impl TrafficRates {
     }
 
     pub fn by_route(&self) -> BTreeMap<String, BTreeMap<Signal, Sample>> {
-        let samples = |values: &Values| values.iter().map(|it| (it.0, self.dated(it.1))).collect();
+        let samples = |values: &Values| {
+            values
+                .iter()
+                .map(|entry| (entry.0, self.dated(entry.1)))
+                .collect()
+        };
         let routes = self.routes.iter();
         routes
-            .map(|it| (it.name.clone(), samples(&it.values)))
+            .map(|route| (route.name.clone(), samples(&route.values)))
             .collect()
     }
 
     pub fn histograms_by_route(&self) -> BTreeMap<String, Histogram> {
         let routes = self.routes.iter();
         routes
-            .filter_map(|it| Some((it.name.clone(), it.histogram.clone()?)))
+            .filter_map(|route| Some((route.name.clone(), route.histogram.clone()?)))
             .collect()
     }
 
@@ -87,10 +95,10 @@ fn rate(rates: &Rates, tally: Tally) -> Option<f64> {
     rates[tally as usize].map(|rate| rate.max(0.0))
 }
 
-/// While many requests are never timed, Little's law speaks for them.
+/// Estimates latency by Little's law, if many requests get no answer and so are never timed.
 fn untimed_latency(rates: &Rates) -> Option<Seconds> {
     let [in_flight, admitted, served] =
-        [Tally::InFlight, Tally::Admitted, Tally::Served].map(|it| rate(rates, it));
+        [Tally::InFlight, Tally::Admitted, Tally::Served].map(|tally| rate(rates, tally));
     let (in_flight, admitted) = (in_flight?, admitted?);
     (in_flight > 0.0 && served? < MOSTLY_ANSWERED * admitted).then(|| in_flight / admitted)
 }
@@ -114,7 +122,8 @@ fn signals(rates: &Rates) -> Values {
     values.filter_map(|(s, value)| Some((s, value?))).collect()
 }
 
-/// The few answers of a stalled service say nothing of its requests, so they make no histogram.
+/// The latency histogram. A stalled service has none, because its few answers do not represent its
+/// requests.
 fn histogram(rates: &Rates, buckets: Option<&Buckets>) -> Option<Histogram> {
     buckets?
         .histogram()
@@ -148,7 +157,7 @@ fn totals<'a, K: Ord>(
 /// What one of the preset's breakdowns finds.
 struct RouteBreakdown {
     routes: Vec<RouteRates>,
-    /// Some of them are routes that the user knows.
+    /// Whether some of the routes are ones that the user knows by name.
     is_named: bool,
 }
 
@@ -161,7 +170,7 @@ impl Scrapes {
         now: UnixTime,
     ) -> TrafficRates {
         let shares = self.shares(entries, millis(now));
-        let (mut sums, buckets) = totals(&shares, selector, |it| Some(((), &it.weights)));
+        let (mut sums, buckets) = totals(&shares, selector, |series| Some(((), &series.weights)));
         let (rates, buckets) = (sums.remove(&()).unwrap_or_default(), buckets.get(&()));
         let mut values = signals(&rates);
         values.extend((!shares.is_empty()).then_some((Signal::Proxies, Some(shares.len() as f64))));
@@ -177,8 +186,8 @@ impl Scrapes {
         }
         let has_timed = selector.wants_histogram && rate(&rates, Tally::Timed) > Some(0.0);
         let (from, at) = (
-            shares.iter().map(|it| it.from),
-            shares.iter().map(|it| it.at),
+            shares.iter().map(|share| share.from),
+            shares.iter().map(|share| share.at),
         );
         TrafficRates {
             values,
@@ -203,9 +212,9 @@ impl Scrapes {
         breakdown: usize,
     ) -> RouteBreakdown {
         let series = shares.iter().flat_map(|share| &share.counters);
-        let parts = series.flat_map(|it| &it.routes);
-        let parts = parts.filter(|it| it.breakdown == breakdown);
-        let values: BTreeSet<&str> = parts.map(|it| it.route.as_str()).collect();
+        let parts = series.flat_map(|series| &series.routes);
+        let parts = parts.filter(|part| part.breakdown == breakdown);
+        let values: BTreeSet<&str> = parts.map(|part| part.route.as_str()).collect();
         let named = |value| {
             Some((
                 value,
@@ -215,20 +224,24 @@ impl Scrapes {
         let names: BTreeMap<&str, &str> = values.into_iter().filter_map(named).collect();
 
         let (mut sums, buckets) = totals(shares, selector, |counter| {
-            let part = counter.routes.iter().find(|it| it.breakdown == breakdown)?;
+            let part = counter
+                .routes
+                .iter()
+                .find(|part| part.breakdown == breakdown)?;
             let (value, weights) = (part.route.as_str(), part.weights.as_deref());
             let name = names.get(value).copied().unwrap_or(value);
             Some((name, weights.unwrap_or(&counter.weights)))
         });
         sums.retain(|_, rates| rates[Tally::Admitted as usize].is_some());
         let (named, mut unnamed): (Vec<_>, Vec<_>) =
-            (sums.into_iter()).partition(|(name, _)| names.values().any(|it| it == name));
+            (sums.into_iter()).partition(|(name, _)| names.values().any(|known| known == name));
         if unnamed.len() > MOST_UNNAMED_ROUTES {
-            // The time that its requests take in all is what a route asks of the pool.
+            // The total time of a route's requests shows how much of the pool the route uses.
             let busy = |rates: &Rates| rates[Tally::Seconds as usize].unwrap_or(0.0);
             unnamed.sort_by(|a, b| busy(&b.1).total_cmp(&busy(&a.1)));
             let mut others = Rates::default();
-            (unnamed.drain(MOST_UNNAMED_ROUTES - 1..)).for_each(|(_, it)| add(&mut others, &it));
+            (unnamed.drain(MOST_UNNAMED_ROUTES - 1..))
+                .for_each(|(_, rates)| add(&mut others, &rates));
             unnamed.push((OTHER_ROUTES, others));
         }
         let routes = named

@@ -18,7 +18,7 @@ pub struct RouteSelector {
     pub(super) labels: Vec<RouteLabel>,
     /// The targets' rules that lead to other workloads. Their series are left out too.
     other_rules: Vec<RouteLabel>,
-    /// No cluster was asked, so a port of any name may be in use.
+    /// Whether a port of any name may be in use, because no cluster was asked.
     may_guess_ports: bool,
     pub wants_histogram: bool,
 }
@@ -38,7 +38,7 @@ impl RouteSelector {
             let known = backends_of(reference, workload, &backends);
             let guesses = guesses(reference, workload, &known);
             let known = known.into_iter().map(|backend| (backend, false));
-            for (backend, guessed) in known.chain(guesses.iter().map(|it| (it, true))) {
+            for (backend, guessed) in known.chain(guesses.iter().map(|guess| (guess, true))) {
                 targets.push(RouteTarget {
                     kind: reference.kind,
                     namespace: namespace.into(),
@@ -64,7 +64,7 @@ impl RouteSelector {
         }
     }
 
-    /// With the names of its routes, and with histograms if the policy has a use for them.
+    /// Adds the names of the routes, and asks for histograms if the policy needs them.
     pub fn in_detail(self, spec: &PolicySpec, labels: &[RouteLabel]) -> Self {
         let (labels, other_rules) = labels.iter().cloned().partition(RouteLabel::is_own);
         Self {
@@ -76,7 +76,7 @@ impl RouteSelector {
         }
     }
 
-    /// For a command that has only the policy to go by.
+    /// Lets any port's name match, for a command that has only the policy and no cluster.
     pub fn guessing_ports(self, may_guess_ports: bool) -> Self {
         Self {
             may_guess_ports,
@@ -84,8 +84,8 @@ impl RouteSelector {
         }
     }
 
-    /// Texts of which each of its series has at least one among its labels.
-    pub fn marks(&self) -> impl Iterator<Item = &str> {
+    /// Each series of these targets has at least one of these texts in its labels.
+    pub fn label_fragments(&self) -> impl Iterator<Item = &str> {
         self.targets.iter().flat_map(|target| {
             let backend = match target.backend.role {
                 BackendRole::CatchAll => "",
@@ -96,9 +96,9 @@ impl RouteSelector {
         })
     }
 
-    /// Whether a claim by these routes to a series puts the other's claim in doubt. A policy that
-    /// names a route which does not exist must not disturb one in another namespace, nor must one
-    /// whose route leads out of its own.
+    /// Whether these routes' match of a series puts `other`'s match of it in doubt. Only a policy
+    /// in another namespace can do that. It cannot if its route leads out of its namespace, or if
+    /// its backends are guessed and those of `other` are known.
     pub fn rivals(&self, other: &Self) -> bool {
         let confirmed = |routes: &Self| routes.targets.iter().any(|target| !target.guessed);
         let leads_out = |RouteTarget { backend, .. }: &RouteTarget| {
@@ -113,7 +113,7 @@ impl RouteSelector {
             && !self.targets.iter().any(leads_out)
     }
 
-    /// For a preset that does not tell routes apart.
+    /// Selects every series, for a preset that does not tell routes apart.
     pub fn all() -> Self {
         Self::default()
     }
@@ -126,12 +126,15 @@ impl RouteSelector {
         let mut found: BTreeSet<_> = (self.targets.iter())
             .flat_map(|target| index.matching(preset, target.rules(preset), target))
             .collect();
-        let fallback = (preset.otherwise.as_ref())
-            .filter(|fallback| !found.iter().any(|it| index.fits(*it, &fallback.unless)));
+        let fallback = (preset.otherwise.as_ref()).filter(|fallback| {
+            !found
+                .iter()
+                .any(|position| index.fits(*position, &fallback.unless))
+        });
         if let Some(fallback) = fallback {
             let matched = (self.targets.iter())
                 .flat_map(|target| index.matching(preset, target.fallback_rules(preset), target));
-            found.extend(matched.flat_map(|it| index.sharing(&fallback.through, it)));
+            found.extend(matched.flat_map(|position| index.sharing(&fallback.through, position)));
         }
         if found.is_empty() && self.may_guess_ports {
             for target in self.targets.iter().filter(|target| target.guessed) {
@@ -149,7 +152,8 @@ impl RouteSelector {
             })
         });
         for target in &self.foreign {
-            // A route has only the series that carry its name. Anybody can refer to any Service.
+            // Another namespace's route takes away only the series that carry the route's name,
+            // because anybody can refer to any Service.
             let rules = target.rules(preset).filter(|rule| {
                 target.name.is_empty()
                     || rule
@@ -164,9 +168,10 @@ impl RouteSelector {
     }
 }
 
-/// A route may lead to other workloads too, so Services named after this one come first.
+/// The backends that are measured for a route. It may lead to other workloads too, so if some
+/// Services are named after this workload, only those count.
 fn backends_of<'a>(route: &RouteRef, workload: &str, all: &'a [Backend]) -> Vec<&'a Backend> {
-    let any_named = all.iter().any(|it| it.is_named_after(workload));
+    let any_named = all.iter().any(|backend| backend.is_named_after(workload));
     let counts = |backend: &&Backend| match route.kind {
         RouteKind::Service => {
             matches!(backend.role, BackendRole::Direct | BackendRole::CatchAll)
@@ -178,10 +183,13 @@ fn backends_of<'a>(route: &RouteRef, workload: &str, all: &'a [Backend]) -> Vec<
     all.iter().filter(counts).collect()
 }
 
-/// Where some of a route's Services are unknown, they may be named like what leads to them.
+/// Guesses the names of a route's unknown Services from those of the route, its balancers and the
+/// workload.
 fn guesses(route: &RouteRef, workload: &str, known: &[&Backend]) -> Vec<Backend> {
-    let unread = known.iter().filter(|it| it.role == BackendRole::Unread);
-    let mut names: Vec<_> = unread.map(|it| it.service.as_str()).collect();
+    let unread = known
+        .iter()
+        .filter(|backend| backend.role == BackendRole::Unread);
+    let mut names: Vec<_> = unread.map(|backend| backend.service.as_str()).collect();
     if known.is_empty() || !names.is_empty() {
         names.push(&route.name);
         names.extend((route.kind != RouteKind::Service).then_some(workload));
@@ -202,7 +210,7 @@ pub fn narrowing(
     const MOST_BYTES: usize = 3_500;
     let targets = || all.iter().flat_map(|routes| &routes.targets);
     let alike: BTreeMap<_, _> = targets()
-        .map(|it| ((it.kind, it.backend.role, it.guessed), it))
+        .map(|target| ((target.kind, target.backend.role, target.guessed), target))
         .collect();
     let rules: Vec<&RouteRule> = (alike.into_values())
         .flat_map(|target| target.rules(preset).chain(target.fallback_rules(preset)))

@@ -27,7 +27,7 @@ pub fn moment(time: Millis) -> UnixTime {
 pub struct Scrapes {
     pub(super) preset: &'static IngressPreset,
     index: LabelIndex,
-    /// By position in the index.
+    /// The series of each entry, by the entry's position in `index`.
     pub(super) counters: Vec<Vec<ProxySeries>>,
     pub(super) proxies: Vec<ProxyScrapes>,
     pub partial: bool,
@@ -43,21 +43,21 @@ pub struct ProxySeries {
     pub points: Vec<(Millis, f64)>,
 }
 
-/// What a series means to some tallies.
+/// How a series contributes to each tally.
 pub struct Weights {
-    /// The tallies that count as measured while it lives.
+    /// The tallies that count as measured while the series exists.
     pub proves: [bool; TALLIES],
-    /// What it adds to each.
+    /// The factor with which the series is added to each tally.
     pub factors: [f64; TALLIES],
-    /// For a bucket of the requests whose durations are added up in `Seconds`.
+    /// The upper bound, if the series is a bucket of the latency histogram.
     pub bound: Option<Bound>,
 }
 
-/// The route that a series is of, by one of the preset's breakdowns.
+/// The route that a series belongs to, in one of the preset's breakdowns.
 pub struct RouteOfSeries {
     pub breakdown: usize,
     pub route: String,
-    /// `None` if they are the series' usual ones.
+    /// `None` if the breakdown uses the series' usual weights.
     pub weights: Option<Box<Weights>>,
 }
 
@@ -86,10 +86,10 @@ impl Weights {
 pub struct ProxyScrapes {
     pub instance: String,
     pub job: String,
-    /// Empty if it is not known.
+    /// The name of the proxy's pod. Empty if that is not known.
     pub pod: String,
-    /// Each scrape, with the one before it if any series was in both. Without that, its counters
-    /// may have been running for any length of time.
+    /// The time of each scrape, with that of the previous scrape if some series was in both.
+    /// Without a previous scrape, the counters may have been running for any length of time.
     pub scrapes: BTreeMap<Millis, Option<Millis>>,
 }
 
@@ -110,7 +110,7 @@ impl Scrapes {
         }
     }
 
-    /// `points` are oldest first.
+    /// Adds a series of a proxy. `points` are oldest first.
     pub fn add(&mut self, proxy: usize, metric: &str, label: Labels, points: Vec<(Millis, f64)>) {
         let mut previous = None;
         for (time, _) in &points {
@@ -126,7 +126,7 @@ impl Scrapes {
         let routes = preset.by_route.iter().enumerate();
         let routes = routes.filter_map(|(index, breakdown)| {
             let labels = breakdown.labels.iter();
-            let route: String = labels.map(|it| label(it)).collect();
+            let route: String = labels.map(|name| label(name)).collect();
             let tallies = breakdown.tallies.as_ref();
             (!route.is_empty()).then(|| RouteOfSeries {
                 breakdown: index,
@@ -157,12 +157,13 @@ impl Scrapes {
         })
     }
 
-    /// Two jobs may know one proxy by different addresses, and a collector many by the same.
+    /// Records the proxy's pod. Two jobs may know one proxy by different addresses, and a collector
+    /// may give many proxies the same address.
     pub fn name_pod(&mut self, proxy: usize, pod: &str) {
         pod.clone_into(&mut self.proxies[proxy].pod);
     }
 
-    /// For a scrape that is known to follow another, though no series may have been in both.
+    /// Records that one scrape followed another, although no series may have been in both.
     pub fn note_scrape(&mut self, proxy: usize, previous: Millis, at: Millis) {
         self.proxies[proxy].scrapes.insert(at, Some(previous));
     }
@@ -214,7 +215,7 @@ impl Scrapes {
         self.counters.iter().map(Vec::len).sum()
     }
 
-    /// That of the proxy that is scraped least often.
+    /// The scrape interval of the proxy that is scraped least often.
     pub fn interval(&self) -> Option<Seconds> {
         let intervals = self
             .proxies
@@ -225,7 +226,7 @@ impl Scrapes {
 }
 
 impl ProxyScrapes {
-    /// The shortest of the last few, since a missed scrape doubles one.
+    /// The shortest of the last few scrape intervals, because a missed scrape doubles an interval.
     pub fn interval(&self, now: Millis) -> Option<Millis> {
         let recent = self.scrapes.range(..=now).rev().take(3);
         recent

@@ -31,7 +31,7 @@ impl Scrapes {
         let mut shares: Vec<_> = (by_proxy.into_iter())
             .filter_map(|(proxy, counters)| ProxyShare::of(&self.proxies[proxy], counters, now))
             .collect();
-        // What a proxy carried before it stopped is now carried by the others.
+        // Leave out a proxy that has stopped, because the other proxies now count its traffic.
         let newest = shares
             .iter()
             .map(|share| share.newest)
@@ -44,7 +44,8 @@ impl Scrapes {
                 .iter()
                 .any(|c| c.last_in(share.from, share.at).is_some())
         });
-        // Two jobs may scrape one proxy. Those that name its pod come first, and are known by it.
+        // Count a proxy once even if two jobs scrape it. A job that names the proxy's pod is
+        // preferred.
         shares.sort_by_key(|share| {
             let proxy = share.proxy;
             (proxy.pod.is_empty(), &proxy.instance, &proxy.job)
@@ -65,8 +66,9 @@ impl<'a> ProxyShare<'a> {
     fn of(proxy: &'a ProxyScrapes, counters: Vec<&'a ProxySeries>, now: Millis) -> Option<Self> {
         let mut scrapes = proxy.scrapes.range(now - LOOKBACK..=now).rev();
         let (&newest, &previous) = scrapes.next()?;
-        // Remote write delivers a scrape in pieces, and it may land between two of our queries.
-        // A busy counter that is missing has either not arrived or gone; the next scrape tells.
+        // Remote write delivers a scrape in pieces, which may arrive between two queries. If a
+        // counter that was rising is missing, the scrape may be incomplete, and the previous
+        // interval is used.
         let whole = |from: &Millis| {
             !(counters.iter()).any(|c| c.grew_at(*from) && c.value_at(newest).is_none())
         };
@@ -86,7 +88,7 @@ impl<'a> ProxyShare<'a> {
         })
     }
 
-    /// Adds its buckets to those of their groups. `part` is as for [`Self::sums`].
+    /// Adds the proxy's buckets to their groups. `part` is as for [`Self::sums`].
     pub fn add_buckets<K: Ord>(
         &self,
         groups: &mut BTreeMap<K, Buckets>,
@@ -144,15 +146,17 @@ impl ProxySeries {
         Some(self.points[self.position(time)?.checked_sub(1)?])
     }
 
-    /// Its last point after `from` and up to `at`. That is at `at`, unless a source that merges two
-    /// replicas has taken this series from the other one, which scrapes at other moments.
+    /// The series' last point after `from` and up to `at`. That point is at `at`, unless a source
+    /// that merges two replicas took this series from the other replica, which scrapes at other
+    /// moments.
     fn last_in(&self, from: Millis, at: Millis) -> Option<(Millis, f64)> {
         let up_to = self.points.partition_point(|(time, _)| *time <= at);
         let last = self.points[..up_to].last().copied();
         last.filter(|(time, _)| *time > from)
     }
 
-    /// A gauge's lower value of two, so that a burst just before one scrape does not count.
+    /// The lower of a gauge's last two values, so that a burst just before one scrape does not
+    /// count.
     fn least(&self, from: Millis, at: Millis) -> f64 {
         let both = self
             .last_in(2 * from - at, from)
@@ -164,7 +168,7 @@ impl ProxySeries {
         (self.before(time)).is_some_and(|(_, earlier)| Some(earlier) != self.value_at(time))
     }
 
-    /// Per second, between two successive scrapes of its proxy.
+    /// The counter's rise per second between two successive scrapes of its proxy.
     fn rate(&self, from: Millis, at: Millis) -> Option<f64> {
         let span = at - from;
         let (at, value) = self.last_in(from, at)?;
@@ -172,7 +176,8 @@ impl ProxySeries {
         Some(match self.before(at).filter(recent) {
             // After a gap this may be a restart, but it may also be a lost sample.
             Some((time, earlier)) if earlier <= value => (value - earlier) / seconds(at - time),
-            // It is new or was reset, so all of it came since the previous scrape.
+            // The counter is new or was reset, so its whole value is the rise since the previous
+            // scrape.
             _ => value / seconds(span),
         })
     }

@@ -90,7 +90,10 @@ impl RouteTarget {
     pub fn rules<'a>(&self, preset: &'a IngressPreset) -> impl Iterator<Item = &'a RouteRule> {
         let by_role = preset.backends.get(&self.backend.role);
         let applies = move |rule: &&RouteRule| {
-            by_role.is_none() || !rule.values().any(|it| it.text.contains("$backend"))
+            by_role.is_none()
+                || !rule
+                    .values()
+                    .any(|pattern| pattern.text.contains("$backend"))
         };
         let by_kind = preset.routes.get(&self.kind).into_iter().flatten();
         let guesses = preset.guesses.get(&self.kind).filter(|_| self.guessed);
@@ -129,7 +132,7 @@ impl RouteTarget {
     }
 }
 
-/// Turns each run of other characters than letters and digits into one dash, as Traefik does.
+/// Turns each run of characters other than letters and digits into one dash, as Traefik does.
 pub fn normalize(name: &str) -> String {
     let words = name
         .split(|c: char| !c.is_alphanumeric())

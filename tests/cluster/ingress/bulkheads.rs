@@ -60,7 +60,7 @@ async fn hold_apart(
             let route = status["routes"]
                 .as_array()?
                 .iter()
-                .find(|it| it["name"] == path)?;
+                .find(|route| route["name"] == path)?;
             (route["perCounter"].as_u64()).or(status["limit"]["perCounter"].as_u64())
         };
         let [low, normal] = PATHS.map(number);
@@ -73,12 +73,13 @@ async fn hold_apart(
             json!({"spec": {"suspend": is_on}}),
         ))
         .await;
-        let is_seen =
-            |it: &Value| it["status"]["observedGeneration"] == it["metadata"]["generation"];
+        let is_seen = |policy: &Value| {
+            policy["status"]["observedGeneration"] == policy["metadata"]["generation"]
+        };
         wait_for_policy(ns, "the edit is seen", is_seen).await
     };
     let frozen = eventually("different numbers are frozen", secs(180), async || {
-        wait_for_policy(ns, "the numbers differ", |it| numbers(it).is_some()).await;
+        wait_for_policy(ns, "the numbers differ", |policy| numbers(policy).is_some()).await;
         let frozen = numbers(&suspend(true).await);
         if frozen.is_none() {
             suspend(false).await;
@@ -97,7 +98,7 @@ async fn hold_apart(
                 // A write that was under way may have followed the status that was read.
                 let number = numbers(&ns.policy("orders").await).unwrap_or(frozen)[index];
                 let clients = u8::try_from(number + 20).unwrap_or(u8::MAX).max(60);
-                let admitted = admitted_at(proxy, (&host, path), clients, 1).await;
+                let admitted = admitted_at(proxy, &host, path, clients, 1).await;
                 ensure(
                     admitted as u64 == number,
                     format!("{admitted} under {number}"),
@@ -211,9 +212,10 @@ async fn envoy_gateways_rules_get_their_own_numbers() {
         loop {
             let policies = ns.list(KIND).await;
             let on = |section: Value| {
-                let mut all = policies.iter().map(|it| &it["spec"]);
-                let names = |it: &Value| it["sectionName"] == section;
-                let spec = all.find(|it| it["targetRefs"].as_array().unwrap().iter().any(names))?;
+                let mut all = policies.iter().map(|policy| &policy["spec"]);
+                let names = |target: &Value| target["sectionName"] == section;
+                let spec =
+                    all.find(|spec| spec["targetRefs"].as_array().unwrap().iter().any(names))?;
                 spec["circuitBreaker"]["maxParallelRequests"].as_u64()
             };
             let numbers = [on(json!("reports")).or(on(Value::Null)), on(Value::Null)];
@@ -222,7 +224,8 @@ async fn envoy_gateways_rules_get_their_own_numbers() {
                     max_requests,
                     per_second: None,
                 });
-                envoy.set_routes(&[0, 1].map(|it| (PATHS[it], cluster(it), limits[it])));
+                envoy
+                    .set_routes(&[0, 1].map(|index| (PATHS[index], cluster(index), limits[index])));
             }
             tokio::time::sleep(secs(0.5)).await;
         }

@@ -123,15 +123,10 @@ async fn as_written(ns: &Namespace, kind: &str, name: &str) -> Value {
 
 /// Sends `each` requests from each of so many loopback addresses, all at once, and counts the 200s.
 async fn admitted_of_burst(proxy: SocketAddr, host: &str, clients: u8, each: usize) -> usize {
-    admitted_at(proxy, (host, "/"), clients, each).await
+    admitted_at(proxy, host, "/", clients, each).await
 }
 
-async fn admitted_at(
-    proxy: SocketAddr,
-    (host, path): (&str, &str),
-    clients: u8,
-    each: usize,
-) -> usize {
+async fn admitted_at(proxy: SocketAddr, host: &str, path: &str, clients: u8, each: usize) -> usize {
     let request = async |client: u8| {
         let socket = TcpSocket::new_v4()?;
         socket.bind((Ipv4Addr::new(127, 0, 1, client), 0).into())?;

@@ -111,8 +111,8 @@ async fn wait_for_traffic(ns: &Namespace, expected: [&str; 2]) {
         tokio::time::sleep(secs(3)).await;
         let status = &ns.policy("orders").await["status"];
         let routes = status["routes"].as_array().into_iter().flatten();
-        let busy = routes.filter(|it| it["latency"].as_f64() > Some(0.1));
-        let mut names: Vec<_> = busy.filter_map(|it| it["name"].as_str()).collect();
+        let busy = routes.filter(|route| route["latency"].as_f64() > Some(0.1));
+        let mut names: Vec<_> = busy.filter_map(|route| route["name"].as_str()).collect();
         names.sort();
         ensure(names == expected, status)
     })
@@ -122,7 +122,7 @@ async fn wait_for_traffic(ns: &Namespace, expected: [&str; 2]) {
 async fn wait_for_note(ns: &Namespace, words: &str) {
     wait_for_policy(ns, words, |policy| {
         let mut notes = policy["status"]["notes"].as_array().into_iter().flatten();
-        notes.any(|note| note.as_str().is_some_and(|it| it.contains(words)))
+        notes.any(|note| note.as_str().is_some_and(|text| text.contains(words)))
     })
     .await;
 }

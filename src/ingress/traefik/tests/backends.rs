@@ -24,10 +24,13 @@ fn to_balancer(balancers: &[(&str, &str)]) -> World {
 
 fn found(world: &World) -> Vec<String> {
     let backends = world.providers.backends(&world.context(&world.store));
-    let describe = |it: crate::metrics::Backend| {
-        let namespace = it.namespace.map(|name| name + "/").unwrap_or_default();
-        let port = it.port.map(|port| format!(":{port}")).unwrap_or_default();
-        format!("{:?} {namespace}{}{port}", it.role, it.service)
+    let describe = |backend: crate::metrics::Backend| {
+        let namespace = backend.namespace.map(|name| name + "/").unwrap_or_default();
+        let port = backend
+            .port
+            .map(|port| format!(":{port}"))
+            .unwrap_or_default();
+        format!("{:?} {namespace}{}{port}", backend.role, backend.service)
     };
     backends.into_iter().map(describe).collect()
 }

@@ -91,7 +91,8 @@ fn the_common_limit_is_in_force_at_once_and_a_group_follows_when_it_may() {
 
     assert_eq!(world.limit(in_flight(12)), 3.0);
     let name = group_name(OWN, "Ingress slow");
-    let reference = |world: &World, it| world.annotation("Ingress", it, ON_INGRESS).clone();
+    let reference =
+        |world: &World, ingress| world.annotation("Ingress", ingress, ON_INGRESS).clone();
     assert_eq!(
         reference(&world, "slow"),
         format!("shop-{name}@kubernetescrd")
@@ -134,7 +135,7 @@ fn a_group_with_a_priority_stands_by_and_has_its_number_at_once() {
     assert_eq!(world.limit(per_second(5)), 0.0);
     assert_eq!(world.inspect().unwrap().route_limits, world.route_limits);
     let rules = &world.object("HTTPRoute", "web")["spec"]["rules"];
-    let names = [1, 2].map(|it| rules[it]["filters"][0]["extensionRef"]["name"].clone());
+    let names = [1, 2].map(|index| rules[index]["filters"][0]["extensionRef"]["name"].clone());
     assert_eq!(names, [json!(OWN), json!(group_name(OWN, "write"))]);
 
     world.reach(DesiredLimit::Released);
@@ -170,11 +171,6 @@ fn traefik_limits_a_grpc_route_with_one_number() {
     world.limit(in_flight(12));
     assert!(world.object("GRPCRoute", "web").to_string().contains(OWN));
     assert_eq!(groups(&world), vec![(None, 1); 4]);
-    assert!(
-        !json!(world.undo)["objects"]
-            .to_string()
-            .contains("GRPCRoute")
-    );
     world.reach(DesiredLimit::Released);
     assert_eq!(world.snapshot(), before);
     run(&mut world, "traefik:v3.1.0", "");

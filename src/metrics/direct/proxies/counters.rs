@@ -16,7 +16,7 @@ pub struct Counters {
     /// When the newest page was read, and the one before it.
     read_at: Option<UnixTime>,
     before_at: Option<UnixTime>,
-    /// By a hash of name and labels.
+    /// The counters, by a hash of their name and labels.
     counters: HashMap<u64, Counter>,
     hasher: RandomState,
 }
@@ -24,9 +24,9 @@ pub struct Counters {
 #[derive(Clone, Copy)]
 struct Counter {
     value: f64,
-    /// `None` for a series that is new.
+    /// The value on the previous page. `None` for a new series.
     before: Option<f64>,
-    /// Its last rise, and when that was seen.
+    /// The counter's last rise, and when that was seen.
     step: (f64, UnixTime),
 }
 
@@ -54,20 +54,21 @@ impl Counters {
         hasher.finish()
     }
 
-    /// For a bucket, the sum of its histogram.
+    /// The `_sum` series of the histogram, if `series` is a bucket.
     fn sum_of(&self, series: &Series) -> Option<&Counter> {
         let name = format!("{}_sum", series.name.strip_suffix("_bucket")?);
         let labels = series.pairs().filter(|(name, _)| *name != "le");
         self.counters.get(&self.key_of(&name, labels))
     }
 
-    /// A page that is malformed anywhere changes nothing: a part of the traffic would mislead.
+    /// Takes in the next page. A page that is malformed anywhere is ignored whole, because a part
+    /// of the traffic would mislead.
     pub fn advance(&mut self, Fetched { page, at }: Fetched) -> Result<(), PageError> {
         let mut counters = HashMap::with_capacity(self.counters.len());
         for series in page.series() {
             let series = series?;
             let (key, value) = (self.key(&series), series.value);
-            // A bucket that is only now asked for has been counting all along.
+            // A bucket that was not kept until now is no new series, so its value is not a rise.
             let unread = || {
                 self.sum_of(&series).map(|_| Counter {
                     value,
@@ -126,7 +127,7 @@ impl Counters {
             }
             let is_histogram = ["_count", "_sum", "_bucket"]
                 .iter()
-                .any(|it| series.name.ends_with(it));
+                .any(|suffix| series.name.ends_with(suffix));
             let before = match page.histogram_flush {
                 // What one flush brought is spread over the reads until the next.
                 Some(flush) if is_histogram && span < flush => {

@@ -1,4 +1,4 @@
-//! Where the task that reads a set of proxies meets the policies behind them.
+//! The state that the task which reads a set of proxies shares with the policies behind them.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
@@ -15,7 +15,7 @@ use crate::metrics::ingress_preset::IngressPreset;
 use crate::metrics::traffic::{RouteSelector, TrafficRates};
 use crate::policy::PolicyKey;
 
-/// Its task ends when it is dropped.
+/// The reading task ends when the last reference to the feed is dropped.
 pub type SharedFeed = Arc<Mutex<Feed>>;
 
 #[derive(Default)]
@@ -35,7 +35,7 @@ pub struct Member {
     pub traffic: Option<Arc<TrafficRates>>,
 }
 
-type Question = (Arc<PolicyKey>, Arc<RouteSelector>);
+type PolicyRoutes = (Arc<PolicyKey>, Arc<RouteSelector>);
 
 impl Feed {
     pub fn start(
@@ -49,22 +49,26 @@ impl Feed {
         feed
     }
 
-    /// The pages to read, and what marks the series whose buckets are wanted.
-    fn orders(&self) -> (Vec<Url>, BTreeSet<String>) {
+    /// The pages to read, and texts that occur in the labels of the series whose buckets are
+    /// wanted.
+    fn urls_and_bucket_fragments(&self) -> (Vec<Url>, BTreeSet<String>) {
         let all = self.members.values().map(|member| &member.routes);
-        let marks = all
-            .filter(|it| it.wants_histogram)
-            .flat_map(|it| it.marks());
-        (self.urls.clone(), marks.map(String::from).collect())
+        let label_fragments = all
+            .filter(|routes| routes.wants_histogram)
+            .flat_map(|routes| routes.label_fragments());
+        (
+            self.urls.clone(),
+            label_fragments.map(String::from).collect(),
+        )
     }
 
-    fn publish(&mut self, context: &Context, questions: &[Question], round: Round) {
+    fn publish(&mut self, context: &Context, policies: &[PolicyRoutes], round: Round) {
         let span = round.health.period.as_secs_f64();
         self.unrouted = round.answers.not_found.max(0.0);
         self.rejections.note(round.answers.too_many, span);
         self.unavailable.note(round.answers.unavailable, span);
         let was_awaited = std::mem::replace(&mut self.health, round.health).is_awaited;
-        for ((policy, _), traffic) in questions.iter().zip(round.traffic) {
+        for ((policy, _), traffic) in policies.iter().zip(round.traffic) {
             let Some(member) = self.members.get_mut(policy) else {
                 continue;
             };
@@ -78,29 +82,32 @@ impl Feed {
 }
 
 async fn run(feed: Weak<Mutex<Feed>>, context: Arc<Context>, mut poller: Poller) {
-    // The policy that started it has yet to name the proxies.
+    // Give the policy that started the feed time to name the proxies.
     tokio::task::yield_now().await;
-    while let Some((urls, marks)) = feed.upgrade().map(|feed| feed.lock().orders()) {
+    while let Some((urls, label_fragments)) = feed
+        .upgrade()
+        .map(|feed| feed.lock().urls_and_bucket_fragments())
+    {
         let started = Instant::now();
-        poller.want_buckets(marks);
+        poller.want_buckets(label_fragments);
         poller.read(&urls).await;
         let Some(feed) = feed.upgrade() else { return };
-        let questions: Vec<Question> = (feed.lock().members.iter())
+        let policies: Vec<PolicyRoutes> = (feed.lock().members.iter())
             .map(|(policy, member)| (policy.clone(), member.routes.clone()))
             .collect();
         let tally = tokio::task::spawn_blocking(move || {
-            let targets: Vec<_> = questions.iter().map(|(_, routes)| &**routes).collect();
+            let targets: Vec<_> = policies.iter().map(|(_, routes)| &**routes).collect();
             let round = poller.tally(&targets);
-            (poller, questions, round)
+            (poller, policies, round)
         });
-        let Ok((returned, questions, round)) = tally.await else {
+        let Ok((returned, policies, round)) = tally.await else {
             return;
         };
         poller = returned;
         if !urls.is_empty() {
-            feed.lock().publish(&context, &questions, round);
+            feed.lock().publish(&context, &policies, round);
         }
-        drop((feed, questions));
+        drop((feed, policies));
         sleep_until(started + poller.period).await;
     }
 }

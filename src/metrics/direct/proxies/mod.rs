@@ -19,7 +19,7 @@ use crate::metrics::traffic::{RouteSelector, TrafficRates};
 use crate::metrics::{objectives, source::is_per_pod};
 use crate::policy::{PolicyKey, Port, Reading, Sample, Signal, SourceName, SourceStatus};
 
-/// One policy's place in a feed.
+/// One policy's subscription to a feed.
 pub struct Membership {
     policy: Arc<PolicyKey>,
     feed: SharedFeed,
@@ -35,7 +35,8 @@ impl Membership {
         }
     }
 
-    /// Adds the policy's traffic. Says whether first answers are still awaited.
+    /// Adds the policy's traffic to `measured`, and returns whether the first readings are still
+    /// awaited.
     pub fn measure(
         &self,
         routes: RouteSelector,
@@ -75,13 +76,13 @@ impl Membership {
         drop(feed);
 
         let signals = measured.readings.signals.iter();
-        let signals =
-            signals.filter(|(it, reading)| !is_per_pod(**it) && **reading != Reading::Empty);
+        let signals = signals
+            .filter(|(signal, reading)| !is_per_pod(**signal) && **reading != Reading::Empty);
         measured.sources.push(SourceStatus::new(
             SourceName::Proxies,
             signals.map(|(signal, _)| *signal),
             traffic.map(|_| health.period.as_secs_f64()),
-            message.or_else(|| stretch(&health)),
+            message.or_else(|| slow_page_note(&health)),
         ));
         is_awaited
     }
@@ -128,8 +129,8 @@ impl Membership {
             None => readings.signals.remove(&signal),
         };
         set(Signal::Unrouted, Some(feed.unrouted));
-        // Requests that found no pod were let in, and failed. If their number is not known, nor is
-        // the traffic.
+        // Requests that found no ready pod were admitted, and failed. If their number is not known,
+        // then the admitted traffic is not known either.
         let arrived = match is_down {
             true => unanswered.map(|unanswered| admitted.value + unanswered),
             false => Some(admitted.value),
@@ -156,7 +157,7 @@ impl Drop for Membership {
     }
 }
 
-/// The pages to read, and what stands in the way of any other.
+/// The pages to read, and the first reason why some other page cannot be read.
 fn urls(page: &ProxyPage, subject: &Subject) -> (Vec<Url>, Option<String>) {
     let query = page.query.as_deref();
     let number = |port: &Port| match port {
@@ -183,7 +184,9 @@ fn urls(page: &ProxyPage, subject: &Subject) -> (Vec<Url>, Option<String>) {
             .filter_map(|(_, pod)| Some(address::of_tenant(pod, number(&page.port)?, &page.path, query)))
             .collect(),
     };
-    let obstacle = results.iter().find_map(|it| it.as_ref().err().cloned());
+    let obstacle = results
+        .iter()
+        .find_map(|result| result.as_ref().err().cloned());
     (results.into_iter().flatten().collect(), obstacle)
 }
 
@@ -194,7 +197,7 @@ fn failure(health: &Health) -> Option<String> {
     ))
 }
 
-fn stretch(health: &Health) -> Option<String> {
+fn slow_page_note(health: &Health) -> Option<String> {
     Some(format!(
         "a proxy takes {} ms over its page, so it is read only every {} s, to cost it under 5% of a core",
         health.cost?.as_millis(),

@@ -10,10 +10,10 @@ use crate::metrics::direct::page::Series;
 use crate::metrics::ingress_preset::OwnAnswers;
 use crate::policy::{PolicyKey, Seconds};
 
-/// What is usual is averaged over this long.
-const MEMORY: Seconds = 30.0;
+/// The time over which the usual rate is averaged.
+const AVERAGING_WINDOW: Seconds = 30.0;
 
-/// In answers a second, over all proxies.
+/// The answers a second that the proxies gave themselves, by status.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AnswerRates {
     pub not_found: f64,
@@ -39,11 +39,11 @@ impl AnswerRates {
     }
 }
 
-/// One status, and the policies that could be causing it.
+/// The rate of one status, and the policies that could be causing it.
 #[derive(Default)]
 pub struct Attribution {
-    suspects: BTreeSet<Arc<PolicyKey>>,
-    /// The rate while there are none, which other people's limiters and routes cause.
+    possible_causes: BTreeSet<Arc<PolicyKey>>,
+    /// The rate while no policy could be the cause. Other people's limits and routes cause it.
     usual: f64,
     excess: f64,
 }
@@ -51,22 +51,23 @@ pub struct Attribution {
 impl Attribution {
     pub fn note(&mut self, rate: f64, span: Seconds) {
         let rate = rate.max(0.0);
-        let chance = 2.0 * (self.usual / span).sqrt();
+        let noise = 2.0 * (self.usual / span).sqrt();
         self.excess = Some(rate - self.usual)
-            .filter(|excess| *excess > chance)
+            .filter(|excess| *excess > noise)
             .unwrap_or(0.0);
-        if self.suspects.is_empty() {
-            self.usual += (rate - self.usual) * (span / MEMORY).min(1.0);
+        if self.possible_causes.is_empty() {
+            self.usual += (rate - self.usual) * (span / AVERAGING_WINDOW).min(1.0);
         }
     }
 
-    /// The policy's part, if that is known.
-    pub fn part_of(&mut self, policy: &Arc<PolicyKey>, is_suspect: bool) -> Option<f64> {
-        match is_suspect {
-            true => self.suspects.insert(policy.clone()),
-            false => self.suspects.remove(policy),
+    /// Records whether the policy could be a cause, and returns its part of the rate if that is
+    /// known.
+    pub fn part_of(&mut self, policy: &Arc<PolicyKey>, may_be_cause: bool) -> Option<f64> {
+        match may_be_cause {
+            true => self.possible_causes.insert(policy.clone()),
+            false => self.possible_causes.remove(policy),
         };
-        let is_alone = is_suspect && self.suspects.len() == 1;
+        let is_alone = may_be_cause && self.possible_causes.len() == 1;
         (self.excess == 0.0 || is_alone).then_some(self.excess)
     }
 }

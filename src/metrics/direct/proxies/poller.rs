@@ -17,10 +17,11 @@ use crate::metrics::ingress_preset::IngressPreset;
 use crate::metrics::traffic::{RouteSelector, Scrapes, TrafficRates};
 use crate::policy::UnixTime;
 
-/// A proxy spends no more than one part in this many on its page.
+/// The period is at least this many times what a page costs the proxy.
 const PERIOD_OVER_COST: u32 = 20;
 const LONGEST_PERIOD: Duration = Duration::from_secs(60);
-/// A reply also waits for CPU and the network, so its cost is the quickest of the last few.
+/// A reply also waits for CPU and the network, so a page's cost is the quickest of this many
+/// replies.
 const REPLIES_KEPT: usize = 5;
 
 type Reply = (Url, Duration, Result<Fetched, FetchError>);
@@ -30,8 +31,8 @@ pub struct Poller {
     preset: &'static IngressPreset,
     owner: Owner,
     wanted: Arc<Wanted>,
-    /// Buckets are kept only of the series that have one of these.
-    bucket_marks: BTreeSet<String>,
+    /// Buckets are kept only of the series that have one of these texts in their labels.
+    bucket_fragments: BTreeSet<String>,
     proxies: BTreeMap<Url, Proxy>,
     reads: JoinSet<Reply>,
     pub period: Duration,
@@ -42,12 +43,12 @@ struct Proxy {
     counters: Counters,
     /// The metrics that its last page had too many series of.
     left_out: BTreeSet<Vec<u8>>,
-    /// It has yet to be parsed.
+    /// A page that has not been parsed yet.
     arrived: Option<Fetched>,
     is_being_read: bool,
     durations: VecDeque<Duration>,
     error: Option<FetchError>,
-    /// A page that is refused is costly, and is not asked for in each round.
+    /// When to ask again for a page that the operator has refused, since such a page is costly.
     not_before: Option<Instant>,
 }
 
@@ -60,7 +61,7 @@ pub struct Health {
     pub proxies: usize,
     pub failing: usize,
     pub error: Option<FetchError>,
-    /// No proxy has given rates yet, and some still may.
+    /// Whether no proxy has given rates yet, while some proxy still may.
     pub is_awaited: bool,
 }
 
@@ -76,25 +77,25 @@ impl Poller {
             period: context.interval,
             wanted: Arc::new(wanted(
                 preset,
-                inbound_mark(preset, &owner),
+                inbound_fragment(preset, &owner),
                 &BTreeSet::new(),
             )),
             context,
             preset,
             owner,
-            bucket_marks: BTreeSet::new(),
+            bucket_fragments: BTreeSet::new(),
             proxies: BTreeMap::new(),
             reads: JoinSet::new(),
         }
     }
 
-    pub fn want_buckets(&mut self, marks: BTreeSet<String>) {
-        if marks == self.bucket_marks {
+    pub fn want_buckets(&mut self, label_fragments: BTreeSet<String>) {
+        if label_fragments == self.bucket_fragments {
             return;
         }
-        let inbound = inbound_mark(self.preset, &self.owner);
-        self.wanted = Arc::new(wanted(self.preset, inbound, &marks));
-        self.bucket_marks = marks;
+        let inbound = inbound_fragment(self.preset, &self.owner);
+        self.wanted = Arc::new(wanted(self.preset, inbound, &label_fragments));
+        self.bucket_fragments = label_fragments;
     }
 
     /// Reads each of `urls`. A proxy that hangs holds up one round for a moment, and no later one.
@@ -152,20 +153,24 @@ impl Poller {
     /// The traffic of each target. With large pages this takes a while, and should not be run
     /// among the async tasks.
     pub fn tally(&mut self, targets: &[&RouteSelector]) -> Round {
-        let cost = self.stretch_period();
+        let cost = self.adapt_period();
         let (mut scrapes, mut answers) = (Scrapes::new(self.preset), AnswerRates::default());
         let now = UnixTime::now();
         for (url, proxy) in &mut self.proxies {
-            if let Some(Err(error)) = proxy.arrived.take().map(|it| proxy.counters.advance(it)) {
+            if let Some(Err(error)) = proxy
+                .arrived
+                .take()
+                .map(|page| proxy.counters.advance(page))
+            {
                 proxy.error = Some(error.into());
             }
-            // One lost read is bridged. After that the proxy's figures are no longer the present.
+            // One lost read is tolerated. After that, the proxy's figures are too old to use.
             let age = proxy.counters.read_at().map(|at| now - at);
             if age.is_some_and(|age| age < 2.5 * self.period.as_secs_f64()) {
                 (proxy.counters).add_to(self.preset, url.as_str(), &mut scrapes, &mut answers);
             }
         }
-        let find = |routes: &&RouteSelector| match inbound_mark(self.preset, &self.owner) {
+        let find = |routes: &&RouteSelector| match inbound_fragment(self.preset, &self.owner) {
             Some(_) => scrapes.all_entries(),
             None => scrapes.find(routes),
         };
@@ -187,22 +192,24 @@ impl Poller {
         }
     }
 
-    /// The period is a whole number of intervals, so that it seldom changes.
-    fn stretch_period(&mut self) -> Option<Duration> {
+    /// Sets the period from the costliest page, and returns that cost if it has lengthened the
+    /// period. The period is a whole number of intervals, so that it seldom changes.
+    fn adapt_period(&mut self) -> Option<Duration> {
         let costs = self.proxies.values();
-        let cost = costs.filter_map(|it| it.durations.iter().min()).max();
+        let cost = costs.filter_map(|proxy| proxy.durations.iter().min()).max();
         let (cost, interval) = (cost.copied().unwrap_or_default(), self.context.interval);
         let intervals = (cost * PERIOD_OVER_COST).div_duration_f64(interval);
         // The first reply may have waited for a connection, or for a proxy that was starting.
-        let is_known = self.proxies.values().any(|it| it.durations.len() > 1);
+        let is_known = self.proxies.values().any(|proxy| proxy.durations.len() > 1);
         let intervals = if is_known { intervals.ceil() } else { 1.0 };
         self.period = interval.mul_f64(intervals.max(1.0)).min(LONGEST_PERIOD);
         (self.period > interval).then_some(cost)
     }
 }
 
-/// A sidecar's inbound requests are all the workload's, whichever Service they are credited to.
-fn inbound_mark(preset: &'static IngressPreset, owner: &Owner) -> Option<&'static str> {
+/// The text that selects a sidecar's inbound series. All of those are the workload's, whichever
+/// Service they are credited to.
+fn inbound_fragment(preset: &'static IngressPreset, owner: &Owner) -> Option<&'static str> {
     let is_sidecar = matches!(owner, Owner::Tenant { .. });
     preset
         .page
@@ -215,7 +222,7 @@ fn inbound_mark(preset: &'static IngressPreset, owner: &Owner) -> Option<&'stati
 fn wanted(
     preset: &IngressPreset,
     inbound: Option<&str>,
-    bucket_marks: &BTreeSet<String>,
+    bucket_fragments: &BTreeSet<String>,
 ) -> Wanted {
     let breakdowns = preset.by_route.iter();
     let own = preset.page.iter().flat_map(|page| &page.own_answers);
@@ -229,11 +236,11 @@ fn wanted(
     let buckets =
         (breakdowns.map(Some).chain([None])).flat_map(|breakdown| preset.bucket_metrics(breakdown));
     match inbound {
-        Some(mark) => {
-            let buckets = buckets.filter(|_| !bucket_marks.is_empty());
+        Some(fragment) => {
+            let buckets = buckets.filter(|_| !bucket_fragments.is_empty());
             let metrics = counters.map(String::from).chain(buckets);
-            Wanted::default().and_where_marked(metrics, &[mark.to_owned()].into())
+            Wanted::default().and_where_marked(metrics, &[fragment.to_owned()].into())
         }
-        None => Wanted::from_iter(counters).and_where_marked(buckets, bucket_marks),
+        None => Wanted::from_iter(counters).and_where_marked(buckets, bucket_fragments),
     }
 }
