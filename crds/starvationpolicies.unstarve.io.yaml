@@ -167,15 +167,15 @@ spec:
                 - fieldPath: .targetRefs
                   message: IngressNginx attaches only to the kind Ingress
                   rule: self.provider != 'IngressNginx' || self.targetRefs.all(r, r.kind in ['Ingress'])
-                - fieldPath: .routes
-                  message: "a path or a name is listed twice: give each route one entry"
-                  rule: "!has(self.routes) || self.routes.all(a, has(a.path) == has(a.name) || self.routes.exists_one(b, has(a.path) ? has(b.path) && a.path == b.path : has(b.name) && a.name == b.name))"
                 - fieldPath: .targetRefs
                   message: "Istio limits the pods behind one Service: name exactly one"
                   rule: self.provider != 'Istio' || size(self.targetRefs) == 1
                 - fieldPath: .targetRefs
                   message: "name the Service or its Ingresses, not both: each request would be counted twice"
                   rule: self.provider != 'Traefik' || !self.targetRefs.exists(r, r.kind == 'Service') || !self.targetRefs.exists(r, r.kind == 'Ingress')
+                - fieldPath: .routes
+                  message: "a path or a name is listed twice: give each route one entry"
+                  rule: "!has(self.routes) || self.routes.all(a, has(a.path) == has(a.name) || self.routes.exists_one(b, has(a.path) ? has(b.path) && a.path == b.path : has(b.name) && a.name == b.name))"
               latencyObjective:
                 description: A mean latency above this, as callers see it, is bad. A duration such as `2s`. Needs `ingress` or `metrics.queries.latency`. At least one of the two objectives is required.
                 maxLength: 32
