@@ -1,7 +1,8 @@
 //! Runs the control law over the samples that Prometheus has stored.
 
-use indicatif::ProgressBar;
 use std::ops::Range;
+
+use indicatif::ProgressBar;
 
 use super::pods::PastPods;
 use crate::cli::reporting::ingress_preset;
