@@ -113,7 +113,7 @@ fn revise_problem(spec: &PolicySpec, direct: &Measurements, merged: &mut Measure
     let Some(problem) = &merged.problem else {
         return;
     };
-    let unmet = objectives::unmet(spec, &merged);
+    let unmet = objectives::unmet(spec, merged);
     let is_probed_instead = problem.reason == Reason::NoData && direct.is_probed && unmet.is_none();
     if problem.reason == Reason::ObjectiveUnmeasured || is_probed_instead {
         merged.problem = unmet;
