@@ -44,18 +44,18 @@ impl Editor<'_> {
         ownership: FieldOwnership,
     ) -> Result<RawObject, WriteError> {
         let (live, paths) = (self.read(Some(version)).await?, ownership::paths_of(patch));
-        let suspended = ownership::suspended(&live.entries, &paths);
+        let suspended = ownership::before_write(&live.entries, &paths);
         let (sets, removals) = (
             without(patch, Value::is_null),
             without(patch, |value| !value.is_null()),
         );
-        let (changed, rest) = match self.applier(&live, &ownership::paths_of(&sets)) {
+        let (changed, rest) = match self.last_applier(&live, &ownership::paths_of(&sets)) {
             Some(applier) => (self.apply_as(applier, &live, &sets).await?, removals),
             None => (self.patch(&live, patch, &suspended).await?, json!({})),
         };
         let after = changed.entries.clone();
         self.release_ownership(changed, &rest, ownership, |now| {
-            ownership::reverted(now, &suspended, &after)
+            ownership::without_own_write(now, &suspended, &after)
         })
         .await
     }
@@ -70,8 +70,12 @@ impl Editor<'_> {
     ) -> Result<LiveObject, WriteError> {
         let live = self.read(Some(version)).await?;
         let paths = [ownership::paths_of(patch), vec![field]].concat();
-        self.patch(&live, patch, &ownership::suspended(&live.entries, &paths))
-            .await
+        self.patch(
+            &live,
+            patch,
+            &ownership::before_write(&live.entries, &paths),
+        )
+        .await
     }
 
     /// Gives up every field that the operator owns. `removals` is a merge patch that only removes
@@ -100,7 +104,7 @@ impl Editor<'_> {
         for _ in 0..OWNERSHIP_TRIES {
             let mut object = live.json.clone();
             json_patch::merge(&mut object, removals);
-            let entries = ownership::settled(&entries_of(&live.entries), &object, ownership);
+            let entries = ownership::after_write(&entries_of(&live.entries), &object, ownership);
             let is_same = entries.len() == live.entries.len()
                 && entries.iter().all(|entry| live.entries.contains(entry));
             if is_same && object == live.json {
@@ -117,9 +121,9 @@ impl Editor<'_> {
     /// The manager in whose name `paths` can be applied. It must use the operator's API version, so
     /// that the paths mean the same. `kubectl` is left out if the object has the annotation of
     /// client-side apply, which the API server would rewrite.
-    fn applier<'a>(&self, live: &'a LiveObject, paths: &[FieldPath]) -> Option<&'a Entry> {
+    fn last_applier<'a>(&self, live: &'a LiveObject, paths: &[FieldPath]) -> Option<&'a Entry> {
         let has_annotation = !live.json["metadata"]["annotations"][LAST_APPLIED].is_null();
-        ownership::applier(&live.entries, paths).filter(|entry| {
+        ownership::last_applier(&live.entries, paths).filter(|entry| {
             entry.api_version.as_ref() == Some(&self.address.resource.api_version)
                 && !(has_annotation && entry.manager.as_deref() == Some("kubectl"))
         })

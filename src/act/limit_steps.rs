@@ -14,8 +14,8 @@ use crate::{
     cluster::{Kind, Object},
     decide::{Action, DesiredLimit},
     ingress::{
-        Context, DesiredObject, Layout, Providers, WantedLimits, complete_record, difference,
-        extra_delay, finalizers, is_leaving, is_protected, overlay,
+        Context, DesiredObject, Layout, Providers, WantedLimits, complete_undo_record, difference,
+        extra_delay, finalizers, is_being_deleted, is_protected, overlay,
     },
     policy::{
         LimitUndo, Problem, Reason, RouteLimits, Seconds, UnixTime,
@@ -50,7 +50,7 @@ pub fn next_step(
     route_limits: &RouteLimits,
     now: UnixTime,
 ) -> Result<Step, Problem> {
-    let (undo, search_failure) = complete_record(providers, context, now);
+    let (undo, search_failure) = complete_undo_record(providers, context, now);
     let recorded = context.undo;
     let context = &Context {
         undo: &undo,
@@ -187,7 +187,7 @@ impl StepBuilder<'_> {
                     name: desired.name.clone(),
                 };
             }
-            return self.undo.mark(desired.key(), Stage::Writing, self.now);
+            return self.undo.set_stage(desired.key(), Stage::Writing, self.now);
         };
         // A deploy has reached the cache since the layout was made, and the patch would undo it.
         if desired.role != Role::Created && desired.version != object.resource_version() {
@@ -200,14 +200,14 @@ impl StepBuilder<'_> {
         }
         let may_change_protection = match is_protected(&object) {
             true => !has_references && self.is_known_to_be_unused(desired, &object),
-            false => needs_protection && !is_leaving(&object),
+            false => needs_protection && !is_being_deleted(&object),
         };
         if may_change_protection {
             patch.get_or_insert_default()["metadata"]["finalizers"] =
                 finalizers(&object, needs_protection);
         }
         let Some(patch) = patch else {
-            return self.undo.mark(desired.key(), Stage::InPlace, self.now);
+            return self.undo.set_stage(desired.key(), Stage::InPlace, self.now);
         };
         let ownership = (desired.role != Role::Created).then_some(FieldOwnership::Suspended);
         let order = match desired.role {
@@ -219,7 +219,7 @@ impl StepBuilder<'_> {
         // A new limit changes nothing in the undo record, and so needs no write of the status.
         let held = self.undo.find(desired.key());
         if held.is_none_or(|held| held.stage != Stage::InPlace) {
-            self.undo.mark(desired.key(), Stage::Writing, self.now);
+            self.undo.set_stage(desired.key(), Stage::Writing, self.now);
         }
     }
 
@@ -307,7 +307,7 @@ impl StepBuilder<'_> {
             };
             let is_due = held.has_been(Stage::Removing, margin, self.now);
             if stage == Stage::Writing || (object.is_some() && !is_due) {
-                self.undo.mark(held.key(), stage, self.now);
+                self.undo.set_stage(held.key(), stage, self.now);
                 self.waiting = true;
                 return Ok(());
             }
@@ -318,7 +318,7 @@ impl StepBuilder<'_> {
                 || (object.is_some() && !held.has_been(Stage::Removing, margin, self.now)))
         {
             if object.is_some() {
-                self.undo.mark(held.key(), Stage::Removing, self.now);
+                self.undo.set_stage(held.key(), Stage::Removing, self.now);
             }
             // Lift the limit at once, because the write that detaches a route may be refused.
             if let Some(object) = object.filter(|object| overlay::annotated_limit(object).is_some())
@@ -331,7 +331,7 @@ impl StepBuilder<'_> {
             return Ok(());
         }
         if let Some(write) = object.and_then(|object| self.removal(&kind, held.role, &object)) {
-            self.undo.mark(held.key(), Stage::Removing, self.now);
+            self.undo.set_stage(held.key(), Stage::Removing, self.now);
             self.writes.push((Order::Remove, write));
             if let Some(withdrawal) = self
                 .undo
@@ -346,7 +346,7 @@ impl StepBuilder<'_> {
         if is_certain || held.has_been(Stage::Removed, self.time_to_forget(), self.now) {
             self.undo.objects.retain(|other| other.key() != held.key());
         } else {
-            self.undo.mark(held.key(), Stage::Removed, self.now);
+            self.undo.set_stage(held.key(), Stage::Removed, self.now);
             self.waiting |= held.role != Role::Attached;
         }
         Ok(())

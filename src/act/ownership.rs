@@ -1,8 +1,9 @@
-//! Rewrites `managedFields`, so that the operator owns no field of a user's object.
+//! Rewrites `managedFields`, so that the operator owns no field of a user's object and so blocks
+//! nobody's deploy.
 //!
 //! Server-side apply refuses to change a field that another manager owns. So while the operator's
 //! value is in force, only the manager that applied the field last goes on owning it, and can
-//! change or remove it as before. Each earlier owner gets a [`HELD`] note, from which its ownership
+//! change or remove it as before. Each earlier owner gets a [`FORMER_OWNER`] note, from which its ownership
 //! is restored.
 
 use std::collections::BTreeSet;
@@ -10,7 +11,9 @@ use std::collections::BTreeSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry as Entry;
 use serde_json::{Map, Value, json};
 
-use crate::cluster::managed_fields::{HELD, has_set, is_apply, is_operator, lists};
+use crate::cluster::managed_fields::{
+    FORMER_OWNER, is_apply, is_former_owner, is_operator, owns, wrote_value,
+};
 
 /// The names that lead to a field, such as `["spec", "replicas"]`.
 pub type FieldPath = Vec<String>;
@@ -41,14 +44,14 @@ pub fn paths_of(patch: &Value) -> Vec<FieldPath> {
     fields.flat_map(below).collect()
 }
 
-/// `entries` with a note in place of each owner's claim on `paths`.
-pub fn suspended(entries: &[Entry], paths: &[FieldPath]) -> Vec<Entry> {
+/// The entries to send with the operator's write. They have a note in place of each owner's claim on `paths`.
+pub fn before_write(entries: &[Entry], paths: &[FieldPath]) -> Vec<Entry> {
     let mut entries = without_outdated(entries);
     for entry in &mut entries {
         for path in paths {
             edit(entry, path, |parent, key| {
                 if let Some(fields) = parent.remove(key) {
-                    parent.insert(format!("{key}{HELD}"), fields);
+                    parent.insert(format!("{key}{FORMER_OWNER}"), fields);
                 }
             });
         }
@@ -56,21 +59,21 @@ pub fn suspended(entries: &[Entry], paths: &[FieldPath]) -> Vec<Entry> {
     entries
 }
 
-/// `entries` as they are to stay, now that `object` has been changed.
-pub fn settled(entries: &[Entry], object: &Value, ownership: FieldOwnership) -> Vec<Entry> {
+/// The entries as they are to stay after the operator's write, which has produced `object`.
+pub fn after_write(entries: &[Entry], object: &Value, ownership: FieldOwnership) -> Vec<Entry> {
     let mut entries = without_outdated(entries);
     for path in noted_paths(&entries) {
         let exists = !path.iter().fold(object, |node, name| &node[name]).is_null();
         let appliers = entries
             .iter()
             .enumerate()
-            .filter(|(_, entry)| is_apply(entry) && lists(entry, &path).1);
+            .filter(|(_, entry)| is_apply(entry) && is_former_owner(entry, &path));
         let last_applier = appliers
             .max_by_key(|(_, entry)| &entry.time)
             .map(|(index, _)| index);
         for (index, entry) in entries.iter_mut().enumerate() {
             edit(entry, &path, |parent, key| {
-                let Some(fields) = parent.remove(&format!("{key}{HELD}")) else {
+                let Some(fields) = parent.remove(&format!("{key}{FORMER_OWNER}")) else {
                     return;
                 };
                 if exists && (ownership == FieldOwnership::Restored || last_applier == Some(index))
@@ -78,7 +81,7 @@ pub fn settled(entries: &[Entry], object: &Value, ownership: FieldOwnership) -> 
                     parent.insert(key.to_owned(), fields.clone());
                 }
                 if exists && ownership == FieldOwnership::Suspended {
-                    parent.insert(format!("{key}{HELD}"), fields);
+                    parent.insert(format!("{key}{FORMER_OWNER}"), fields);
                 }
             });
         }
@@ -94,7 +97,7 @@ pub fn settled(entries: &[Entry], object: &Value, ownership: FieldOwnership) -> 
 
 /// The entries `now`, with the changes from `before` to `after` undone, which the operator's own
 /// write made. An entry that somebody else has changed since is kept.
-pub fn reverted(now: &[Entry], before: &[Entry], after: &[Entry]) -> Vec<Entry> {
+pub fn without_own_write(now: &[Entry], before: &[Entry], after: &[Entry]) -> Vec<Entry> {
     let is_same = |a: &Entry, b: &Entry| {
         (&a.manager, &a.operation, &a.subresource) == (&b.manager, &b.operation, &b.subresource)
             && (is_apply(a) || a.api_version == b.api_version)
@@ -109,11 +112,11 @@ pub fn reverted(now: &[Entry], before: &[Entry], after: &[Entry]) -> Vec<Entry> 
 }
 
 /// The entry of the manager that applied one of `paths` last.
-pub fn applier<'a>(entries: &'a [Entry], paths: &[FieldPath]) -> Option<&'a Entry> {
+pub fn last_applier<'a>(entries: &'a [Entry], paths: &[FieldPath]) -> Option<&'a Entry> {
     let appliers = entries
         .iter()
         .filter(|entry| is_apply(entry) && entry.subresource.is_none());
-    let owners = appliers.filter(|entry| paths.iter().any(|path| lists(entry, path).0));
+    let owners = appliers.filter(|entry| paths.iter().any(|path| owns(entry, path)));
     owners.max_by_key(|entry| &entry.time)
 }
 
@@ -139,10 +142,10 @@ fn without_outdated(entries: &[Entry]) -> Vec<Entry> {
     let mut entries = entries.to_vec();
     entries.retain(|entry| !is_operator(entry));
     for path in noted_paths(&entries) {
-        if entries.iter().any(|entry| has_set(entry, &path)) {
+        if entries.iter().any(|entry| wrote_value(entry, &path)) {
             for entry in &mut entries {
                 edit(entry, &path, |parent, key| {
-                    drop(parent.remove(&format!("{key}{HELD}")))
+                    drop(parent.remove(&format!("{key}{FORMER_OWNER}")))
                 });
             }
         }
@@ -155,7 +158,7 @@ fn noted_paths(entries: &[Entry]) -> BTreeSet<FieldPath> {
         let keys = fields.as_object().into_iter().flatten();
         for (name, inner) in keys.filter_map(|(key, inner)| Some((key.strip_prefix("f:")?, inner)))
         {
-            match name.strip_suffix(HELD) {
+            match name.strip_suffix(FORMER_OWNER) {
                 Some(name) => drop(found.insert([path, &[name.to_owned()]].concat())),
                 None => collect(inner, &[path, &[name.to_owned()]].concat(), found),
             }
@@ -212,7 +215,7 @@ mod tests {
     fn owners(entries: &[Entry]) -> Vec<&str> {
         let owners = entries
             .iter()
-            .filter(|entry| lists(entry, &["spec", "replicas"]).0);
+            .filter(|entry| owns(entry, &["spec", "replicas"]));
         owners
             .filter_map(|entry| entry.manager.as_deref())
             .collect()
@@ -221,10 +224,10 @@ mod tests {
     /// `entries` after the operator has changed the replicas.
     fn changed(entries: &[Entry], ownership: FieldOwnership) -> Vec<Entry> {
         let object = json!({"spec": {"replicas": 8}});
-        let mut entries = suspended(entries, &paths_of(&object));
+        let mut entries = before_write(entries, &paths_of(&object));
         assert!(owners(&entries).is_empty());
         entries.push(entry("unstarve", "Update", 30, json!({"f:replicas": {}})));
-        settled(&entries, &object, ownership)
+        after_write(&entries, &object, ownership)
     }
 
     fn shared() -> Vec<Entry> {

@@ -9,7 +9,7 @@ use crate::policy::marks::{FIELD_MANAGER, RAISED_LABEL, Raised};
 /// A suffix for a field's key in a manager's entry. It notes that the manager owned the field
 /// before the operator changed it. The API server keeps such a key until that manager applies
 /// again.
-pub const HELD: &str = "#held";
+pub const FORMER_OWNER: &str = "#held";
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -21,10 +21,19 @@ pub fn is_apply(entry: &ManagedFieldsEntry) -> bool {
     entry.operation.as_deref() == Some("Apply")
 }
 
-/// Whether `entry` lists the field at `path`, and whether it has the [`HELD`] note for it.
-pub fn lists(entry: &ManagedFieldsEntry, path: &[impl AsRef<str>]) -> (bool, bool) {
+/// Whether the entry's manager owns the field at `path`.
+pub fn owns(entry: &ManagedFieldsEntry, path: &[impl AsRef<str>]) -> bool {
+    has_key(entry, path, "")
+}
+
+/// Whether `entry` has the [`FORMER_OWNER`] note for the field at `path`.
+pub fn is_former_owner(entry: &ManagedFieldsEntry, path: &[impl AsRef<str>]) -> bool {
+    has_key(entry, path, FORMER_OWNER)
+}
+
+fn has_key(entry: &ManagedFieldsEntry, path: &[impl AsRef<str>], suffix: &str) -> bool {
     let Some((field, parents)) = path.split_last() else {
-        return (false, false);
+        return false;
     };
     let key = |name: &dyn AsRef<str>| format!("f:{}", name.as_ref());
     let fields = entry
@@ -32,25 +41,21 @@ pub fn lists(entry: &ManagedFieldsEntry, path: &[impl AsRef<str>]) -> (bool, boo
         .as_ref()
         .map_or(&Value::Null, |fields| &fields.0);
     let parent = parents.iter().fold(fields, |node, name| &node[key(name)]);
-    (
-        parent.get(key(field)).is_some(),
-        parent.get(key(field) + HELD).is_some(),
-    )
+    parent.get(key(field) + suffix).is_some()
 }
 
 /// Whether the entry's manager wrote the field's present value. A manager that uses server-side
 /// apply stays listed as an owner of a field that the operator has changed, so owning is not
 /// enough.
-pub fn has_set(entry: &ManagedFieldsEntry, path: &[impl AsRef<str>]) -> bool {
-    let (owns, is_noted) = lists(entry, path);
-    owns && !(is_noted && is_apply(entry))
+pub fn wrote_value(entry: &ManagedFieldsEntry, path: &[impl AsRef<str>]) -> bool {
+    owns(entry, path) && !(is_former_owner(entry, path) && is_apply(entry))
 }
 
 /// Whether the operator owns a field, or has a note in another manager's entry.
 pub fn has_traces(metadata: &ObjectMeta) -> bool {
     fn has_note(fields: &Value) -> bool {
         let mut fields = fields.as_object().into_iter().flatten();
-        fields.any(|(key, inner)| key.ends_with(HELD) || has_note(inner))
+        fields.any(|(key, inner)| key.ends_with(FORMER_OWNER) || has_note(inner))
     }
     let mut entries = metadata.managed_fields.iter().flatten();
     entries
@@ -68,12 +73,12 @@ pub fn count_setter<'a>(
     value: Option<u32>,
 ) -> Option<&'a str> {
     let entries = || metadata.managed_fields.iter().flatten();
-    let setters = entries().filter(|entry| has_set(entry, &["spec", field]));
+    let setters = entries().filter(|entry| wrote_value(entry, &["spec", field]));
     let setter = setters.max_by_key(|entry| &entry.time);
     if raised(metadata).is_some_and(|label| Some(label.written) == value) {
         // A manager that also wrote the operator's label has restored a backup, or applied a
         // manifest that was saved during an episode. It only repeated the operator's value.
-        if setter.is_some_and(|entry| lists(entry, &["metadata", "labels", RAISED_LABEL]).0) {
+        if setter.is_some_and(|entry| owns(entry, &["metadata", "labels", RAISED_LABEL])) {
             return Some(FIELD_MANAGER);
         }
         // Client-side apply sends no field that already has the manifest's value.

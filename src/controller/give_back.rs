@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     act::{Executor, ReplicaWriter, StatusWriter, WriteError, Writers},
     cluster::{Cluster, StoredPolicy},
-    decide::{self, GiveBackScope, Observation, ScaleInLimit},
+    decide::{self, GiveBackScope, Observation, ScaleInConstraint},
     ingress::Providers,
     observe::Observer,
     policy::{Problem, Reason, Undo, UnixTime},
@@ -65,7 +65,7 @@ impl GiveBack {
             last_scale: &mut self.replicas.last_scale,
             stacks: None,
         };
-        let snapshot = observer.observe_held(&self.policy, cause.clone()).await;
+        let snapshot = observer.observe_remedies(&self.policy, cause.clone()).await;
         let plan = decide::give_back(&snapshot.observation, scope);
 
         let mut status = StatusWriter::open(cluster, writers, self.policy.clone());
@@ -125,7 +125,8 @@ impl GiveBack {
 fn minimum_kept_for_rollout(observation: &Observation, left: &Undo) -> Option<String> {
     let undo = left.replicas.as_ref().filter(|_| left.limit.is_null())?;
     let count = observation.raised.iter().flatten().find(|count| {
-        count.is_subject_of(undo) && count.scale_in_limit == Some(ScaleInLimit::UnfinishedRollout)
+        count.is_subject_of(undo)
+            && count.scale_in_constraint == Some(ScaleInConstraint::UnfinishedRollout)
     })?;
     let (autoscaler, target) = (count.autoscaler.as_ref()?, &count.target);
     let resting = count.resting(Some(undo)).max(undo.floor.unwrap_or(0));

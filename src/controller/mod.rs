@@ -83,7 +83,7 @@ pub async fn run(
     let listener = listener.with_context(|| format!("cannot listen on {listen}"))?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), %listen, "started");
     if !config.enforce {
-        tracing::warn!("enforce is false, so every policy only observes");
+        tracing::warn!("enforce is false, so every policy is in Observe mode");
     }
 
     let work = async {

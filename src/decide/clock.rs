@@ -92,7 +92,7 @@ mod tests {
     fn stored(now: UnixTime, age: Seconds, back_off: Seconds) -> (ChangeRecords, law::Record) {
         let (mut records, then) = (ChangeRecords::default(), now - age);
         let key = ("Middleware", "orders", Role::Created);
-        records.limit.mark(key, Stage::InPlace, then);
+        records.limit.set_stage(key, Stage::InPlace, then);
         records.limit.withdrawal = Some(Withdrawal {
             cause: String::new(),
             breakage: None,

@@ -35,6 +35,6 @@ pub use observation::*;
 pub use plan::*;
 pub use planner::{decide, decide_within};
 pub use replicas::{AutoscalerBounds, CountWrite, ReplicaCount, SetBy};
-pub use scale_in::{ScaleInLimit, Shutdown};
+pub use scale_in::{ScaleInConstraint, Shutdown};
 pub use settings::*;
 pub use state::*;

@@ -1,6 +1,6 @@
 //! The one count that unstarve may raise for a workload, and the record of having raised it.
 
-use super::ScaleInLimit;
+use super::ScaleInConstraint;
 use crate::policy::{AutoscalerRef, ReplicasUndo, TargetRef, marks::Raised};
 
 /// The minimum of the workload's autoscaler or, where it has none, its own replicas.
@@ -14,7 +14,7 @@ pub struct ReplicaCount {
     pub label: Option<Raised>,
     /// These are a workload's replicas, and an autoscaler sets them.
     pub is_autoscaled: bool,
-    pub scale_in_limit: Option<ScaleInLimit>,
+    pub scale_in_constraint: Option<ScaleInConstraint>,
 }
 
 #[derive(Clone, Debug)]
@@ -73,10 +73,10 @@ impl ReplicaCount {
 
     /// The value nearest to `wanted` that the count may take now, given its scale-in limit.
     pub(super) fn step_towards(&self, wanted: u32) -> u32 {
-        wanted.max(match self.scale_in_limit {
+        wanted.max(match self.scale_in_constraint {
             None => 0,
-            Some(ScaleInLimit::UnfinishedRollout) => self.value,
-            Some(ScaleInLimit::OnePodAtATime { fewest }) => fewest.min(self.value),
+            Some(ScaleInConstraint::UnfinishedRollout) => self.value,
+            Some(ScaleInConstraint::OnePodAtATime { fewest }) => fewest.min(self.value),
         })
     }
 

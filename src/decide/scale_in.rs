@@ -4,7 +4,7 @@ use super::ceiling::PodSupply;
 
 /// Why a count cannot be lowered at will.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ScaleInLimit {
+pub enum ScaleInConstraint {
     /// A rollout waits for pods that do not run. Kubernetes would shrink the old and the new
     /// revision in proportion, and so delete healthy pods while it keeps broken ones.
     UnfinishedRollout,
@@ -22,7 +22,7 @@ pub struct Shutdown {
     pub is_under_way: bool,
 }
 
-impl ScaleInLimit {
+impl ScaleInConstraint {
     /// The limit for a workload whose `spec.replicas` is `replicas`. `None` if it may be scaled in
     /// freely.
     pub fn of(supply: &PodSupply, replicas: u32, shutdown: Shutdown) -> Option<Self> {

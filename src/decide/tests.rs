@@ -311,8 +311,8 @@ fn ready(existing: u32) -> PodSupply {
 }
 
 impl RaisedWorkload {
-    fn limit_scale_in(&mut self, limit: Option<ScaleInLimit>) {
-        self.service().count.scale_in_limit = limit;
+    fn constrain_scale_in(&mut self, limit: Option<ScaleInConstraint>) {
+        self.service().count.scale_in_constraint = limit;
         self.observation.raised = Ok(vec![self.service().count.clone()]);
     }
 }
@@ -350,7 +350,7 @@ fn a_floor_that_is_lowered_no_longer_keeps_its_replicas() {
 #[test]
 fn replicas_wait_for_a_rollout_and_the_limit_does_not() {
     let mut workload = RaisedWorkload::to(8, ready(8));
-    workload.limit_scale_in(Some(ScaleInLimit::UnfinishedRollout));
+    workload.constrain_scale_in(Some(ScaleInConstraint::UnfinishedRollout));
     assert_eq!(workload.after(2000.0), 8);
     workload.observation.policy.mode = Mode::Observe;
     assert_eq!(workload.after(5.0), 8);
@@ -361,9 +361,9 @@ fn replicas_wait_for_a_rollout_and_the_limit_does_not() {
     );
     assert_eq!(plan.limit, Some(DesiredLimit::Released));
 
-    workload.limit_scale_in(Some(ScaleInLimit::OnePodAtATime { fewest: 7 }));
+    workload.constrain_scale_in(Some(ScaleInConstraint::OnePodAtATime { fewest: 7 }));
     assert_eq!(workload.after(5.0), 7);
-    workload.limit_scale_in(None);
+    workload.constrain_scale_in(None);
     assert_eq!(workload.after(2.0), 2);
     assert_eq!(workload.service().count.label, None);
 }
@@ -383,13 +383,13 @@ fn no_give_back_lowers_an_autoscalers_minimum_during_a_rollout() {
             maximum: 20,
             pause: None,
         });
-        workload.limit_scale_in(Some(ScaleInLimit::UnfinishedRollout));
+        workload.constrain_scale_in(Some(ScaleInConstraint::UnfinishedRollout));
         let plan = give_back(&workload.observation, scope);
         assert!(plan.counts.is_empty());
         assert_eq!(plan.records.replicas.unwrap().written, 8);
         assert_eq!(plan.limit, Some(DesiredLimit::Released));
 
-        workload.limit_scale_in(None);
+        workload.constrain_scale_in(None);
         let writes = give_back(&workload.observation, scope).counts;
         assert_eq!((writes[0].value, writes[0].label), (2, None));
     }
@@ -397,7 +397,7 @@ fn no_give_back_lowers_an_autoscalers_minimum_during_a_rollout() {
 
 #[test]
 fn a_scale_in_is_limited_only_where_it_would_cost_requests() {
-    use ScaleInLimit::{OnePodAtATime, UnfinishedRollout};
+    use ScaleInConstraint::{OnePodAtATime, UnfinishedRollout};
     let shutdown = |has_pause, is_under_way| Shutdown {
         has_pause,
         is_under_way,
@@ -447,6 +447,10 @@ fn a_scale_in_is_limited_only_where_it_would_cost_requests() {
         ("new pods lack room", rolling(refused(true)), paused, None),
         ("a healthy canary", rolling(ready(6)), paused, None),
     ] {
-        assert_eq!(ScaleInLimit::of(&supply, 6, shutdown), wanted, "{case}");
+        assert_eq!(
+            ScaleInConstraint::of(&supply, 6, shutdown),
+            wanted,
+            "{case}"
+        );
     }
 }

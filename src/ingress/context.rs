@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kube::core::DynamicObject;
 use serde_json::Value;
 
-use super::{delay::extra_delay, layout::DesiredObject, overlay, protection::is_leaving};
+use super::{delay::extra_delay, layout::DesiredObject, overlay, protection::is_being_deleted};
 use crate::{
     cluster::{Kind, Object, Objects, PodSummary, StoredPolicy},
     policy::{
@@ -83,7 +83,7 @@ impl<'a> Context<'a> {
         let held = self.undo.find((kind.kind, name, Role::Created));
         let has_stood = |span| held.is_some_and(|entry| entry.has_been(Stage::InPlace, span, now));
         Ok(match self.get(kind, name)? {
-            Some(object) if is_leaving(&object) => false,
+            Some(object) if is_being_deleted(&object) => false,
             Some(object) => is_attached || has_stood(BEFORE_ATTACHING + extra_delay(&object)),
             // Somebody has deleted the object. One attempt to recreate it is quicker than
             // detaching.

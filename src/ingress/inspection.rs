@@ -60,7 +60,7 @@ pub fn inspect(
             in_force: last_written.filter(|_| is_in_force),
             ..layout.limiter
         },
-        revert: completed.find_map(|held| revert(providers, context, &layout, held)),
+        revert: completed.find_map(|held| find_revert(providers, context, &layout, held)),
         advice_if_ineffective: provider.and_then(|provider| provider.advice_if_ineffective()),
         attachment_lag: provider.and_then(|provider| Some(provider.attachable()?.lag())),
         refusal: layout.refusal.clone(),
@@ -90,6 +90,7 @@ fn gitops_note(providers: &Providers, context: &Context) -> Option<String> {
     })
 }
 
+/// Adds the routes that the configuration separates and the metrics tell apart, or a note on why not.
 fn add_routes(
     providers: &Providers,
     context: &Context,
@@ -200,7 +201,8 @@ fn object_if_as_desired(context: &Context, desired: &DesiredObject) -> Option<Ob
     desired.patch_for(&object).is_none().then_some(object)
 }
 
-fn revert(
+/// Finds out whether somebody else has undone the operator's change to one object.
+fn find_revert(
     providers: &Providers,
     context: &Context,
     layout: &Layout,

@@ -31,7 +31,7 @@ pub fn parse<T: DeserializeOwned + Default>(
 }
 
 /// The JSON of `value` as the API server stores it: a field that is `None` is absent.
-pub fn stored(value: &impl Serialize) -> Value {
+pub fn without_nulls(value: &impl Serialize) -> Value {
     fn drop_nulls(value: &mut Value) {
         match value {
             Value::Object(fields) => {

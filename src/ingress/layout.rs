@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    json::{contains, difference, stored},
+    json::{contains, difference, without_nulls},
     overlay,
 };
 use crate::{
@@ -37,7 +37,8 @@ pub struct Layout {
     pub attachments: Vec<Attachment>,
     /// The routes that can be given a limit of their own, by name.
     pub groups: BTreeMap<String, RouteCounters>,
-    /// Whether a group still uses the common limit, because its own object is too new to refer to.
+    /// Whether a group still uses the common limit, because the proxy may not have loaded the group's
+    /// own object yet.
     pub is_provisional: bool,
     /// What cannot be done for single routes, and what would change that.
     pub notes: Vec<String>,
@@ -65,6 +66,7 @@ pub struct DesiredObject {
 }
 
 impl Layout {
+    /// Whether the provider can enforce this kind of limit.
     pub fn allows(&self, limit: &Limit) -> bool {
         self.limiter.only.is_none_or(|only| only == limit.kind)
     }
@@ -80,7 +82,7 @@ impl DesiredObject {
             .into_iter()
             .flat_map(|spec| spec.values_mut())
         {
-            *field = stored(field);
+            *field = without_nulls(field);
         }
         let mut wanted = json!({"spec": spec});
         overlay::annotate_limit(&mut wanted, limit);

@@ -3,7 +3,8 @@
 use kube::{ResourceExt, core::DynamicObject};
 
 use super::{
-    context::Context, layout::MANAGED_BY, overlay, protection::is_leaving, providers::Providers,
+    context::Context, layout::MANAGED_BY, overlay, protection::is_being_deleted,
+    providers::Providers,
 };
 use crate::{
     cluster::{Kind, index},
@@ -15,8 +16,8 @@ use crate::{
 };
 
 pub struct LimitMark {
-    /// The name of the objects that are created for the policy which made the change. A mark of the
-    /// first release does not give it.
+    /// The name of the objects that are created for the policy which made the change. A mark from
+    /// the first version of unstarve does not give it.
     pub holder: Option<String>,
     pub role: Role,
 }
@@ -34,7 +35,7 @@ impl Providers {
                 holder: Some(holder_of(&name).into()),
                 role: Role::Created,
             };
-            return Vec::from_iter((!is_leaving(object)).then_some(mark));
+            return Vec::from_iter((!is_being_deleted(object)).then_some(mark));
         }
         let referred = self
             .attachables()
@@ -55,7 +56,7 @@ impl Providers {
 /// been lost, and a manifest that was saved in an incident can bring a change back at any time.
 ///
 /// Also returns the problem if some kind cannot be searched at the moment.
-pub fn complete_record(
+pub fn complete_undo_record(
     providers: &Providers,
     context: &Context,
     now: UnixTime,
@@ -76,7 +77,7 @@ pub fn complete_record(
             for LimitMark { holder, role } in providers.limit_marks(&kind, &object) {
                 let key = (kind.kind, &*object.name_any(), role);
                 if holder.as_deref() == Some(context.own_name) && undo.find(key).is_none() {
-                    undo.mark(key, Stage::InPlace, now);
+                    undo.set_stage(key, Stage::InPlace, now);
                 }
             }
         }

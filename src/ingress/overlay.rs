@@ -73,7 +73,7 @@ pub fn with_spec<T: Serialize + DeserializeOwned + Default>(
     let mut spec = json::parse(object, &original["spec"])?;
     let limit = tighten(&mut spec);
     let mut wanted = original.clone();
-    wanted["spec"] = json::stored(&spec);
+    wanted["spec"] = json::without_nulls(&spec);
     Ok(with_undo(&original, wanted, limit))
 }
 

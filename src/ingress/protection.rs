@@ -13,7 +13,7 @@ pub fn is_protected(object: &DynamicObject) -> bool {
 }
 
 /// Whether somebody has deleted the object, and the operator cannot hold the deletion up.
-pub fn is_leaving(object: &DynamicObject) -> bool {
+pub fn is_being_deleted(object: &DynamicObject) -> bool {
     object.metadata.deletion_timestamp.is_some() && !is_protected(object)
 }
 

@@ -35,7 +35,7 @@ pub struct Subject {
     /// The pods that the target owns, that have been ready and still run.
     pub probe_targets: Vec<ProbeTarget>,
     /// Whether the Services cannot be listed yet, so that the ports of `probe_targets` may be wrong.
-    pub are_services_awaited: bool,
+    pub is_service_cache_loading: bool,
     /// The running pods that the target owns, by name.
     pub endpoints: Vec<(String, Arc<PodEndpoint>)>,
     pub proxies: Proxies,

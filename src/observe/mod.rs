@@ -64,8 +64,8 @@ impl Observer<'_> {
         self.complete(stored, records, service, now).await
     }
 
-    /// Observes only what the policy holds, for a policy that is giving it back because of `cause`.
-    pub async fn observe_held(self, stored: &StoredPolicy, cause: Problem) -> Snapshot {
+    /// Observes only the remedies in force, for a policy that is giving them back because of `cause`.
+    pub async fn observe_remedies(self, stored: &StoredPolicy, cause: Problem) -> Snapshot {
         let records = self.records(stored);
         self.complete(stored, records, Err(cause), UnixTime::now())
             .await
@@ -76,7 +76,8 @@ impl Observer<'_> {
     fn records(&self, stored: &StoredPolicy) -> ChangeRecords {
         let mut records = ChangeRecords::from(&stored.status);
         let context = Context::new(&self.cluster.caches, stored, &records.limit);
-        (records.limit, _) = ingress::complete_record(self.providers, &context, UnixTime::now());
+        (records.limit, _) =
+            ingress::complete_undo_record(self.providers, &context, UnixTime::now());
         records
     }
 
@@ -99,10 +100,11 @@ impl Observer<'_> {
             (Some(undo), Ok(service)) if service.count.is_subject_of(undo) => Ok(counts(&targets)),
             (Some(undo), _) => {
                 let (namespace, last) = (&stored.key.namespace, self.last_scale);
-                let limit = scale_in::read_limit(self.cluster, stored, &undo.target, last).await;
+                let constraint =
+                    scale_in::read_constraint(self.cluster, stored, &undo.target, last).await;
                 let found = ScaleTarget::named_in(undo, self.cluster, namespace, last).await;
                 found.and_then(|mut found| {
-                    scale_in::apply(limit?, &mut found);
+                    scale_in::apply(constraint?, &mut found);
                     let named = counts(&found);
                     targets.extend(found);
                     Ok(named)
@@ -148,7 +150,10 @@ impl Observer<'_> {
         validity?;
         cluster.policies.check_precedence(stored)?;
         let mut workload = WorkloadSnapshot::read(cluster, stored, self.last_scale).await?;
-        scale_in::apply(scale_in::limit_of(&workload, now), &mut workload.targets);
+        scale_in::apply(
+            scale_in::constraint_of(&workload, now),
+            &mut workload.targets,
+        );
         let context = Context {
             pods: &workload.pods,
             ..Context::new(&cluster.caches, stored, &records.limit)
@@ -168,11 +173,13 @@ impl Observer<'_> {
                 .why_no_series(&context, &subject)
                 .or(measured.problem);
         }
+        // Where the limit is attached depends on whether the metrics tell the routes apart. That is
+        // known only now, so the ingress is inspected again.
         let has_routes = subject.route_labels.iter().any(|label| label.is_own());
         let are_apart = measured.detail.are_routes_apart;
         let mut undo = records.limit.clone();
         let is_divided = has_routes && are_apart.unwrap_or(undo.by_route);
-        undo.follow_metrics(is_divided, subject.is_in_episode);
+        undo.choose_by_route(is_divided, subject.is_in_episode);
         if has_routes {
             let context = Context {
                 undo: &undo,
@@ -226,7 +233,7 @@ impl Observer<'_> {
             &stored.key.namespace,
             &workload.pods,
         );
-        subject.are_services_awaited =
+        subject.is_service_cache_loading =
             (services.as_ref()).is_err_and(|problem| problem.reason.is_transient());
         let services = services.unwrap_or_default();
         subject.probe_targets =

@@ -6,14 +6,14 @@ use super::{
 };
 use crate::{
     cluster::{Cluster, LastScale, StoredPolicy},
-    decide::{ScaleInLimit, Shutdown},
+    decide::{ScaleInConstraint, Shutdown},
     policy::{Problem, Seconds, TargetRef, UnixTime},
 };
 
 /// A pod that was deleted this long ago gets no more requests, even if its node never reports its end.
 const LONGEST_SHUTDOWN: Seconds = 60.0;
 
-pub fn limit_of(workload: &WorkloadSnapshot, now: UnixTime) -> Option<ScaleInLimit> {
+pub fn constraint_of(workload: &WorkloadSnapshot, now: UnixTime) -> Option<ScaleInConstraint> {
     let CountObject::Workload(own) = &workload.targets.last()?.object else {
         return None;
     };
@@ -22,32 +22,32 @@ pub fn limit_of(workload: &WorkloadSnapshot, now: UnixTime) -> Option<ScaleInLim
         has_pause: own.summary.has_shutdown_pause,
         is_under_way: deleted.any(|pod| now - pod.since < LONGEST_SHUTDOWN),
     };
-    ScaleInLimit::of(&workload.supply(None), own.replicas, shutdown)
+    ScaleInConstraint::of(&workload.supply(None), own.replicas, shutdown)
 }
 
-/// Reads the scale-in limit of `target`, at which the policy may no longer point.
-pub async fn read_limit(
+/// Reads the scale-in constraint of `target`, at which the policy may no longer point.
+pub async fn read_constraint(
     cluster: &Cluster,
     stored: &StoredPolicy,
     target: &TargetRef,
     last_scale: &mut LastScale,
-) -> Result<Option<ScaleInLimit>, Problem> {
+) -> Result<Option<ScaleInConstraint>, Problem> {
     let mut stored = stored.clone();
     stored.policy.spec.target_ref = target.clone();
     match WorkloadSnapshot::read(cluster, &stored, last_scale).await {
-        Ok(workload) => Ok(limit_of(&workload, UnixTime::now())),
+        Ok(workload) => Ok(constraint_of(&workload, UnixTime::now())),
         Err(problem) if problem.reason.is_transient() => Err(problem),
         // A workload whose pods can never be read must still get its count back.
         Err(_) => Ok(None),
     }
 }
 
-/// Sets `limit` on the counts. An autoscaler removes pods at its own pace, so only an unfinished
+/// Sets `constraint` on the counts. An autoscaler removes pods at its own pace, so only an unfinished
 /// rollout holds up its minimum.
-pub fn apply(limit: Option<ScaleInLimit>, targets: &mut [ScaleTarget]) {
+pub fn apply(constraint: Option<ScaleInConstraint>, targets: &mut [ScaleTarget]) {
     for ScaleTarget { count, .. } in targets {
-        count.scale_in_limit = limit.filter(|limit| {
-            count.autoscaler.is_none() || *limit == ScaleInLimit::UnfinishedRollout
+        count.scale_in_constraint = constraint.filter(|constraint| {
+            count.autoscaler.is_none() || *constraint == ScaleInConstraint::UnfinishedRollout
         });
     }
 }

@@ -30,7 +30,7 @@ impl ScaleTarget {
             set_by: set_by(workload.manager.as_deref()),
             label: workload.summary.raised,
             is_autoscaled,
-            scale_in_limit: None,
+            scale_in_constraint: None,
         };
         Self {
             count,
@@ -53,7 +53,7 @@ impl ScaleTarget {
             set_by: set_by(autoscaler.manager()),
             label: autoscaler.raised(),
             is_autoscaled: false,
-            scale_in_limit: None,
+            scale_in_constraint: None,
         };
         Self {
             count,

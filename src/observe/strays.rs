@@ -111,7 +111,7 @@ impl Strays {
                     match policies.as_deref() {
                         Ok([]) => {
                             let owner = (namespace.clone(), holder.unwrap_or_else(|| name.clone()));
-                            stray_limits.entry(owner).or_default().mark(
+                            stray_limits.entry(owner).or_default().set_stage(
                                 key,
                                 Stage::InPlace,
                                 UnixTime::now(),

@@ -130,7 +130,7 @@ impl LimitUndo {
     }
 
     /// Records that an object is at `stage`. Its `since` is reset only if the stage has changed.
-    pub fn mark(&mut self, key @ (kind, name, role): HeldKey, stage: Stage, now: UnixTime) {
+    pub fn set_stage(&mut self, key @ (kind, name, role): HeldKey, stage: Stage, now: UnixTime) {
         let since = now.into();
         match self.objects.iter_mut().find(|held| held.key() == key) {
             Some(held) if held.stage == stage => {}
@@ -145,8 +145,9 @@ impl LimitUndo {
         }
     }
 
-    /// Sets `by_route`, except that a limit stays where it is for as long as an episode lasts.
-    pub fn follow_metrics(&mut self, are_routes_apart: bool, is_in_episode: bool) {
+    /// Chooses whether the limit is attached to each route, which needs metrics that tell the routes
+    /// apart. An attached limit is not moved during an episode, so the choice is stored.
+    pub fn choose_by_route(&mut self, are_routes_apart: bool, is_in_episode: bool) {
         let mut attached = self.objects.iter().filter(|held| {
             held.role == Role::Attached && matches!(held.stage, Stage::Writing | Stage::InPlace)
         });

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     decide::{
-        Action, Assessment, DesiredLimit, Observation, Plan, ScaleInLimit, ServiceState,
+        Action, Assessment, DesiredLimit, Observation, Plan, ScaleInConstraint, ServiceState,
         law::{Proposal, Record, StuckRemedy},
     },
     policy::{
@@ -167,7 +167,7 @@ impl StatusDraft {
             .into_iter()
             .flat_map(|ingress| &ingress.notes);
         let is_raised = status.undo.replicas.is_some();
-        let limit = service.count.scale_in_limit.filter(|_| is_raised);
+        let limit = service.count.scale_in_constraint.filter(|_| is_raised);
         status
             .notes
             .extend(limit.map(|limit| scale_in_note(limit).into()));
@@ -332,13 +332,13 @@ pub fn clipped(message: &str) -> &str {
     &message[..message.floor_char_boundary(LONGEST_MESSAGE)]
 }
 
-fn scale_in_note(limit: ScaleInLimit) -> &'static str {
+fn scale_in_note(limit: ScaleInConstraint) -> &'static str {
     match limit {
-        ScaleInLimit::UnfinishedRollout => {
+        ScaleInConstraint::UnfinishedRollout => {
             "The added replicas stay until the rollout has finished or is undone, because scaling \
              in now would delete healthy pods"
         }
-        ScaleInLimit::OnePodAtATime { .. } => {
+        ScaleInConstraint::OnePodAtATime { .. } => {
             "The pods have no preStop pause, so each can lose requests as it stops, and they are \
              removed one at a time. Add lifecycle.preStop.sleep to the container"
         }

@@ -8,12 +8,12 @@ use super::scenario::{START, Scenario};
 use crate::policy::{Seconds, UnixTime};
 
 /// .NET retires a thread that has been idle for this many seconds.
-const THREAD_IDLE_LIMIT: usize = 20;
+const THREAD_IDLE_TIMEOUT: usize = 20;
 /// .NET adds a thread when work waits and none has been started for this long.
 const STARVATION_DELAY: Seconds = 0.5;
 /// Behind a short queue that keeps moving, as under a tight cap, only .NET's hill climbing adds
 /// threads. This share of the full growth rate is fitted to the benchmark.
-const UNSTARVED_GROWTH: f64 = 0.5;
+const SLOW_GROWTH: f64 = 0.5;
 
 /// Requests as a pod knows them.
 #[derive(Clone, Copy, Debug)]
@@ -153,19 +153,21 @@ impl Pool {
 
     /// Adds threads to an elastic pool while work waits, and retires idle ones.
     pub fn end_second(&mut self, now: UnixTime, scenario: &Scenario) {
+        // In .NET, a request may need a second work item to finish. With a whole pool's worth of
+        // requests queued ahead of those items, no thread is ever freed.
         self.is_deadlocked =
             self.is_deadlocked || (scenario.deadlocks && self.queue.count_of(0) >= self.slots);
         if self.queue.length() > 0 {
             self.stalled_for += 1.0;
-            let is_starved = now - self.last_start >= STARVATION_DELAY
+            let is_stalled = now - self.last_start >= STARVATION_DELAY
                 || self.queue.length() >= self.slots.into();
-            self.growth += scenario.thread_growth * if is_starved { 1.0 } else { UNSTARVED_GROWTH };
+            self.growth += scenario.thread_growth * if is_stalled { 1.0 } else { SLOW_GROWTH };
             self.slots += self.growth as u32;
             self.growth = self.growth.fract();
         } else if self.slots > scenario.threads {
             self.slots = self.threads().max(scenario.threads);
         }
-        if self.peaks.len() == THREAD_IDLE_LIMIT {
+        if self.peaks.len() == THREAD_IDLE_TIMEOUT {
             self.peaks.pop_front();
         }
         self.peaks.push_back(self.busy);

@@ -34,7 +34,7 @@ fn an_entry_of_a_kind_that_no_provider_has_does_not_hold_up_the_release() {
     let before = world.snapshot();
     world.limit(in_flight(12));
     let key = ("TCPRoute", "orders", Role::Attached);
-    world.undo.mark(key, Stage::InPlace, world.now);
+    world.undo.set_stage(key, Stage::InPlace, world.now);
     world.reach(DesiredLimit::Released);
     assert_eq!(world.snapshot(), before);
     assert!(world.undo.is_empty());

@@ -341,7 +341,7 @@ impl World {
     /// As when the metrics tell the routes apart, or do not.
     pub fn measure_routes(&mut self, are_apart: bool, is_in_episode: bool) {
         self.are_routes_apart = Some(are_apart);
-        self.undo.follow_metrics(are_apart, is_in_episode);
+        self.undo.choose_by_route(are_apart, is_in_episode);
     }
 
     pub fn plan_routes(&mut self, numbers: &[(&str, u32)]) {

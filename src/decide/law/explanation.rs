@@ -41,7 +41,7 @@ pub struct Explanation {
     pub has_limit: bool,
     /// There is no open episode.
     pub calm: bool,
-    pub hold: Option<Hold>,
+    pub scale_in_delay: Option<ScaleInDelay>,
     /// How far the source's clock is ahead of the operator's.
     pub clock_skew: Option<Seconds>,
 }
@@ -74,7 +74,7 @@ pub struct Resources {
 
 /// Why a scale-in is delayed although nothing shows a need for the replicas, and for how much longer.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Hold {
+pub enum ScaleInDelay {
     NoData { left: Seconds },
     PartialAnswers { left: Seconds },
     MixedRevisions { left: Seconds },

@@ -22,7 +22,7 @@ mod vitals;
 
 pub use episode::Episode;
 pub use explanation::{
-    DependencyBound, Explanation, Finding, Harm, Hold, Queues, Resources, WaitSource,
+    DependencyBound, Explanation, Finding, Harm, Queues, Resources, ScaleInDelay, WaitSource,
 };
 pub use input::Input;
 pub use proposal::{

@@ -4,7 +4,7 @@ use super::deadlines::Deadlines;
 use super::detect::Diagnosis;
 use super::limit::{self, Division};
 use super::measure::{ENDLESS_WAIT, Facts, route_scope};
-use super::{Explanation, Finding, Harm, Hold, Queues, Record, RouteVitals, Vitals};
+use super::{Explanation, Finding, Harm, Queues, Record, RouteVitals, ScaleInDelay, Vitals};
 use crate::policy::{PodState, Signal, Verdict};
 
 pub fn verdict(facts: &Facts, diagnosis: &Diagnosis, record: &Record) -> Verdict {
@@ -81,25 +81,29 @@ pub fn explain(facts: &Facts, diagnosis: &Diagnosis, record: &Record) -> Explana
         has_extra_replicas: fleet.wanted > fleet.resting && settings.scaling.is_some(),
         has_limit: facts.input.limit_in_force().is_some(),
         calm: diagnosis.overloaded_since.is_none(),
-        hold: hold(facts, diagnosis, &record.deadlines),
+        scale_in_delay: scale_in_delay(facts, diagnosis, &record.deadlines),
         clock_skew: facts.input.readings.clock_skew,
     }
 }
 
 /// Why a scale-in is delayed although nothing shows a need for the replicas.
-fn hold(facts: &Facts, diagnosis: &Diagnosis, deadlines: &Deadlines) -> Option<Hold> {
+fn scale_in_delay(
+    facts: &Facts,
+    diagnosis: &Diagnosis,
+    deadlines: &Deadlines,
+) -> Option<ScaleInDelay> {
     let (input, now) = (facts.input, facts.now);
     if input.fleet.held() <= facts.fewest_replicas() || diagnosis.is_overloaded {
         return None;
     }
     if let Some(left) = deadlines.replicas_left(now) {
         let is_outage = now - deadlines.blind_since? > input.readings.max_age();
-        return is_outage.then_some(Hold::NoData { left });
+        return is_outage.then_some(ScaleInDelay::NoData { left });
     }
     let left = (deadlines.doubt_left(now)).filter(|_| !deadlines.allows_scale_in(input, now))?;
     Some(match input.readings.partial {
-        true => Hold::PartialAnswers { left },
-        false => Hold::MixedRevisions { left },
+        true => ScaleInDelay::PartialAnswers { left },
+        false => ScaleInDelay::MixedRevisions { left },
     })
 }
 

@@ -110,7 +110,7 @@ pub fn view_with_references(
                 namespace: None,
             });
         }
-        view["spec"] = json::stored(&spec);
+        view["spec"] = json::without_nulls(&spec);
     } else if is_gateway_route(kind) {
         let reference = |name| LocalRef {
             group: MIDDLEWARE.group.into(),
@@ -130,7 +130,7 @@ pub fn view_with_references(
                 other: Default::default(),
             });
         }
-        view["spec"] = json::stored(&spec);
+        view["spec"] = json::without_nulls(&spec);
     }
     Ok(view)
 }

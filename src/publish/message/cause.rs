@@ -1,7 +1,7 @@
 //! The middle part of a message: the evidence for the cause of the harm.
 
 use super::vocabulary::Vocabulary;
-use crate::decide::law::{Finding, Harm, Hold, Proposal, WaitSource};
+use crate::decide::law::{Finding, Harm, Proposal, ScaleInDelay, WaitSource};
 use crate::policy::Verdict;
 use crate::publish::units::{duration, listed, minutes, number, percent, short};
 
@@ -28,7 +28,7 @@ pub fn clauses(proposal: &Proposal, words: Vocabulary) -> Vec<String> {
             number(rate)
         )
     }));
-    clauses.extend(facts.hold.map(hold));
+    clauses.extend(facts.scale_in_delay.map(scale_in_delay));
     clauses.extend(facts.clock_skew.map(|ahead| {
         let side = if ahead > 0.0 { "ahead of" } else { "behind" };
         format!(
@@ -40,14 +40,14 @@ pub fn clauses(proposal: &Proposal, words: Vocabulary) -> Vec<String> {
 }
 
 /// Says why scaling in is delayed.
-fn hold(hold: Hold) -> String {
-    let (cause, left) = match hold {
-        Hold::NoData { left: 0.0 } => {
+fn scale_in_delay(delay: ScaleInDelay) -> String {
+    let (cause, left) = match delay {
+        ScaleInDelay::NoData { left: 0.0 } => {
             return "after an hour without data added replicas go back in steps while most pods are ready".into();
         }
-        Hold::NoData { left } => ("the lack of data", left),
-        Hold::PartialAnswers { left } => ("the source's warning of partial answers", left),
-        Hold::MixedRevisions { left } => ("a mix of revisions", left),
+        ScaleInDelay::NoData { left } => ("the lack of data", left),
+        ScaleInDelay::PartialAnswers { left } => ("the source's warning of partial answers", left),
+        ScaleInDelay::MixedRevisions { left } => ("a mix of revisions", left),
     };
     format!(
         "{cause} puts off scaling in for up to {} more",

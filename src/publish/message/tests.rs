@@ -3,8 +3,8 @@ use regex::Regex;
 
 use super::Message;
 use crate::decide::law::{
-    self, Finding, Harm, Hold, PlannedLimit, Proposal, Queues, RouteVitals, Shortfall, StuckPods,
-    StuckRemedy, WaitSource,
+    self, Finding, Harm, PlannedLimit, Proposal, Queues, RouteVitals, ScaleInDelay, Shortfall,
+    StuckPods, StuckRemedy, WaitSource,
 };
 use crate::policy::{Limit, LimitKind, Runtime, Signal, UnixTime, Verdict};
 
@@ -216,7 +216,8 @@ fn random_proposal(rng: &mut Rng) -> Proposal {
         tried_replicas: 5,
         replicas: 3,
     });
-    facts.hold = (!shedding && rng.bool()).then_some(Hold::MixedRevisions { left: 90.0 });
+    facts.scale_in_delay =
+        (!shedding && rng.bool()).then_some(ScaleInDelay::MixedRevisions { left: 90.0 });
     facts.queues = Queues {
         source: pick(
             rng,

@@ -25,7 +25,8 @@ fn each_provider_brings_only_its_own_rights() {
             .difference(&base)
             .filter_map(|right| right.strip_prefix("patch "));
         assert_eq!(patched.collect::<Vec<_>>().join(" "), changed);
-        let verbs = |kind| Vec::from_iter(rights.iter().filter_map(|it| it.strip_suffix(kind)));
+        let verbs =
+            |kind| Vec::from_iter(rights.iter().filter_map(|entry| entry.strip_suffix(kind)));
         assert_eq!(verbs("grpcroutes"), verbs("httproutes"));
         all.extend(rights);
     }
@@ -144,7 +145,8 @@ fn eviction_brings_one_right_and_only_where_policies_are_served() {
         let with = Rendered::with(values);
         let added = &with.rights() - &without.rights();
         assert_eq!(Vec::from_iter(added), ["create pods/eviction"]);
-        let roles = (with.0.iter()).filter(|it| it["rules"].to_string().contains("pods/eviction"));
+        let roles =
+            (with.0.iter()).filter(|entry| entry["rules"].to_string().contains("pods/eviction"));
         let places = roles.map(|role| role["metadata"]["namespace"].clone());
         assert_eq!(Value::from_iter(places), holders);
     }

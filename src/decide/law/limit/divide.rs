@@ -22,8 +22,8 @@ pub struct Division {
     pub routes: RouteLimits,
 }
 
-/// How many counters share a total. Where each proxy keeps several, as for hosts, one is taken to
-/// be busy: the wait soon corrects a limit that is too loose, and a tight one loses requests.
+/// How many counters share a total. Each proxy, or each pod for a limit that is `per_pod`, has one.
+/// Where a proxy keeps several, as for hosts, all traffic is assumed to pass one of them. The wait soon corrects a limit that is too loose, and a tight one loses requests.
 pub fn counters(facts: &Facts) -> f64 {
     match facts.input.limiter.is_some_and(|limiter| limiter.per_pod) {
         true => facts.ready(),
@@ -62,7 +62,8 @@ pub fn is_by_route(facts: &Facts) -> bool {
         && routes.iter().all(|route| route.group.is_some())
 }
 
-/// A number for one counter that rejects nothing while `used` of it is taken on average.
+/// A number for one counter that rejects nothing while `used` of it is taken on average. The margin for
+/// bursts is added twice, because one margin is exceeded about once in forty times.
 pub fn never_rejecting(used: f64) -> f64 {
     with_bursts(with_bursts(used)) + BURST
 }
@@ -103,14 +104,15 @@ pub fn divide(
         .map(|limited| by_group(facts, kind, total, limited, wait))
         .unwrap_or_default();
 
-    // A group with a number of its own costs an object at the proxy, so the busiest takes the common one.
+    // A group with a number of its own needs an object at the proxy, so one limited group sets the
+    // common number. That is the busiest of the groups that have no object yet, if there is one.
     let limited = groups.iter().filter(|(_, group)| group.is_limited);
-    let lead = limited.max_by(|(one_name, one), (other_name, other)| {
-        let is_unlisted = |name: &str| !input.route_limits.contains_key(name);
-        (is_unlisted(one_name).cmp(&is_unlisted(other_name)))
+    let common_group = limited.max_by(|(one_name, one), (other_name, other)| {
+        let has_no_object = |name: &str| !input.route_limits.contains_key(name);
+        (has_no_object(one_name).cmp(&has_no_object(other_name)))
             .then(one.number.total_cmp(&other.number))
     });
-    let common = lead.map_or(total / counters, |(_, group)| group.number);
+    let common = common_group.map_or(total / counters, |(_, group)| group.number);
     let per_counter = steady(common, in_force.map(|limit| limit.per_counter));
     let mut routes = RouteLimits::new();
     let names = groups
@@ -126,20 +128,21 @@ pub fn divide(
         let number = match groups.get(name) {
             None => common,
             Some(group) if group.is_limited => group.number,
-            // A spared group keeps its number until its traffic comes near it.
+            // A spared group's number has much room, so it is raised only once it is notably too low.
             Some(group) => match f64::from(old.unwrap_or(per_counter)) {
                 enough if enough * NOTABLE_CHANGE >= group.number => enough,
                 _ => group.number,
             },
         };
-        let is_listed = input.route_limits.contains_key(name);
+        let has_object = input.route_limits.contains_key(name);
         let is_common =
             number == common || (number / f64::from(per_counter) - 1.0).abs() < LEAST_CHANGE;
         let number = steady(number, old);
-        if is_listed || !is_common {
+        if has_object || !is_common {
             routes.insert(name.to_owned(), number);
         }
     }
+    // With one number for all routes, the total that is reported follows from the rounded number.
     let total = if groups.is_empty() {
         f64::from(per_counter) * counters
     } else {

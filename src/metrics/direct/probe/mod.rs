@@ -79,7 +79,7 @@ impl Prober {
             measured.is_probed.then(|| schedule.period().as_secs_f64()),
             message,
         ));
-        schedule.is_starting(now) || (subject.are_services_awaited && !schedule.has_answered())
+        schedule.is_starting(now) || (subject.is_service_cache_loading && !schedule.has_answered())
     }
 
     /// Schedules each pod that may be probed. Returns the reason if some pod may not.
@@ -88,7 +88,7 @@ impl Prober {
         self.behind_ingress = spec.ingress.as_ref().map(|_| counted.clone());
         let policies = self.behind_ingress.as_ref().map(Arc::strong_count);
         let calm_period = calm_period(policies.map(|copies| copies as u32 - 1));
-        if subject.are_services_awaited {
+        if subject.is_service_cache_loading {
             return Some("the Services, which show the port to probe, cannot be listed yet".into());
         }
         let (mut targets, mut refusal) = (Vec::new(), None);

@@ -110,7 +110,7 @@ async fn admitted_requests_make_a_histogram_for_each_route_once_a_percentile_is_
 #[test]
 fn only_the_buckets_of_the_policies_that_ask_are_kept() {
     let kept = |marks: &[&str]| {
-        let marks: BTreeSet<_> = marks.iter().map(|it| it.to_string()).collect();
+        let marks: BTreeSet<_> = marks.iter().map(|entry| entry.to_string()).collect();
         let metrics = ["a_bucket".to_owned()].into_iter();
         let wanted = Wanted::default().and_where_marked(metrics, &marks);
         let text = "a_bucket{service=\"shop-a\"} 1\na_bucket{service=\"bank-a\"} 1\n";

@@ -34,10 +34,10 @@ async fn traffic_is_summed_over_proxies_and_each_is_asked_once_for_all_policies(
     }
     for (name, rate) in [("orders", 40.0), ("carts", 100.0)] {
         let policy = behind("Traefik", "Service", name, "");
-        let measured = read_until(&direct, &policy, &subject, |it| {
-            is_near(it, Served, rate)
-                && is_near(it, Latency, 0.4)
-                && whole(it, Proxies) == Some(2.0)
+        let measured = read_until(&direct, &policy, &subject, |measured| {
+            is_near(measured, Served, rate)
+                && is_near(measured, Latency, 0.4)
+                && whole(measured, Proxies) == Some(2.0)
         })
         .await;
         assert_eq!((measured.problem, measured.pending), (None, false));
@@ -46,7 +46,7 @@ async fn traffic_is_summed_over_proxies_and_each_is_asked_once_for_all_policies(
     assert!(one.requests() as f64 <= rounds, "{}", one.requests());
 
     let idle = behind("Traefik", "Service", "idle0", "");
-    let measured = read_until(&direct, &idle, &subject, |it| !it.pending).await;
+    let measured = read_until(&direct, &idle, &subject, |measured| !measured.pending).await;
     assert_eq!(measured.problem.as_ref().unwrap().reason, Reason::NoData);
     assert_eq!(whole(&measured, Admitted), None);
 }
@@ -59,8 +59,8 @@ async fn a_proxy_that_hangs_or_talks_nonsense_holds_up_no_other() {
     let garbled = Server::start(LOOPBACK, move |_, _| async move { garbled }).await;
     let subject = through(Traefik, &[&hung, &garbled, &sound]);
     let policy = behind("Traefik", "Service", "orders", "");
-    let measured = read_until(&direct(), &policy, &subject, |it| {
-        is_near(it, Served, 20.0) && says(it, SourceName::Proxies, "of 3 proxies")
+    let measured = read_until(&direct(), &policy, &subject, |measured| {
+        is_near(measured, Served, 20.0) && says(measured, SourceName::Proxies, "of 3 proxies")
     })
     .await;
     assert_eq!(whole(&measured, Proxies), Some(1.0));
@@ -76,8 +76,8 @@ async fn a_costly_page_is_read_less_often_and_the_status_says_so() {
     });
     let subject = through(Traefik, &[&slow.await]);
     let policy = behind("Traefik", "Service", "orders", "");
-    let measured = read_until(&direct(), &policy, &subject, |it| {
-        says(it, SourceName::Proxies, "5% of a core")
+    let measured = read_until(&direct(), &policy, &subject, |measured| {
+        says(measured, SourceName::Proxies, "5% of a core")
     })
     .await;
     assert!(measured.readings.interval >= 20.0 * 0.06);
@@ -94,11 +94,11 @@ async fn the_entry_points_rejections_are_a_policys_only_if_no_other_could_cause_
         }),
         ..through(Traefik, &[&proxy])
     };
-    let [orders, carts] = ["orders", "carts"].map(|it| behind("Traefik", "Service", it, ""));
+    let [orders, carts] = ["orders", "carts"].map(|name| behind("Traefik", "Service", name, ""));
     let direct = direct();
     direct.read(&carts, &limited(1000));
-    read_until(&direct, &orders, &limited(8), |it| {
-        is_near(it, Rejected, 80.0) && is_near(it, Offered, 100.0)
+    read_until(&direct, &orders, &limited(8), |measured| {
+        is_near(measured, Rejected, 80.0) && is_near(measured, Offered, 100.0)
     })
     .await;
     assert_eq!(whole(&direct.read(&carts, &limited(1000)), Rejected), None);
@@ -106,7 +106,7 @@ async fn the_entry_points_rejections_are_a_policys_only_if_no_other_could_cause_
     direct.read(&carts, &limited(20));
     let measured = direct.read(&orders, &limited(8));
     assert_eq!(
-        [Rejected, Offered].map(|it| whole(&measured, it)),
+        [Rejected, Offered].map(|signal| whole(&measured, signal)),
         [None; 2]
     );
 }
@@ -121,7 +121,10 @@ async fn requests_that_find_no_ready_pod_are_traffic() {
         ..through(Traefik, &[&proxy])
     };
     let policy = behind("Traefik", "Service", "orders", "");
-    let measured = read_until(&direct(), &policy, &down, |it| is_near(it, Admitted, 120.0)).await;
+    let measured = read_until(&direct(), &policy, &down, |measured| {
+        is_near(measured, Admitted, 120.0)
+    })
+    .await;
     assert_eq!(whole(&measured, Served), Some(0.0));
 }
 
@@ -142,7 +145,8 @@ fn envoys_latency_is_known_between_two_flushes_of_its_histograms() {
             ("time_sum", 400 * flushed),
         ];
         let cluster = r#"{envoy_cluster_name="httproute/shop/orders/rule/0"}"#;
-        let lines = lines.map(|(it, n)| format!("envoy_cluster_upstream_rq_{it}{cluster} {n}\n"));
+        let lines = lines
+            .map(|(measured, n)| format!("envoy_cluster_upstream_rq_{measured}{cluster} {n}\n"));
         let (page, at) = (
             page(&lines.concat(), &wanted).unwrap(),
             UnixTime::from_secs(second.into()),
@@ -153,7 +157,7 @@ fn envoys_latency_is_known_between_two_flushes_of_its_histograms() {
         let latency = scrapes
             .traffic(&routes, &scrapes.find(&routes), at)
             .sample(Latency);
-        let latency = latency.map_or(f64::NAN, |it| it.value);
+        let latency = latency.map_or(f64::NAN, |entry| entry.value);
         assert!(
             second < 105 || (latency - 0.4).abs() < 1e-6,
             "{latency} at {second}"
