@@ -1,7 +1,7 @@
 //! How many of the added replicas to keep after an overload.
 
 use super::demand::pods_to_keep;
-use super::{Need, Scaler};
+use super::state::{Need, Scaler, TRIAL_GAP};
 use crate::decide::ScalingSettings;
 use crate::decide::law::deadlines::Deadlines;
 use crate::decide::law::detect::Diagnosis;
@@ -10,8 +10,6 @@ use crate::policy::{PodState, Seconds, UnixTime};
 
 /// Where the load is not measured, a trial removes this share of the pods to see whether the rest cope.
 const TRIAL_STEP: f64 = 0.25;
-/// The time between two trials, which is long enough for a queue to show.
-pub const TRIAL_GAP: Seconds = 30.0;
 /// If the load seems to need all of the pods, a trial waits this many times `scaleInAfter`.
 const TRIAL_WAITS: f64 = 3.0;
 /// The time between two trials while there is no data. Only unready pods can stop the next trial then.

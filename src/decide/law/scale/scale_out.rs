@@ -1,7 +1,7 @@
 //! How many replicas to add in an overload, and when the next step may follow.
 
 use super::demand::{DEMAND_SPAN, pods_by_throughput, pods_for_demand, whole_pods};
-use super::{Scaler, Step};
+use super::state::{Scaler, Step};
 use crate::decide::ScalingSettings;
 use crate::decide::law::detect::Diagnosis;
 use crate::decide::law::measure::{Facts, WARM_UP};
