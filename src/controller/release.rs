@@ -20,6 +20,9 @@ use crate::{
 
 /// The time allowed for each policy. Detaching a limit safely takes several seconds.
 const DEADLINE: Duration = Duration::from_secs(45);
+/// How long a rollout may delay the release of an autoscaler's minimum. An operator that is being
+/// deleted has 30 s in all.
+const ROLLOUT_DEADLINE: Duration = Duration::from_secs(15);
 const PAUSE: Duration = Duration::from_millis(200);
 /// The time allowed for reading the operator's own Deployment, which delays every stop of the
 /// operator.
@@ -241,15 +244,18 @@ impl Releaser {
         }
     }
 
-    /// Makes attempts until one is the last. It does not wait for a rollout, which may never finish.
+    /// Makes attempts until one is the last. It waits only briefly for a rollout, which may never finish.
     async fn give_back(&self, progress: &mut GiveBack) -> Result<Attempt, String> {
-        let deadline = Instant::now() + DEADLINE;
+        let started = Instant::now();
         loop {
             let attempt = progress
                 .attempt(&self.cluster, &self.providers, &self.writers, self.scope)
                 .await;
-            let is_late = Instant::now() > deadline;
+            let is_late = started.elapsed() > DEADLINE;
             match attempt {
+                Ok(Attempt::WaitsForRollout(_)) if started.elapsed() < ROLLOUT_DEADLINE => {
+                    sleep(PAUSE).await
+                }
                 Ok(last @ (Attempt::Done | Attempt::WaitsForRollout(_))) => return Ok(last),
                 Err(WriteError::Failed(problem)) if is_late || !problem.reason.is_transient() => {
                     return Err(problem.message);

@@ -23,7 +23,7 @@ pub struct Shutdown {
 }
 
 impl ScaleInConstraint {
-    /// The limit for a workload whose `spec.replicas` is `replicas`. `None` if it may be scaled in
+    /// The constraint for a workload whose `spec.replicas` is `replicas`. `None` if it may be scaled in
     /// freely.
     pub fn of(supply: &PodSupply, replicas: u32, shutdown: Shutdown) -> Option<Self> {
         let lacks_pods =

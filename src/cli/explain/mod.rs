@@ -160,8 +160,8 @@ async fn add_history(
     }
     let journal = metrics::journal(&source, &PolicyKey::of(policy), from, report.until).await?;
     if journal.is_empty() {
-        let note = "This Prometheus does not hold the operator's own metrics, so replay limits are \
-                    not shown, and replay verdicts are worked out afresh.";
+        let note = "This Prometheus does not hold the operator's own metrics, so past limits are \
+                    not shown, and past verdicts are worked out afresh.";
         report.notes.push(note.into());
     }
     let points = replay.timeline.points.iter().map(|point| {

@@ -65,7 +65,6 @@ fn parse_look(text: &str) -> Result<Duration, &'static str> {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (from, now) = when::range(args.since, TimeArg::Ago(0.0))?;
     let source = args.prometheus.default_source()?;
-    let probes = args.prometheus.load_if_given()?.direct.probes();
     let client = args.kube.client().await?;
     let namespace = (!args.all_namespaces).then(|| client.default_namespace());
     let history_steps = source.as_ref().map_or(0, |_| survey::HISTORY_STEPS);
@@ -92,7 +91,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut suggestions = Vec::new();
     for candidate in &candidates {
-        match candidate.suggest(&inventory, probes) {
+        match candidate.suggest(&inventory, settings.direct.probes()) {
             Ok(suggestion) => {
                 notes.extend(suggestion.note.clone());
                 suggestions.push(suggestion);

@@ -12,7 +12,7 @@ use crate::cli::listing::{self, Fields};
 use crate::cluster::selector;
 use crate::ingress::{self, config_key, discovery};
 use crate::io::yaml::Yaml;
-use crate::metrics::{ProxyPage, ProxyPods, survey::PodPage};
+use crate::metrics::{DirectConfig, ProxyPage, ProxyPods, survey::PodPage};
 use crate::policy::{Port, ProviderName};
 
 /// In the order in which `suggest` prefers them.
@@ -22,11 +22,13 @@ pub fn system_namespaces() -> impl Iterator<Item = &'static str> {
     (PROVIDERS.into_iter()).filter_map(|provider| discovery(provider).system_namespace)
 }
 
-/// The `providers` section of the operator's configuration.
+/// The `providers` and `direct` sections of the operator's configuration.
 #[derive(Default, Deserialize)]
 pub struct ProxySettings {
     #[serde(default)]
     providers: BTreeMap<String, Section>,
+    #[serde(default)]
+    pub direct: DirectConfig,
     /// Whether the settings were read from a file or a ConfigMap. Otherwise the chart's defaults
     /// are assumed.
     #[serde(skip)]

@@ -271,8 +271,8 @@ impl<'a> Installation<'a> {
     }
 
     pub fn reads_as_nginx(&self, ingress: &DynamicObject) -> bool {
-        let trusted = self.proxies.iter().filter(|proxy| proxy.is_trusted);
-        let mut classes = trusted.filter_map(|proxy| proxy.instance.nginx_class(self.namespace));
+        let proxies = self.proxies.iter();
+        let mut classes = proxies.filter_map(|proxy| proxy.instance.nginx_class(self.namespace));
         classes.any(|class| routes::class(ingress) == Some(&class))
     }
 }

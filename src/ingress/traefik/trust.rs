@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::discovery::INGRESS_CONTROLLER;
 use crate::{
-    cluster::{Kind, Objects},
+    cluster::{Kind, Object, Objects},
     ingress::pruning::kind,
     policy::{Problem, Reason},
 };
@@ -28,24 +28,29 @@ pub fn check_namespace(objects: &dyn Objects, namespace: &str) -> Result<(), Pro
         return Ok(());
     }
     let classes = objects.peek(&INGRESS_CLASS, CLUSTER_SCOPE, None)?;
-    if classes
-        .iter()
-        .any(|class| shows_traefik_in(class, namespace))
-    {
-        return Ok(());
+    let is_traefiks = |class: &&Object| class.data["spec"]["controller"] == INGRESS_CONTROLLER;
+    for class in classes.iter().filter(is_traefiks) {
+        // Helm notes the namespace of its release. A chart that was only rendered, as by Argo CD,
+        // has no such annotation.
+        let is_there = match class.annotations().get("meta.helm.sh/release-namespace") {
+            Some(release_namespace) => release_namespace == namespace,
+            None => has_cluster_role(objects, namespace)?,
+        };
+        if is_there {
+            return Ok(());
+        }
     }
     let message = format!("no IngressClass shows that the pods in {namespace} are Traefik's");
     Err(Problem::new(Reason::NoData, message))
 }
 
-/// Helm annotates an IngressClass with the namespace of its release. A chart that was only rendered
-/// has no such annotation, but Traefik's chart labels the class with `RELEASE-NAMESPACE`.
-fn shows_traefik_in(class: &DynamicObject, namespace: &str) -> bool {
-    let release_namespace = class.annotations().get("meta.helm.sh/release-namespace");
-    let instance = class.labels().get("app.kubernetes.io/instance");
-    class.data["spec"]["controller"] == INGRESS_CONTROLLER
-        && (release_namespace.is_some_and(|release| release == namespace)
-            || instance == Some(&format!("traefik-{namespace}")))
+/// Whether an admin has given rights in the whole cluster to a service account of `namespace`, as
+/// Traefik's chart does.
+fn has_cluster_role(objects: &dyn Objects, namespace: &str) -> Result<bool, Problem> {
+    let prefix = user_name(namespace, "");
+    let bindings = objects.peek(&CLUSTER_ROLE_BINDING, CLUSTER_SCOPE, None)?;
+    let mut subjects = (bindings.iter()).flat_map(|binding| subjects_of(binding));
+    Ok(subjects.any(|subject| subject.starts_with(&prefix)))
 }
 
 /// Whether a service account may have any rights in `namespace`. A Traefik without rights there
@@ -88,12 +93,14 @@ fn user_name(namespace: &str, account: &str) -> String {
 const fn binding_kind(name: &'static str, plural: &'static str) -> Kind {
     Kind {
         prune: keep_subjects,
-        refers_to: |binding| {
-            let subjects = binding.data["subjects"].as_array().into_iter().flatten();
-            subjects.filter_map(Value::as_str).collect()
-        },
+        refers_to: subjects_of,
         ..kind("rbac.authorization.k8s.io", "v1", name, plural)
     }
+}
+
+fn subjects_of(binding: &DynamicObject) -> Vec<&str> {
+    let subjects = binding.data["subjects"].as_array().into_iter().flatten();
+    subjects.filter_map(Value::as_str).collect()
 }
 
 /// Keeps only the names of a binding's subjects. It drops the groups of Kubernetes' default

@@ -85,7 +85,7 @@ impl TraefikPods {
         json!({
             "apiVersion": "networking.k8s.io/v1",
             "kind": "IngressClass",
-            "metadata": {"name": "traefik", "labels": {"app.kubernetes.io/instance": "traefik-traefik"}},
+            "metadata": {"name": "traefik", "annotations": {"meta.helm.sh/release-namespace": "traefik"}},
             "spec": {"controller": "traefik.io/ingress-controller"},
         })
     }

@@ -17,14 +17,16 @@ fn run_in(world: &mut World, namespace: &str, args: &[&str]) {
 fn the_namespace_traefik_is_trusted_only_if_an_ingress_class_shows_traefik_there() {
     const TRAEFIK: &str = "traefik.io/ingress-controller";
     let helm = |namespace| format!("annotations: {{meta.helm.sh/release-namespace: {namespace}}}");
-    let rendered = |instance| format!("labels: {{app.kubernetes.io/instance: {instance}}}");
-    for (namespace, controller, evidence, is_trusted) in [
-        ("traefik", TRAEFIK, helm("traefik"), true),
-        ("traefik", TRAEFIK, rendered("traefik-traefik"), true),
-        ("traefik", TRAEFIK, helm("edge"), false),
-        ("traefik", TRAEFIK, rendered("traefik-edge-traefik"), false),
-        ("traefik", "k8s.io/ingress-nginx", helm("traefik"), false),
-        ("kube-system", "k8s.io/ingress-nginx", helm("edge"), true),
+    const NGINX: &str = "k8s.io/ingress-nginx";
+    let rendered = || "annotations: {}".to_owned();
+    // `bound` is the namespace of the service account that has a ClusterRoleBinding.
+    for (namespace, controller, evidence, bound, is_trusted) in [
+        ("traefik", TRAEFIK, helm("traefik"), "edge", true),
+        ("traefik", TRAEFIK, rendered(), "traefik", true),
+        ("traefik", TRAEFIK, helm("edge"), "traefik", false),
+        ("traefik", TRAEFIK, rendered(), "traefik-edge", false),
+        ("traefik", NGINX, helm("traefik"), "traefik", false),
+        ("kube-system", NGINX, helm("edge"), "edge", true),
     ] {
         let mut world = World::new(&spec("Ingress"), ROUTES);
         let args = ["--providers.kubernetescrd", "--providers.kubernetesingress"];
@@ -32,6 +34,10 @@ fn the_namespace_traefik_is_trusted_only_if_an_ingress_class_shows_traefik_there
         world.apply(&format!(
             "{{kind: IngressClass, metadata: {{namespace: '', name: web, {evidence}}},
               spec: {{controller: {controller}}}}}"
+        ));
+        world.apply(&format!(
+            "{{kind: ClusterRoleBinding, metadata: {{namespace: '', name: edge}},
+              subjects: [{{kind: ServiceAccount, namespace: {bound}, name: edge}}]}}"
         ));
         if !is_trusted {
             assert_only_scales(&mut world, "set providers.traefik.pods");

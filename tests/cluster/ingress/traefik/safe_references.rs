@@ -180,8 +180,7 @@ async fn a_wrongly_spelt_reference_is_taken_back_with_the_reason() {
 async fn a_pod_that_looks_like_traefik_and_has_no_rights_forbids_no_limit() {
     let ns = namespace("imitated").await;
     let tenant = Namespace::new("imitator").await;
-    tenant
-        .apply(&format!(
+    let imitation = format!(
             "
 apiVersion: v1
 kind: Pod
@@ -191,8 +190,12 @@ spec:
   containers:
     - {{name: traefik, image: 'traefik:v3.7.1', args: ['--providers.kubernetesingress.namespaces={ns}']}}
 "
-        ))
-        .await;
+        );
+    // A pod is refused until its namespace has a ServiceAccount.
+    eventually("the pod is created", secs(60), async || {
+        tenant.try_apply_as("test", &imitation).await
+    })
+    .await;
     let route = ingress(&ns, "orders", &format!("{ns}.lab"));
     attach_and_detach(&ns, &Traefik::shared(), "Ingress", &route).await;
 }
