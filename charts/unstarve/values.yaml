@@ -53,7 +53,8 @@ providers:
   traefik:
     enabled: true
     # By default, the pods of the Helm release that owns Traefik's IngressClass, or else those with
-    # this label in kube-system. The port is a name or a number.
+    # this label in kube-system and, if an admin installed Traefik there, in the namespace traefik.
+    # The port is a name or a number.
     # pods: {namespace: traefik, selector: app.kubernetes.io/name=traefik, port: metrics}
     # Where any further Traefiks run. By default the whole cluster is searched for them.
     # otherNamespaces: [traefik-internal]
