@@ -300,6 +300,8 @@ fn a_service_that_was_never_seen_calm_is_scaled_by_what_it_rejects() {
     let mut rig = Rig::new();
     let plans = rig.play(START_UP, |rig| {
         rig.starved();
+        // A wait that is longer than the latency leaves the service time unknown.
+        rig.set_pods(Signal::Queue, |_, _| Some(100.0));
         let is_limited = rig.seen.limit_in_force().is_some();
         rig.set_traffic(if is_limited { 300.0 } else { 100.0 }, 100.0);
     });
