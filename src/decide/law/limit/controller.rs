@@ -171,11 +171,11 @@ impl<'a> Controller<'a> {
     /// The smallest size. No limit goes under the threads that exist, unless a dependency is full.
     pub fn least(&self, settings: &LimitSettings) -> f64 {
         let facts = self.situation.facts;
-        let each = facts.estimates.reported_threads.filter(|_| {
+        let existing = facts.existing_threads(self.pods).filter(|_| {
             self.situation.dependency.is_none() && self.most_for_free_threads().is_none()
         });
-        let threads = each.map_or(0.0, |each| {
-            each * self.pods - facts.threads_of_others(self.scope)
+        let threads = existing.map_or(0.0, |existing| {
+            existing - facts.threads_of_others(self.scope)
         });
         match self.kind {
             LimitKind::Concurrency => threads

@@ -1,6 +1,6 @@
 //! The facts of one pass, and the questions that the other steps ask of them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     ENOUGH_REQUESTS, Estimates, PodWait, Scope, Targets, Traffic, TrafficHistory, WaitHistory,
@@ -26,6 +26,8 @@ pub struct Facts<'a> {
     /// A reading of the traffic has arrived that no earlier pass saw.
     pub has_new_traffic: bool,
     pub(super) waits: &'a WaitHistory,
+    /// The threads that each running pod last reported.
+    pub(super) threads: &'a BTreeMap<String, f64>,
     /// The pods whose wait is measured.
     pub pods: Vec<PodWait<'a>>,
     /// The wait of the median pod.
@@ -129,6 +131,14 @@ impl Facts<'_> {
                     traffic.admitted()?
                 },
         )
+    }
+
+    /// A lower bound for the threads of `pods` working pods. Elastic pools differ in size, and the
+    /// smallest are the first to fall silent, so the mean of those that report would be too high.
+    pub fn existing_threads(&self, pods: f64) -> Option<f64> {
+        let by_mean = self.estimates.reported_threads? * pods;
+        let reported = self.threads.values().copied().reduce(|sum, own| sum + own);
+        Some(reported.map_or(by_mean, |reported| reported.min(by_mean)))
     }
 
     /// Whether most pods make requests wait. `None` if no wait is measured.

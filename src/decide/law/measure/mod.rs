@@ -18,10 +18,12 @@ pub use targets::{LIGHT_SHARE, Targets};
 pub use traffic::{ENOUGH_REQUESTS, STEADY_WAIT, Scope, Traffic, TrafficHistory};
 pub use wait::{ENDLESS_WAIT, PodWait, WaitHistory, Waits, typical};
 
+use std::collections::BTreeMap;
+
 use super::Input;
 use super::statistics::mean;
 use crate::decide::Settings;
-use crate::policy::{Limit, RouteLimits, Seconds, UnixTime};
+use crate::policy::{Limit, RouteLimits, Seconds, Signal, UnixTime};
 use facts::SHORTEST_WINDOW;
 
 /// The counters of a limit are counted from this much traffic.
@@ -36,6 +38,21 @@ pub struct History {
     /// The limit in force with its numbers by route, and since when.
     written: (Option<Limit>, RouteLimits),
     written_at: UnixTime,
+    /// The threads that each running pod last reported.
+    threads: BTreeMap<String, f64>,
+}
+
+impl History {
+    /// A starving pod stops answering at its metrics page, so its last report is kept.
+    fn note_threads(&mut self, input: &Input, now: UnixTime) {
+        let last_reports = input.fleet.running().filter_map(|pod| {
+            let report = input.of_pod(Signal::Threads, pod, now);
+            let threads = report.map(|sample| sample.value);
+            let threads = threads.or(self.threads.get(&pod.name).copied())?;
+            Some((pod.name.clone(), threads))
+        });
+        self.threads = last_reports.collect();
+    }
 }
 
 /// `is_calm` is false during an overload, whose figures must not become the usual ones.
@@ -52,6 +69,7 @@ pub fn measure<'a>(
     let window = (2.0 * service_time).max(SHORTEST_WINDOW);
     let has_new_traffic = history.traffic.note(input, settings.latency_objective, now);
     estimates.follow_pods(input, history.traffic.proxies(), now);
+    history.note_threads(input, now);
     let written = (input.limit_in_force(), input.route_limits.clone());
     if std::mem::replace(&mut history.written, written) != history.written {
         history.written_at = now;
@@ -79,6 +97,7 @@ pub fn measure<'a>(
         recent: history.traffic.recent(None, window),
         has_new_traffic,
         waits: &history.waits,
+        threads: &history.threads,
         wait,
         queued_since: history.queued_since,
         written_at: history.written_at,

@@ -190,3 +190,22 @@ fn new_pods_widen_a_cap_no_further_than_demand_could_use() {
     // Were 200 requests a second to wait out the whole objective, 200 would be in flight.
     assert!(rig.limit().unwrap() < 160, "{:?}", rig.limit());
 }
+
+#[test]
+fn a_cap_is_cut_to_the_threads_that_exist_though_the_smallest_pools_are_silent() {
+    let mut rig = Rig::new();
+    rig.settings.scaling = None;
+    let threads = |index| if index == 0 { 40.0 } else { 4.0 };
+    rig.play(60.0, |rig| {
+        rig.healthy_with_traffic();
+        rig.set_pods(Signal::Threads, |index, _| Some(threads(index)));
+    });
+    rig.play(300.0, |rig| {
+        rig.set(Signal::Latency, 3.0);
+        rig.set_traffic(200.0, 100.0);
+        rig.set_waits(|_| Some(2.9));
+        rig.set_pods(Signal::Threads, |index, _| (index == 0).then(|| threads(0)));
+    });
+    let cap = rig.limit().unwrap();
+    assert!((52..=56).contains(&cap), "{cap}");
+}
