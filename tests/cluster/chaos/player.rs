@@ -349,6 +349,11 @@ impl<'a> Player<'a> {
         self.note("calm");
         self.readings.recover();
         self.until("everything is given back", async |player| {
+            // The real traffic does not fall with the scripted wait, so the operator may rightly
+            // keep the replicas that this traffic seemed to need.
+            if player.policy.reads_routes {
+                return ensure(!player.twins.is_limited().await, "a limit is left");
+            }
             player.end_back_off().await;
             player.is_given_back().await
         })
