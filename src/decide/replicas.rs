@@ -71,7 +71,7 @@ impl ReplicaCount {
         undo.map_or(self.value, |undo| undo.original.unwrap_or_else(unset))
     }
 
-    /// The value nearest to `wanted` that the count may take now, given its scale-in limit.
+    /// The value nearest to `wanted` that the count may take now, given its scale-in constraint.
     pub(super) fn step_towards(&self, wanted: u32) -> u32 {
         wanted.max(match self.scale_in_constraint {
             None => 0,

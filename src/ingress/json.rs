@@ -4,7 +4,7 @@ use kube::{ResourceExt, core::DynamicObject};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
-use crate::policy::{Problem, Reason};
+use crate::policy::{Problem, Reason, drop_nulls};
 
 /// The fields that a type does not name. A spec is written back whole, so they must be kept.
 pub type OtherFields = Map<String, Value>;
@@ -32,16 +32,6 @@ pub fn parse<T: DeserializeOwned + Default>(
 
 /// The JSON of `value` as the API server stores it: a field that is `None` is absent.
 pub fn without_nulls(value: &impl Serialize) -> Value {
-    fn drop_nulls(value: &mut Value) {
-        match value {
-            Value::Object(fields) => {
-                fields.retain(|_, field| !field.is_null());
-                fields.values_mut().for_each(drop_nulls);
-            }
-            Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-            _ => {}
-        }
-    }
     let mut value = json!(value);
     drop_nulls(&mut value);
     value

@@ -41,6 +41,7 @@ pub use quantity::quantity;
 pub use readings::{Histogram, PodProbes, ProbeAnswer, Reading, Readings, Sample};
 pub use reason::Reason;
 pub use restraints::{Override, Overrides, ReplicaCeiling};
+pub use schemaless::drop_nulls;
 pub use spec::*;
 pub use status::*;
 pub use structure::suggestion;

@@ -37,13 +37,7 @@ async fn the_floor_stays_in_observe_mode_and_after_the_policy() {
 /// Starts a rollout whose pods only this scheduler places.
 async fn deploy(scene: &Scene, scheduler: &str) {
     let template = json!({"spec": {"schedulerName": scheduler}});
-    scene
-        .patch(
-            "Deployment",
-            "orders",
-            json!({"spec": {"template": template}}),
-        )
-        .await;
+    scene.patch_template(template).await;
 }
 
 /// Returns once the operator has seen that the rollout does not finish.

@@ -70,13 +70,7 @@ async fn a_healthy_policy_makes_no_request_even_in_a_rollout() {
 
     // The new pod never gets a node, so there are three pods of two revisions.
     let template = json!({"spec": {"nodeSelector": {"no": "such-node"}}});
-    scene
-        .patch(
-            "Deployment",
-            "orders",
-            json!({"spec": {"template": template}}),
-        )
-        .await;
+    scene.patch_template(template).await;
     scene
         .until("Deployment", "surged", |d| d["status"]["replicas"] == 3)
         .await;

@@ -42,13 +42,7 @@ async fn at_the_quota(name: &str, kind: &str, more: &str) -> (Scene, Operator) {
 
 async fn roll_out_a_fix(scene: &Scene) {
     let template = json!({"metadata": {"annotations": {"fixed": "yes"}}});
-    scene
-        .patch(
-            "Deployment",
-            "orders",
-            json!({"spec": {"template": template}}),
-        )
-        .await;
+    scene.patch_template(template).await;
     eventually("every pod is of the fix", PATIENCE * 2, async || {
         let pods = scene.list("Pod").await;
         let is_fixed = |pod: &&Value| pod["metadata"]["annotations"]["fixed"] == "yes";

@@ -111,6 +111,12 @@ endpoints: [{{addresses: [{ip}], conditions: {{ready: true, serving: true}}}}]
         (scene, operator, replicas)
     }
 
+    /// Changes the pod template of the Deployment, which starts a rollout.
+    pub async fn patch_template(&self, template: Value) {
+        let patch = json!({"spec": {"template": template}});
+        self.patch("Deployment", "orders", patch).await;
+    }
+
     pub async fn edit(&self, spec: Value) {
         self.patch(POLICY, "orders", json!({"spec": spec})).await;
     }
