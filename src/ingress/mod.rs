@@ -8,6 +8,7 @@
 mod envoy_gateway;
 mod ingress_nginx;
 mod istio;
+pub mod pod_proxy;
 mod traefik;
 
 mod context;

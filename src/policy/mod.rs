@@ -17,6 +17,7 @@ mod reason;
 mod restraints;
 mod rules;
 mod schemaless;
+pub mod sidecar;
 mod spec;
 mod status;
 mod structure;

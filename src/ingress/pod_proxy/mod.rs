@@ -1,0 +1,3 @@
+//! PodProxy: stock HAProxy as a sidecar, which the operator reads and steers over the pod network.
+
+pub mod sidecar;
