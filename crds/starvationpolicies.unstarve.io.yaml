@@ -50,8 +50,43 @@ spec:
         description: Watches a workload for thread-pool starvation. While it starves, unstarve adds replicas and limits traffic at the ingress; afterwards it gives both back.
         properties:
           spec:
-            description: The workload to watch, what counts as too slow, and which remedies may be applied. Everything that it names is in the policy's own namespace.
+            description: The workload to watch, what counts as too slow, and which remedies may be applied. Everything that it names is in the policy's own namespace, unless an entry of `dependsOn` names another.
             properties:
+              callerNamespaces:
+                description: The other namespaces whose policies may depend on this one, and so learn when it starves. `*` stands for all. Policies in the same namespace always may.
+                items:
+                  maxLength: 63
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a namespace's name, or * for all namespaces
+                    rule: self.matches('^([*]|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
+                maxItems: 64
+                type: array
+              dependsOn:
+                description: The policies of the services that this one calls. While one of them starves, or a service further down the chain does, this one gets no more pods and its traffic is limited.
+                items:
+                  description: The policy of a service that this one calls.
+                  properties:
+                    name:
+                      description: The policy's name.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be an object's name, with no kind or namespace: lower-case letters, digits, - and ."
+                        rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                    namespace:
+                      description: The policy's namespace, if it is another one. That policy must then list this policy's namespace in its `callerNamespaces`.
+                      maxLength: 63
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be a namespace's name: lower-case letters, digits and -"
+                        rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
               eviction:
                 description: Allows evicting a pod that is stuck; `{}` is enough. Without it, no pod is ever evicted. The chart must have `eviction.enabled`.
                 nullable: true
@@ -441,6 +476,20 @@ spec:
                   - reason
                   type: object
                 type: array
+              blockedBy:
+                description: The deepest starving service among those in `dependsOn` and those that they depend on. It is set while that service is the cause of this one's trouble, and never names this policy.
+                nullable: true
+                properties:
+                  name:
+                    description: The name of that service's policy.
+                    type: string
+                  namespace:
+                    description: The namespace of that service's policy.
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
               capacity:
                 description: What one pod has been seen to serve.
                 nullable: true

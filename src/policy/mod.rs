@@ -1,6 +1,7 @@
 //! The `StarvationPolicy` resource, its stored formats, and the types that all other folders share.
 //! Nothing here does input or output.
 
+mod chain;
 mod conditions;
 mod definition;
 mod endpoint;
@@ -27,6 +28,7 @@ mod time;
 mod undo;
 mod validation;
 
+pub use chain::{BlockedBy, PolicyRef, consents};
 pub use conditions::ConditionType;
 pub use definition::definition;
 pub use endpoint::{

@@ -166,6 +166,26 @@ pub fn object_name(schema: &mut Schema) {
     );
 }
 
+pub fn namespace(schema: &mut Schema) {
+    shape(
+        schema,
+        63,
+        DNS_LABEL,
+        "must be a namespace's name: lower-case letters, digits and -",
+    );
+}
+
+pub fn caller_namespaces(schema: &mut Schema) {
+    let mut entry = schemars::json_schema!({"type": "string"});
+    shape(
+        &mut entry,
+        63,
+        &format!("([*]|{DNS_LABEL})"),
+        "must be a namespace's name, or * for all namespaces",
+    );
+    schema.insert("items".into(), entry.to_value());
+}
+
 pub fn container_name(schema: &mut Schema) {
     shape(
         schema,

@@ -12,12 +12,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    LimitBy, LimitWhen, Mode, PolicyStatus, ProviderName, RouteRef, Signal, TargetRef, providers,
-    rules,
+    LimitBy, LimitWhen, Mode, PolicyRef, PolicyStatus, ProviderName, RouteRef, Signal, TargetRef,
+    providers, rules,
 };
 
 /// The workload to watch, what counts as too slow, and which remedies may be applied. Everything
-/// that it names is in the policy's own namespace.
+/// that it names is in the policy's own namespace, unless an entry of `dependsOn` names another.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "unstarve.io",
@@ -96,6 +96,16 @@ pub struct PolicySpec {
     /// frames in the episode's `blockedIn`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stacks: Option<Stacks>,
+    /// The policies of the services that this one calls. While one of them starves, or a service
+    /// further down the chain does, this one gets no more pods and its traffic is limited.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub depends_on: Vec<PolicyRef>,
+    /// The other namespaces whose policies may depend on this one, and so learn when it starves.
+    /// `*` stands for all. Policies in the same namespace always may.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), transform = rules::caller_namespaces)]
+    pub caller_namespaces: Vec<String>,
     /// `Enforce` applies the remedies. `Observe` releases anything held, then only decides and
     /// reports.
     #[serde(default)]

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Cause, ConditionType, LimitKind, Mode, Overrides, Reason, ReplicaCeiling, Seconds, Signal,
-    Undo, Verdict, lenient,
+    BlockedBy, Cause, ConditionType, LimitKind, Mode, Overrides, Reason, ReplicaCeiling, Seconds,
+    Signal, Undo, Verdict, lenient,
     schemaless::{any_object, without_nulls},
 };
 
@@ -24,6 +24,10 @@ pub struct PolicyStatus {
     /// The evidence and the action, in one sentence.
     #[serde(default)]
     pub message: String,
+    /// The deepest starving service among those in `dependsOn` and those that they depend on. It is
+    /// set while that service is the cause of this one's trouble, and never names this policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked_by: Option<BlockedBy>,
     /// Ready, Starved, ScalingLimited and RateLimited.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
