@@ -15,6 +15,7 @@ mod release;
 mod replay;
 mod reporting;
 mod run;
+mod sidecar;
 mod simulate;
 mod suggest;
 
@@ -46,6 +47,8 @@ enum Command {
     Suggest(suggest::Args),
     /// Validate policy files, and show what their signals read
     Check(check::Args),
+    /// Print the manifests that put HAProxy in front of each of a workload's pods, or take it away
+    Sidecar(sidecar::Args),
     /// Watch an incident being handled, on a simulated service. Needs no cluster
     Simulate(simulate::Args),
     /// Show what a policy would have said about the past, or rank several. Needs a Prometheus, and no cluster
@@ -66,6 +69,7 @@ impl Command {
         match self {
             Self::Suggest(args) => suggest::run(args).await,
             Self::Check(args) => check::run(args).await,
+            Self::Sidecar(args) => sidecar::run(args).await,
             Self::Simulate(args) => simulate::run(args).await,
             Self::Replay(args) => replay::run(args).await,
             Self::Explain(args) => explain::run(args).await,
