@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use super::{
     cache::{Caches, Kind, Object, Objects, index},
-    managed_fields::{count_setter, raised},
+    managed_fields::{count_setter, manifest, raised},
 };
 use crate::policy::{
     AutoscalerKind, AutoscalerRef, Problem, Reason, TargetRef,
-    marks::{RAISED_LABEL, Raised},
+    marks::{Manifest, RAISED_LABEL, Raised},
 };
 
 /// The fields in which one kind of autoscaler keeps its minimum and its maximum.
@@ -180,6 +180,10 @@ impl AutoscalerObject {
         self.object.data["manager"].as_str()
     }
 
+    pub fn manifest(&self) -> Option<Manifest> {
+        Manifest::deserialize(&self.object.data["manifest"]).ok()
+    }
+
     pub fn object(&self) -> (&'static Kind, &Object) {
         (&fields(self.kind).kind, &self.object)
     }
@@ -212,6 +216,7 @@ fn scales(autoscaler: &DynamicObject, target: &TargetRef) -> bool {
 fn prune(object: &mut DynamicObject, minimum: &str, maximum: &str) {
     let value = u32::deserialize(&object.data["spec"][minimum]).ok();
     let manager = json!(count_setter(&object.metadata, minimum, value));
+    let manifest = manifest(&object.metadata, minimum);
     let mut annotations = object.annotations().iter();
     let pause = annotations.find(|(key, value)| is_pause(key, value));
     let pause = json!(pause.map(|(key, _)| key));
@@ -223,7 +228,7 @@ fn prune(object: &mut DynamicObject, minimum: &str, maximum: &str) {
     if let Some(fields) = spec.as_object_mut() {
         fields.retain(|key, _| ["scaleTargetRef", minimum, maximum].contains(&key.as_str()));
     }
-    object.data = json!({"spec": spec, "manager": manager, "pause": pause});
+    object.data = json!({"spec": spec, "manager": manager, "manifest": manifest, "pause": pause});
     object.metadata.managed_fields = None;
     object.metadata.annotations = None;
     let label = object.labels_mut().remove_entry(RAISED_LABEL);

@@ -2,9 +2,10 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::core::ObjectMeta;
+use serde::Deserialize;
 use serde_json::Value;
 
-use crate::policy::marks::{FIELD_MANAGER, RAISED_LABEL, Raised};
+use crate::policy::marks::{FIELD_MANAGER, Manifest, RAISED_LABEL, Raised, fnv1a};
 
 /// A suffix for a field's key in a manager's entry. It notes that the manager owned the field
 /// before the operator changed it. The API server keeps such a key until that manager applies
@@ -66,6 +67,19 @@ pub fn raised(metadata: &ObjectMeta) -> Option<Raised> {
     metadata.labels.as_ref()?.get(RAISED_LABEL)?.parse().ok()
 }
 
+/// The last manifest of client-side apply, if it declares the count in `spec.FIELD`. A manifest that
+/// was saved during an episode has the operator's label, and only repeats the operator's count.
+pub fn manifest(metadata: &ObjectMeta, field: &str) -> Option<Manifest> {
+    let text = metadata.annotations.as_ref()?.get(LAST_APPLIED)?;
+    let manifest: Value = serde_json::from_str(text).ok()?;
+    let count = u32::deserialize(&manifest["spec"][field]).ok()?;
+    let is_users = manifest["metadata"]["labels"][RAISED_LABEL].is_null();
+    is_users.then(|| Manifest {
+        count,
+        fingerprint: fnv1a(text),
+    })
+}
+
 /// The manager that set the count in `spec.FIELD` to its present `value`.
 pub fn count_setter<'a>(
     metadata: &'a ObjectMeta,
@@ -75,24 +89,12 @@ pub fn count_setter<'a>(
     let entries = || metadata.managed_fields.iter().flatten();
     let setters = entries().filter(|entry| wrote_value(entry, &["spec", field]));
     let setter = setters.max_by_key(|entry| &entry.time);
-    if raised(metadata).is_some_and(|label| Some(label.written) == value) {
-        // A manager that also wrote the operator's label has restored a backup, or applied a
-        // manifest that was saved during an episode. It only repeated the operator's value.
-        if setter.is_some_and(|entry| owns(entry, &["metadata", "labels", RAISED_LABEL])) {
-            return Some(FIELD_MANAGER);
-        }
-        // Client-side apply sends no field that already has the manifest's value.
-        let manifest = metadata
-            .annotations
-            .as_ref()
-            .and_then(|all| all.get(LAST_APPLIED));
-        let manifest: Option<Value> = manifest.and_then(|text| serde_json::from_str(text).ok());
-        if manifest.is_some_and(|manifest| {
-            manifest["spec"][field] == serde_json::json!(value)
-                && manifest["metadata"]["labels"][RAISED_LABEL].is_null()
-        }) {
-            return Some("kubectl-client-side-apply");
-        }
+    // A manager that also wrote the operator's label has restored a backup, or applied a manifest
+    // that was saved during an episode. It only repeated the operator's value.
+    if raised(metadata).is_some_and(|label| Some(label.written) == value)
+        && setter.is_some_and(|entry| owns(entry, &["metadata", "labels", RAISED_LABEL]))
+    {
+        return Some(FIELD_MANAGER);
     }
     let (setter, manager) = (setter?, setter?.manager.as_deref()?);
     // By the manager's name alone, this deploy would look like `kubectl scale`.

@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use super::{
     cache::index,
-    managed_fields::{count_setter, has_traces, raised},
+    managed_fields::{count_setter, has_traces, manifest, raised},
     raw::RawObject,
 };
-use crate::policy::marks::{RAISED_LABEL, Raised};
+use crate::policy::marks::{Manifest, RAISED_LABEL, Raised};
 
 pub struct WorkloadSummary {
     pub uid: Box<str>,
@@ -21,6 +21,7 @@ pub struct WorkloadSummary {
     pub selector: Option<Selector>,
     /// The field manager that set the replicas.
     pub manager: Option<String>,
+    pub manifest: Option<Manifest>,
     pub raised: Option<Raised>,
     /// Why its controller cannot create pods, such as a quota.
     pub failure: Option<String>,
@@ -77,6 +78,7 @@ impl WorkloadSummary {
             replicas: replicas.filter(|_| is_built_in),
             selector: selector.filter(|selector| !selector.selects_all()),
             manager: count_setter(&metadata, "replicas", replicas).map(str::to_owned),
+            manifest: manifest(&metadata, "replicas"),
             raised: raised(&metadata),
             failure: failures.find_map(|failure| Some(failure["message"].as_str()?.to_owned())),
             is_rolling_out: updated

@@ -26,6 +26,7 @@ pub fn follow_minimum(
         .label
         .filter(is_still_valid)
         .and_then(|label| label.original)
+        .map(|original| workload.newly_declared(original).unwrap_or(original))
         .unwrap_or(value);
     let mut wanted = value;
     if let Some(undo) = undo.filter(|_| may_write && value > 0) {
@@ -45,6 +46,7 @@ pub fn follow_minimum(
         previous: value,
         written: undo.written,
         is_minimum: true,
+        outdated_manifest: workload.outdated_manifest(original),
     });
     workload.write(wanted, label)
 }

@@ -1,7 +1,10 @@
 //! The one count that unstarve may raise for a workload, and the record of having raised it.
 
 use super::ScaleInConstraint;
-use crate::policy::{AutoscalerRef, ReplicasUndo, TargetRef, marks::Raised};
+use crate::policy::{
+    AutoscalerRef, ReplicasUndo, TargetRef,
+    marks::{Manifest, Raised},
+};
 
 /// The minimum of the workload's autoscaler or, where it has none, its own replicas.
 #[derive(Clone, Debug, Default)]
@@ -10,6 +13,7 @@ pub struct ReplicaCount {
     pub autoscaler: Option<AutoscalerBounds>,
     pub value: u32,
     pub set_by: SetBy,
+    pub manifest: Option<Manifest>,
     /// The object's label `unstarve.io/raised`.
     pub label: Option<Raised>,
     /// These are a workload's replicas, and an autoscaler sets them.
@@ -103,6 +107,7 @@ impl ReplicaCount {
             previous: undo.written,
             written: undo.written,
             is_minimum: true,
+            outdated_manifest: None,
         }));
         let value = self.value;
         let Some(label) = label.filter(|_| !matches!(self.set_by, SetBy::Other(_))) else {
@@ -125,34 +130,67 @@ impl ReplicaCount {
         }
     }
 
+    /// The fingerprint of the manifest, if the manifest declares more than the `resting` count.
+    pub(super) fn outdated_manifest(&self, resting: u32) -> Option<u32> {
+        let manifest = self.manifest.filter(|manifest| manifest.count > resting)?;
+        Some(manifest.fingerprint)
+    }
+
+    /// The count of a manifest that was applied while the count was raised, if it is above the
+    /// `resting` count.
+    ///
+    /// Client-side apply sends no field that already has the manifest's value, so only the manifest
+    /// shows such a deploy. The operator may have taken one more step since kubectl read the count.
+    pub(super) fn newly_declared(&self, resting: u32) -> Option<u32> {
+        let (label, manifest) = self.label.zip(self.manifest)?;
+        let is_new = label.outdated_manifest != Some(manifest.fingerprint);
+        let was_reached = manifest.count <= self.value.max(label.previous);
+        (is_new && was_reached && manifest.count > resting).then_some(manifest.count)
+    }
+
     /// Compares `undo` with the count in the cluster, and reports a write by somebody else. Also
-    /// notes in `undo` which of the operator's writes have arrived, and clears it once the count is
-    /// back at rest.
+    /// notes in `undo` which of the operator's writes have arrived and which count the user has
+    /// declared since, and clears it once the count is back at rest.
     pub(super) fn detect_overwrite(&self, undo: &mut Option<ReplicasUndo>) -> Option<Overwrite> {
+        let overwrite = self.compare_with(undo);
+        let declared = self.newly_declared(self.resting(undo.as_ref()));
+        if let (None, Some(declared), Some(record)) = (&overwrite, declared, undo.as_mut()) {
+            record.original = Some(declared);
+            if declared > self.value {
+                (record.written, record.replacing) = (declared, Some(self.value));
+            }
+            undo.take_if(|_| declared == self.value);
+        }
+        overwrite
+    }
+
+    fn compare_with(&self, undo: &mut Option<ReplicasUndo>) -> Option<Overwrite> {
         let (count, resting) = (self.value, self.resting(undo.as_ref()));
         let record = undo.as_mut()?;
         // If another manager has applied the very count that unstarve wrote, that is an overwrite
-        // too.
-        if record.written == count && !matches!(self.set_by, SetBy::Other(_)) {
+        // too, even if the next step has been recorded already.
+        let is_set_by_other = matches!(self.set_by, SetBy::Other(_));
+        if record.written == count && !is_set_by_other {
             record.replacing = None;
             undo.take_if(|_| count <= resting);
             return None;
         }
-        if record.replacing == Some(count) {
+        let is_unwritten = record.replacing == Some(count);
+        if is_unwritten && (count <= resting || !is_set_by_other) {
             return None;
         }
         let manager = match &self.set_by {
             // A write of the operator's that timed out has arrived after all.
             SetBy::Operator => {
                 record.written = count;
-                return self.detect_overwrite(undo);
+                return self.compare_with(undo);
             }
             SetBy::Other(manager) => Some(manager.clone()),
             SetBy::Unknown => None,
         };
         Some(Overwrite {
             manager,
-            lowered: count < record.written,
+            lowered: count < record.written && !is_unwritten,
             put_back: count == resting,
         })
     }
@@ -166,6 +204,8 @@ impl ReplicaCount {
         wanted: Option<u32>,
     ) -> bool {
         let resting = self.resting(undo.as_ref());
+        // A scale-in that has gone past a newly declared count returns to that count.
+        let wanted = wanted.max((resting > self.value).then_some(resting));
         let (written, stated) = match &self.autoscaler {
             Some(bounds) => (
                 wanted.map(|n| n.max(resting).min(bounds.maximum)),
@@ -176,7 +216,7 @@ impl ReplicaCount {
         let Some(written) = written.filter(|written| *written != self.value) else {
             if let Some(unmade) = undo.as_mut().filter(|undo| self.is_subject_of(undo)) {
                 unmade.written = self.value;
-                self.detect_overwrite(undo);
+                self.compare_with(undo);
             }
             return false;
         };
@@ -203,6 +243,7 @@ impl ReplicaCount {
             previous: self.value,
             written: value,
             is_minimum: false,
+            outdated_manifest: self.outdated_manifest(self.resting(Some(undo))),
         });
         let is_unset = raised.is_none() && undo.is_some_and(|undo| undo.original.is_none());
         Some(CountWrite {

@@ -4,6 +4,8 @@
 
 use std::{fmt, str::FromStr};
 
+use serde::{Deserialize, Serialize};
+
 /// The name under which the operator writes.
 pub const FIELD_MANAGER: &str = "unstarve";
 /// The prefix of the keys of the operator's labels and annotations.
@@ -32,6 +34,17 @@ pub struct Raised {
     pub written: u32,
     /// True on a workload whose autoscaler keeps it at `written` replicas or more.
     pub is_minimum: bool,
+    /// The [fingerprint](Manifest::fingerprint) of a manifest that declares more than `original`,
+    /// because somebody scaled down after applying it. Its count is not the one to return to.
+    pub outdated_manifest: Option<u32>,
+}
+
+/// The manifest that was last applied to an object on the client side, if it declares a count.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub count: u32,
+    /// A hash of the whole manifest, which tells one deploy from the next.
+    pub fingerprint: u32,
 }
 
 impl fmt::Display for Raised {
@@ -43,8 +56,10 @@ impl fmt::Display for Raised {
             "from-{original}.via-{}.{to}-{}",
             self.previous, self.written
         )?;
-        self.floor
-            .map_or(Ok(()), |floor| write!(f, ".floor-{floor}"))
+        if let Some(floor) = self.floor {
+            write!(f, ".floor-{floor}")?;
+        }
+        (self.outdated_manifest).map_or(Ok(()), |hash| write!(f, ".outdated-{hash:08x}"))
     }
 }
 
@@ -63,6 +78,8 @@ impl FromStr for Raised {
             previous: number(part("via-"))?,
             written: number(part("to-").or(part("min-")))?,
             is_minimum: part("min-").is_some(),
+            outdated_manifest: part("outdated-")
+                .and_then(|hash| u32::from_str_radix(hash, 16).ok()),
         })
     }
 }
@@ -129,6 +146,7 @@ mod tests {
             "from-unset.via-0.to-3",
             "from-1.via-6.to-8.floor-6",
             "from-2.via-2.min-10000",
+            "from-1.via-4.to-8.floor-2.outdated-00c0ffee",
         ] {
             assert_eq!(label.parse::<Raised>().unwrap().to_string(), label);
         }

@@ -158,6 +158,42 @@ async fn the_very_count_that_was_reached_stands_once_it_is_deployed() {
 
 #[tokio::test]
 #[ignore = "needs a cluster: run make test"]
+async fn a_count_that_is_deployed_in_the_middle_of_a_step_down_stands() {
+    for (name, flags) in [("mid-step", &AS_HELM[..]), ("mid-step-csa", &[])] {
+        let scene = Scene::new(name).await;
+        deploy(&scene, flags, &workload(2)).await;
+        let relay = Relay::start(&scene).await;
+        let _operator = relay.operator(&scene, &[]).await;
+        scene
+            .watch_over(json!({"scaling": {"maxReplicas": 4}}))
+            .await;
+        scene.starve();
+        scene.until_replicas("Deployment", 4).await;
+        scene.until_event("Scaled").await;
+
+        // The step down gets as far as the undo record, and the deploy lands before the count.
+        relay.set(
+            |request| match request.ends_with("/deployments/orders/scale") {
+                true => Fate::Refuse(409),
+                false => Fate::Pass,
+            },
+        );
+        scene.edit(json!({"mode": "Observe"})).await;
+        let is_recorded = |policy: &Value| policy["status"]["undo"]["replicas"]["written"] == 2;
+        scene.until(POLICY, "a step down", is_recorded).await;
+        deploy(&scene, flags, &workload(4)).await;
+        relay.set(|_| Fate::Pass);
+        let is_done = |policy: &Value| policy["status"]["undo"].is_null();
+        scene.until(POLICY, "given back", is_done).await;
+        assert_eq!(
+            scene.until_untouched("Deployment").await["spec"]["replicas"],
+            4
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run make test"]
 async fn with_only_the_right_to_scale_it_still_scales_and_gives_back() {
     let scene = Scene::new("scale-only").await;
     let relay = Relay::start(&scene).await;
