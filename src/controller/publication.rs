@@ -60,6 +60,7 @@ impl Publisher<'_> {
 
         self.send_events(&outcome.actions);
         let mut series = self.state.series.lock();
+        series.counters = self.state.memory.tally.counters;
         outcome
             .actions
             .iter()

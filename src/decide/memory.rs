@@ -1,6 +1,6 @@
 //! What is carried from one pass to the next. Only the law's record has to be stored.
 
-use super::{Revert, budget::BudgetMemory, ceiling::Stall, law};
+use super::{Revert, budget::BudgetMemory, ceiling::Stall, law, totals::Tally};
 use crate::policy::UnixTime;
 
 #[derive(Clone, Debug, Default)]
@@ -11,6 +11,7 @@ pub struct PlannerMemory {
     pub(super) counted_revert: Option<Revert>,
     pub(super) stall: Option<Stall>,
     pub(super) budget: BudgetMemory,
+    pub tally: Tally,
     pub(super) last_pass: Option<UnixTime>,
 }
 

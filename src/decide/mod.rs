@@ -25,6 +25,7 @@ mod settings;
 mod state;
 #[cfg(test)]
 mod tests;
+mod totals;
 
 pub use budget::{Budget, BudgetRequest, added_replicas, allowance};
 pub use ceiling::{PodObstacle, PodSupply, WaitingPod};
@@ -38,3 +39,4 @@ pub use replicas::{AutoscalerBounds, CountWrite, ReplicaCount, SetBy};
 pub use scale_in::{ScaleInConstraint, Shutdown};
 pub use settings::*;
 pub use state::*;
+pub use totals::Counters;

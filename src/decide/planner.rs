@@ -21,6 +21,7 @@ pub fn decide_within(
 ) -> Plan {
     let mut plan = Plan::unchanged(observation.records.clone());
     clock::correct_for_step_back(observation.now, &mut plan.records, memory);
+    let last_start = memory.law.record.episodes.last().map(|last| last.start);
     if observation.policy.is_edited {
         plan.records.overrides = Overrides::default();
         plan.records.ceiling = None;
@@ -43,6 +44,8 @@ pub fn decide_within(
             }
         }
     }
+    let episodes = &mut memory.law.record.episodes;
+    (memory.tally).update(settings, observation, &plan, episodes, last_start);
     plan
 }
 

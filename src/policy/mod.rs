@@ -25,6 +25,7 @@ mod structure;
 mod target;
 mod terms;
 mod time;
+mod totals;
 mod undo;
 mod validation;
 
@@ -51,5 +52,6 @@ pub use structure::suggestion;
 pub use target::TargetRef;
 pub use terms::*;
 pub use time::{Seconds, UnixTime};
+pub use totals::{EpisodeTotals, ProposedLimit};
 pub use undo::{AutoscalerKind, AutoscalerRef, ReplicasUndo, Undo};
 pub use validation::{admit, validate};

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    BlockedBy, Cause, ConditionType, LimitKind, Mode, Overrides, Reason, ReplicaCeiling, Seconds,
-    Signal, Undo, Verdict, lenient,
+    BlockedBy, Cause, ConditionType, EpisodeTotals, LimitKind, Mode, Overrides, Reason,
+    ReplicaCeiling, Seconds, Signal, Undo, Verdict, lenient,
     schemaless::{any_object, without_nulls},
 };
 
@@ -251,6 +251,9 @@ pub struct EpisodeStatus {
     /// Which pods the stacks came from, or why there are none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stacks: Option<String>,
+    /// What its remedies have cost or, in Observe mode, what they would have been.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub totals: Option<EpisodeTotals>,
 }
 
 /// A route's part in an episode.

@@ -1,5 +1,5 @@
 //! The operator's own metrics. The number of series is bounded, because every label value comes
-//! from a policy's metadata or from a fixed set.
+//! from a policy's metadata, from a fixed set, or from one of the policy's last few episodes.
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
@@ -9,7 +9,10 @@ use prometheus_client::{
     metrics::MetricType,
 };
 
-use super::{metric_families::FAMILIES, policy_labels::PolicyLabels, policy_series::PolicySeries};
+use super::{
+    episode_series, metric_families::FAMILIES, policy_labels::PolicyLabels,
+    policy_series::PolicySeries,
+};
 use crate::policy::PolicyKey;
 
 #[derive(Default)]
@@ -75,7 +78,10 @@ impl Metrics {
                 }
             }
         }
-        Ok(())
+        let recent = policies
+            .iter()
+            .map(|(key, figures)| (key, figures.lock().recent_episodes.clone()));
+        episode_series::encode(recent, &mut encoder)
     }
 }
 

@@ -2,6 +2,7 @@
 //! makes data, and the controller sends that data.
 
 mod actions;
+mod episode_series;
 mod events;
 mod message;
 mod metric_families;

@@ -4,15 +4,16 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use kube::ResourceExt;
 
-use super::policy_labels::PolicyLabels;
+use super::{episode_series, policy_labels::PolicyLabels};
 use crate::{
     decide::{
-        Action,
+        Action, Counters,
         law::{Proposal, Vitals},
     },
     policy::{
         ConditionType::{Ready, ScalingLimited},
-        LimitKind, Mode, PolicyStatus, Reason, Seconds, StarvationPolicy, UnixTime, Verdict,
+        EpisodeStatus, LimitKind, Mode, PolicyStatus, Reason, Seconds, StarvationPolicy, UnixTime,
+        Verdict,
     },
 };
 
@@ -44,6 +45,8 @@ pub struct PolicySeries {
     /// the first action.
     pub(super) actions: [u32; 4],
     pub(super) errors: BTreeMap<Reason, u32>,
+    pub counters: Counters,
+    pub(super) recent_episodes: Vec<EpisodeStatus>,
 }
 
 /// Exponential moving averages, in requests a second.
@@ -100,6 +103,7 @@ impl PolicySeries {
         self.vitals = proposal.map(|proposal| proposal.vitals);
         self.traffic =
             proposal.and_then(|proposal| RecentTraffic::after(self.traffic, elapsed, proposal));
+        self.recent_episodes = episode_series::recent(status, now);
         self.is_episode_open = status.has_open_episode();
         let stuck = proposal.and_then(|proposal| proposal.stuck.as_ref());
         self.stuck_pods = stuck.map_or(0, |stuck| stuck.pods.len() as u32);

@@ -139,6 +139,7 @@ impl StatusDraft {
             stuck_pods: episode.stuck_pods.clone(),
             blocked_in: episode.blocked_in.clone(),
             stacks: episode.stacks.clone(),
+            totals: episode.totals.as_ref().map(|totals| totals.rounded()),
         });
         status.episodes = episodes.collect();
     }

@@ -105,7 +105,10 @@ fn urgent_fields(status: &PolicyStatus) -> impl PartialEq {
     let conditions: Vec<_> = conditions
         .map(|condition| (&condition.status, &condition.reason))
         .collect();
-    let episode = status.episodes.last().map(|last| (&last.start, &last.end));
+    let episode = status.episodes.last().map(|last| {
+        let is_counting = last.totals.as_ref().map(|totals| totals.counting);
+        (&last.start, &last.end, is_counting)
+    });
     let limit = status
         .limit
         .as_ref()

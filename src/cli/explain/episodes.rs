@@ -23,6 +23,7 @@ pub fn episodes(status: &PolicyStatus, record: &Record) -> Vec<Episode> {
             stuck_pods: episode.stuck_pods,
             blocked_in: episode.blocked_in,
             stacks: episode.stacks,
+            totals: episode.totals,
             ..recorded.cloned().unwrap_or_default()
         }
     };

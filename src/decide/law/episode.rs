@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::policy::{BlockedFrame, Cause, EpisodeRoute, Seconds, UnixTime, Verdict};
+use crate::policy::{BlockedFrame, Cause, EpisodeRoute, EpisodeTotals, Seconds, UnixTime, Verdict};
 
 /// One period of overload, from its detection until the workload coped without help from a limit.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,4 +34,7 @@ pub struct Episode {
     /// Set once stacks have been asked for: where they came from, or why there are none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stacks: Option<String>,
+    /// The planner keeps these, and not the control law. An earlier release stored none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub totals: Option<EpisodeTotals>,
 }

@@ -8,7 +8,7 @@ use super::measure::{Facts, route_scope};
 use super::statistics::NOTABLE_CHANGE;
 use crate::policy::{Cause, EpisodeRoute, Seconds, UnixTime, Verdict};
 
-const EPISODES_KEPT: usize = 5;
+pub const EPISODES_KEPT: usize = 5;
 const STUCK_PODS_KEPT: usize = 10;
 const ROUTES_KEPT: usize = 3;
 /// The cause is judged in this first part of an episode. Later, the remedies change the figures.

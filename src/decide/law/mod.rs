@@ -21,6 +21,7 @@ mod verdict;
 mod vitals;
 
 pub use episode::Episode;
+pub use episodes::EPISODES_KEPT;
 pub use explanation::{
     DependencyBound, Explanation, Finding, Harm, Queues, Resources, ScaleInDelay, WaitSource,
 };
@@ -141,6 +142,7 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
         shortfall: scaling.shortfall,
         blind_to: diagnosis.finding.missing_signal(),
         vitals: verdict::vitals(facts, diagnosis),
+        own_rejections: (facts.traffic.newest(None)).and_then(|traffic| traffic.rejected()),
         is_urgent: diagnosis.is_urgent,
     }
 }

@@ -20,6 +20,8 @@ pub struct Proposal {
     /// The signal that is missing, if that is why the verdict is `Unknown`.
     pub blind_to: Option<Signal>,
     pub vitals: Vitals,
+    /// Requests a second that the policy's own limit rejected in the newest reading, if known.
+    pub own_rejections: Option<f64>,
     /// The pods should be read and probed each second.
     pub is_urgent: bool,
 }

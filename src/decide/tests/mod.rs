@@ -2,6 +2,7 @@
 
 mod ceiling;
 mod giving_back;
+mod totals;
 
 use super::*;
 use crate::policy::{Mode, Readings, Seconds, UnixTime, marks::Raised};
