@@ -287,8 +287,9 @@ async fn with_no_prometheus_the_pages_are_read_through_the_api_server() {
 
     let (yaml, said) = eventually("traffic is seen", secs(100), async || {
         let (yaml, said) = look(ns.name()).await;
-        let is_seen =
-            said.contains("1 from live traffic") && yaml.contains("Its pods export dotnet_");
+        let is_seen = said.contains("1 guessed")
+            && yaml.contains("# A guess: there is under an hour")
+            && yaml.contains("Its pods export dotnet_");
         ensure(is_seen, format!("{yaml}{said}")).map(|()| (yaml, said))
     })
     .await;

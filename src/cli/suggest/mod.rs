@@ -178,11 +178,7 @@ fn summary(all: &[Suggestion], skipped: usize, namespace: Option<&str>) -> Strin
             "Found no workload in the namespace {namespace}; -n chooses another, and -A all."
         );
     }
-    let bases = [
-        (Basis::History, "from history"),
-        (Basis::Live, "from live traffic"),
-        (Basis::Guess, "guessed"),
-    ];
+    let bases = [(Basis::History, "from history"), (Basis::Guess, "guessed")];
     let parts = bases.into_iter().filter_map(|(basis, words)| {
         let count = all
             .iter()

@@ -8,6 +8,8 @@ use crate::publish::units::{count, duration, number, rate, span};
 
 /// A mean latency needs at least this many requests, since fewer could be chance.
 const ENOUGH_REQUESTS: f64 = 20.0;
+/// Less traffic than this may not include the slow requests, so its objective is a guess.
+const ENOUGH_HISTORY: Seconds = 3600.0;
 /// The objective as a multiple of the usual latency. A starving service is many times slower than
 /// usual, and a service that is only busy is not.
 const OVER_USUAL: f64 = 4.0;
@@ -34,7 +36,6 @@ pub struct Explained<T> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Basis {
     History,
-    Live,
     Guess,
 }
 
@@ -66,9 +67,22 @@ impl Traffic {
         self.quantile(0.5).is_some()
     }
 
+    /// For how long the history shows requests. It is 0 if they are too few to use.
+    fn time_with_traffic(&self) -> Seconds {
+        let history = self.history.as_ref().filter(|_| self.has_history());
+        history.map_or(0.0, |history| {
+            let periods = history
+                .stretches
+                .iter()
+                .filter(|period| period.requests > 0.0);
+            history.step * periods.count() as f64
+        })
+    }
+
     /// The usual requests a second, and the most.
     fn rates(&self) -> Option<(f64, f64)> {
-        let history = self.history.as_ref().filter(|_| self.has_history())?;
+        let history =
+            (self.history.as_ref()).filter(|_| self.time_with_traffic() >= ENOUGH_HISTORY)?;
         let rates = history
             .stretches
             .iter()
@@ -79,13 +93,22 @@ impl Traffic {
     }
 
     pub fn objective(&self) -> (Basis, Explained<Seconds>) {
-        let (basis, value, reason) = match (self.past_objective(), self.live_mean()) {
-            (Some((value, reason)), _) => (Basis::History, value, reason),
-            (None, Some((mean, seen))) => {
-                let (value, how) = round_up(OVER_USUAL * mean, "4 times that");
-                (Basis::Live, value, format!("{seen} {how}"))
+        let live = self.live_mean().map(|(mean, seen)| {
+            let (value, how) = round_up(OVER_USUAL * mean, "4 times that");
+            (value, format!("{seen} {how}"))
+        });
+        let (basis, value, reason) = match self.past_objective().or(live) {
+            Some((value, reason)) if self.time_with_traffic() >= ENOUGH_HISTORY => {
+                (Basis::History, value, reason)
             }
-            (None, None) => {
+            Some((value, reason)) => {
+                let reason = format!(
+                    "A guess: there is under an hour of history, which may not show its slow \
+                     requests, such as reports and downloads. {reason}"
+                );
+                (Basis::Guess, value, reason)
+            }
+            None => {
                 let reason = "A guess: too few of its requests were seen. Aim for about 4 times \
                               its usual mean latency.";
                 (Basis::Guess, GUESSED_OBJECTIVE, reason.into())
@@ -198,7 +221,7 @@ pub fn bounds(
             factor as u64
         }
         None => {
-            reason += ". With no history of its peaks the headroom is a guess. ";
+            reason += ". With under an hour of its traffic on record, the headroom is a guess. ";
             2
         }
     };
@@ -260,14 +283,19 @@ mod tests {
                 Basis::History,
                 1.0,
             ),
+            (history(&[(3, 50.0, 0.1)]), Basis::Guess, 0.5),
             (history(&[(3, 2.0, 0.1)]), Basis::Guess, 2.0),
-            (live(period(0.0, 0.0), period(50.0, 0.2)), Basis::Live, 1.0),
+            (live(period(0.0, 0.0), period(50.0, 0.2)), Basis::Guess, 1.0),
             (
                 live(period(900.0, 0.1), period(50.0, 9.0)),
-                Basis::Live,
+                Basis::Guess,
                 0.5,
             ),
-            (live(period(900.0, 0.1), period(3.0, 0.2)), Basis::Live, 0.5),
+            (
+                live(period(900.0, 0.1), period(3.0, 0.2)),
+                Basis::Guess,
+                0.5,
+            ),
             (live(period(5.0, 0.1), period(3.0, 0.2)), Basis::Guess, 2.0),
         ] {
             let (found, explained) = traffic.objective();
