@@ -10,13 +10,14 @@ use super::output::{self, Format, OutputArgs};
 use crate::ingress;
 use crate::metrics::IngressPreset;
 use crate::policy::StarvationPolicy;
+use crate::report::history::{self, History};
 use crate::report::{Report, html, json, terminal};
 
 #[derive(clap::Args)]
 pub struct ReportArgs {
     #[command(flatten)]
     pub output: OutputArgs,
-    /// Also write the report, with charts, as one self-contained web page
+    /// Also write the report as one self-contained web page
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
 }
@@ -31,8 +32,21 @@ impl ReportArgs {
             Format::Text => output::print(terminal::render(report))?,
             Format::Json => output::print_json(&json::document(report, head))?,
         }
+        self.write_page(|| html::render(report))
+    }
+
+    /// Like [`Self::emit`], for the history of many policies.
+    pub fn emit_history(&self, report: &History) -> anyhow::Result<()> {
+        match self.output.output {
+            Format::Text => output::print(history::terminal::render(report))?,
+            Format::Json => output::print_json(&history::json::document(report))?,
+        }
+        self.write_page(|| Ok(history::html::render(report)))
+    }
+
+    fn write_page(&self, render: impl FnOnce() -> anyhow::Result<String>) -> anyhow::Result<()> {
         if let Some(path) = &self.html {
-            std::fs::write(path, html::render(report)?)
+            std::fs::write(path, render()?)
                 .with_context(|| format!("cannot write {}", path.display()))?;
             anstream::eprintln!("Wrote {}", path.display());
         }

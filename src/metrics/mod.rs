@@ -23,8 +23,8 @@ pub use direct::{DirectConfig, forecast};
 pub use ingress_preset::{IngressPreset, ProxyPage, RouteLabel};
 #[cfg(test)]
 use prometheus::Prometheus;
-pub use prometheus::TrafficHistory;
 pub use prometheus::{DEFAULT_SOURCE, History, Moment, Server, SourceConfig, inspect, journal};
+pub use prometheus::{PolicyJournal, TrafficHistory};
 pub use proxy_config::{MetricsUrl, ProxyPods};
 pub use source::{Measurements, RuntimeMetrics, Source};
 pub use sources::Sources;

@@ -18,11 +18,11 @@ pub enum Clock {
 }
 
 impl Clock {
-    /// Writes a time in full, with its day if it has one.
+    /// Writes a time in full, with its day and zone if it has them.
     pub fn moment(self, at: UnixTime) -> String {
         match self {
             Self::Elapsed => elapsed(at.as_secs() as i64),
-            Self::Utc => timestamp(at).strftime("%a %-d %b %H:%M:%S").to_string(),
+            Self::Utc => timestamp(at).strftime("%a %-d %b %H:%M:%S UTC").to_string(),
         }
     }
 

@@ -17,6 +17,62 @@ const MOST_CHANGES: usize = 500;
 pub fn render(report: &Report) -> anyhow::Result<String> {
     let changes = &report.timeline.changes;
     let left_out = changes.len().saturating_sub(MOST_CHANGES);
+    let body = html! {
+        header {
+            div {
+                h1 {
+                    (report.title)
+                    @if let Some(verdict) = report.verdict { " " (badge(verdict)) }
+                }
+                p { (report.summary) }
+            }
+            (table(&report.table))
+        }
+        @if !report.routes.rows.is_empty() { (table(&report.routes)) }
+        (charts(report, &report.timeline.points)?)
+        @for note in &report.notes { p.note { (prose(note)) } }
+        (episodes(report)?)
+        @if !report.actions.is_empty() {
+            h2 { "What was done" }
+            table.actions {
+                @for (index, action) in report.actions.iter().enumerate() {
+                    tr {
+                        td { span.mark { (index + 1) } }
+                        td { (report.clock.moment((&action.at).into())) }
+                        td { (action.message) }
+                    }
+                }
+            }
+        }
+        @if !report.advice.is_empty() {
+            h2 { "Advice" }
+            @for advice in &report.advice {
+                div.advice {
+                    p { strong { (advice.finding) } }
+                    p { (prose(&advice.action)) }
+                }
+            }
+        }
+        @if !changes.is_empty() {
+            h2 { "Timeline" }
+            @if left_out > 0 {
+                p.note { "Left out: " (units::count(left_out, "earlier change")) "." }
+            }
+            table.changes {
+                @for change in &changes[left_out..] {
+                    tr {
+                        td { (report.clock.moment(change.at)) }
+                        td { (badge(change.verdict)) }
+                        td { (change.message) }
+                    }
+                }
+            }
+        }
+    };
+    Ok(page(&report.title, body))
+}
+
+pub(super) fn page(title: &str, body: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -25,65 +81,16 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy"
                     content="default-src 'none'; style-src 'unsafe-inline'";
-                title { (report.title) " · unstarve" }
+                title { (title) " · unstarve" }
                 style { (PreEscaped(include_str!("report.css"))) }
             }
             body {
-                header {
-                    div {
-                        h1 {
-                            (report.title)
-                            @if let Some(verdict) = report.verdict { " " (badge(verdict)) }
-                        }
-                        p { (report.summary) }
-                    }
-                    (table(&report.table))
-                }
-                @if !report.routes.rows.is_empty() { (table(&report.routes)) }
-                (charts(report, &report.timeline.points)?)
-                @for note in &report.notes { p.note { (prose(note)) } }
-                (episodes(report)?)
-                @if !report.actions.is_empty() {
-                    h2 { "What was done" }
-                    table.actions {
-                        @for (index, action) in report.actions.iter().enumerate() {
-                            tr {
-                                td { span.mark { (index + 1) } }
-                                td { (report.clock.moment((&action.at).into())) }
-                                td { (action.message) }
-                            }
-                        }
-                    }
-                }
-                @if !report.advice.is_empty() {
-                    h2 { "Advice" }
-                    @for advice in &report.advice {
-                        div.advice {
-                            p { strong { (advice.finding) } }
-                            p { (prose(&advice.action)) }
-                        }
-                    }
-                }
-                @if !changes.is_empty() {
-                    h2 { "Timeline" }
-                    @if left_out > 0 {
-                        p.note { "Left out: " (units::count(left_out, "earlier change")) "." }
-                    }
-                    table.changes {
-                        @for change in &changes[left_out..] {
-                            tr {
-                                td { (report.clock.moment(change.at)) }
-                                td { (badge(change.verdict)) }
-                                td { (change.message) }
-                            }
-                        }
-                    }
-                }
+                (body)
                 footer { "unstarve " (env!("CARGO_PKG_VERSION")) }
             }
         }
     };
-    Ok(page.into_string())
+    page.into_string()
 }
 
 /// The table of episodes and other shaded periods, followed by the details of the latest episodes.
@@ -115,6 +122,7 @@ fn episodes(report: &Report) -> anyhow::Result<Markup> {
 
 fn causes(report: &Report, episode: &Episode) -> Markup {
     let (words, story) = (report.words(), story::summarise(episode, report.words()));
+    let outcome = report.outcome(episode);
     let held = format!("Held, in {}", words.threads);
     let routes: [Column<EpisodeRoute>; 6] = [
         ("Route", &|route| Some(route.name.clone())),
@@ -129,10 +137,11 @@ fn causes(report: &Report, episode: &Episode) -> Markup {
         ("Usually", &|route| route.usual_rate.map(units::rate)),
     ];
     html! {
-        @if story.is_some() || episode.stacks.is_some() {
+        @if story.is_some() || outcome.is_some() || episode.stacks.is_some() {
             section.episode {
                 h3 { (report.clock.moment(episode.start)) " " (badge(episode.verdict)) }
                 @if let Some(story) = story { p { (story) } }
+                @if let Some(outcome) = outcome { p { (outcome) } }
                 (table(&Table::without_empty_columns(&episode.routes, &routes)))
                 @if episode.stuck_pods.len() > 1 {
                     p { "Stuck:" @for pod in &episode.stuck_pods { " " code { (pod) } } }
@@ -266,7 +275,7 @@ fn close_up(report: &Report, episode: &Episode) -> anyhow::Result<Markup> {
     })
 }
 
-fn table(table: &Table) -> Markup {
+pub(super) fn table(table: &Table) -> Markup {
     html! {
         @if !table.rows.is_empty() {
             table.figures[!table.head.is_empty()] {
@@ -278,7 +287,7 @@ fn table(table: &Table) -> Markup {
 }
 
 /// Renders text in which backticks mark code.
-fn prose(text: &str) -> Markup {
+pub(super) fn prose(text: &str) -> Markup {
     html! {
         @for (index, part) in text.split('`').enumerate() {
             @if index % 2 == 1 { code { (part) } } @else { (part) }
@@ -286,7 +295,7 @@ fn prose(text: &str) -> Markup {
     }
 }
 
-fn badge(verdict: Verdict) -> Markup {
+pub(super) fn badge(verdict: Verdict) -> Markup {
     html! { span.badge style={ "background:" (hex(shade(verdict))) "33" } { (verdict) } }
 }
 

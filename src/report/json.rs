@@ -7,7 +7,7 @@ use super::advice::Advice;
 use super::timeline::{TimelineEntry, most_severe, thinned};
 use super::{Clock, Point, Report};
 use crate::decide::law::Episode;
-use crate::policy::{BlockedFrame, Cause, EpisodeRoute, Seconds, UnixTime, Verdict};
+use crate::policy::{BlockedFrame, Cause, EpisodeRoute, EpisodeTotals, Seconds, UnixTime, Verdict};
 
 const MOST_POINTS: usize = 2000;
 
@@ -41,11 +41,17 @@ pub struct EpisodeJson {
     stuck_pods: Vec<String>,
     blocked_in: Vec<BlockedFrame>,
     stacks: Option<String>,
+    rejected_requests: Option<f64>,
+    added_replica_seconds: Option<f64>,
+    totals: Option<EpisodeTotals>,
 }
 
 impl EpisodeJson {
     pub fn new(episode: &Episode, clock: Clock, until: UnixTime) -> Self {
         let episode = episode.clone();
+        // A simulation has no moments for the totals, and its result has exact figures.
+        let totals = episode.totals.filter(|_| clock == Clock::Utc);
+        let totals = totals.map(|totals| totals.rounded());
         Self {
             start: clock.json(episode.start),
             end: clock.json(episode.end.unwrap_or(until)),
@@ -61,6 +67,9 @@ impl EpisodeJson {
             stuck_pods: episode.stuck_pods,
             blocked_in: episode.blocked_in,
             stacks: episode.stacks,
+            rejected_requests: totals.as_ref().and_then(EpisodeTotals::rejected_requests),
+            added_replica_seconds: totals.as_ref().map(|totals| totals.added_replica_seconds),
+            totals,
         }
     }
 }

@@ -4,6 +4,7 @@ pub mod advice;
 mod chart;
 mod clock;
 mod episodes;
+pub mod history;
 pub mod html;
 pub mod json;
 mod panels;
@@ -12,6 +13,7 @@ mod table;
 pub mod terminal;
 pub mod text;
 mod timeline;
+mod totals;
 
 #[cfg(test)]
 mod tests;
@@ -53,5 +55,10 @@ pub struct Report {
 impl Report {
     fn words(&self) -> &'static Words {
         runtimes::words(self.runtime)
+    }
+
+    /// What an episode's remedies cost. A replay and a simulation report that in their own ways.
+    fn outcome(&self, episode: &Episode) -> Option<String> {
+        self.verdict.and(totals::outcome(episode))
     }
 }

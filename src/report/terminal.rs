@@ -43,12 +43,17 @@ pub fn render(report: &Report) -> String {
         headed("Advice", advice.collect()),
         notes.collect(),
     ];
+    join(&sections)
+}
+
+/// Puts a blank line between the sections that are not empty.
+pub(super) fn join(sections: &[Vec<String>]) -> String {
     let sections = sections.iter().filter(|lines| !lines.is_empty());
     let sections: Vec<_> = sections.map(|lines| lines.join("\n") + "\n").collect();
     sections.join("\n")
 }
 
-fn headed(heading: &str, mut lines: Vec<String>) -> Vec<String> {
+pub(super) fn headed(heading: &str, mut lines: Vec<String>) -> Vec<String> {
     if !lines.is_empty() {
         lines.insert(0, format!("{BOLD}{heading}{BOLD:#}"));
     }
@@ -66,7 +71,12 @@ fn strips(report: &Report) -> Vec<String> {
         let column = ((at as f64 - from.as_secs()) / (to - from) * COLUMNS as f64).round() as usize;
         axis = format!("{axis:column$}|{label}");
     }
-    let mut lines = vec![format!("{DIM}{:LABEL_WIDTH$}{axis}{DIM:#}", "")];
+    let zone = if report.clock == Clock::Utc {
+        "UTC"
+    } else {
+        ""
+    };
+    let mut lines = vec![format!("{DIM}{zone:LABEL_WIDTH$}{axis}{DIM:#}")];
     for panel in &PANELS {
         let rows = panel.lines.iter();
         lines.extend(rows.filter_map(|line| strip(panel, line, points, report.words())));
@@ -128,6 +138,7 @@ fn stories(report: &Report) -> Vec<String> {
         let sentences = Vec::from_iter(
             story::summarise(episode, report.words())
                 .into_iter()
+                .chain(report.outcome(episode))
                 .chain(stacks),
         );
         (!sentences.is_empty()).then(|| dated(report, episode.start, &sentences.join(" ")))

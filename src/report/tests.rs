@@ -242,7 +242,7 @@ fn routes_frames_and_actions_are_shown_and_stay_text() {
     assert!(page.contains("<code>Task.Result</code>"));
     let text = terminal::render(&report);
     assert!(
-        text.contains("Thu 1 Jan 00:01:50  Limited") && !text.contains("\u{1b}]"),
+        text.contains("Thu 1 Jan 00:01:50 UTC  Limited") && !text.contains("\u{1b}]"),
         "{text}"
     );
 }

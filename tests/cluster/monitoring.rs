@@ -83,6 +83,7 @@ async fn every_query_of_the_dashboard_and_every_metric_of_the_alerts_has_data() 
         let query = query
             .replace("$namespace", ns.name())
             .replace("$policy", policy);
+        let query = query.replace("$__range", "20s");
         query.replace("$__rate_interval", "20s")
     };
     let dashboard: Value = serde_json::from_str(DASHBOARD).unwrap();

@@ -63,7 +63,7 @@ fn a_misplaced_credential_is_not_repeated_in_the_error() {
 fn flags_for_one_policy_and_for_all_do_not_mix() {
     for (arguments, code, cause) in [
         ("explain orders -A", 2, "cannot be used with"),
-        ("explain -A --html page.html", 1, "for one policy"),
+        ("explain -A --since 90d", 1, "the limit of 31 days"),
         ("suggest -A -n shop", 2, "cannot be used with"),
         ("suggest --look 1h", 2, "up to 10m"),
     ] {

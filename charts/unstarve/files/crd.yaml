@@ -645,6 +645,79 @@ spec:
                       format: double
                       nullable: true
                       type: number
+                    totals:
+                      description: What its remedies have cost or, in Observe mode, what they would have been.
+                      nullable: true
+                      properties:
+                        addedReplicaSeconds:
+                          description: The added replicas, times the seconds for which they were held.
+                          format: double
+                          type: number
+                        countedRejections:
+                          description: The requests that the limit was seen to reject. They are all of its rejections only if `uncountedSeconds` is 0.
+                          format: double
+                          type: number
+                        countedUntil:
+                          description: The moment up to which the totals go.
+                          format: date-time
+                          type: string
+                        counting:
+                          default: false
+                          description: The totals still grow, because the episode is open or a remedy is still held.
+                          type: boolean
+                        limited:
+                          default: false
+                          description: A limit was in force at `countedUntil`.
+                          type: boolean
+                        mode:
+                          description: Enforce if the policy was enforced at any time in the episode, and otherwise Observe.
+                          enum:
+                          - Enforce
+                          - Observe
+                          type: string
+                        neededReplicas:
+                          description: The most replicas that were needed, if the maximum allowed fewer.
+                          minimum: 0
+                          nullable: true
+                          type: integer
+                        proposedEviction:
+                          default: false
+                          description: In Observe mode, whether Enforce would have evicted a pod.
+                          type: boolean
+                        proposedLimit:
+                          description: In Observe mode, the first limit that Enforce would have set.
+                          nullable: true
+                          properties:
+                            kind:
+                              description: Concurrency counts requests in flight, Rate requests a second.
+                              enum:
+                              - Concurrency
+                              - Rate
+                              type: string
+                            total:
+                              description: What all of the proxies would have allowed together.
+                              format: double
+                              type: number
+                          required:
+                          - kind
+                          - total
+                          type: object
+                        proposedReplicas:
+                          description: In Observe mode, the most replicas that Enforce would have set.
+                          minimum: 0
+                          nullable: true
+                          type: integer
+                        uncountedSeconds:
+                          description: For how long a limit was in force whose rejections could not be counted.
+                          format: double
+                          type: number
+                      required:
+                      - addedReplicaSeconds
+                      - countedRejections
+                      - countedUntil
+                      - mode
+                      - uncountedSeconds
+                      type: object
                     verdict:
                       default: Unknown
                       description: The cause that it was put down to.

@@ -1,6 +1,6 @@
 //! Lists policies, one on each line and the worst first, from their statuses alone.
 
-use std::{process::ExitCode, time::Duration};
+use std::time::Duration;
 
 use anyhow::bail;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -39,33 +39,53 @@ struct PolicyLine {
     rejected_share: Option<f64>,
 }
 
-pub async fn run(
-    client: &kube::Client,
-    all_namespaces: bool,
-    format: Format,
-) -> anyhow::Result<ExitCode> {
-    let namespace = (!all_namespaces).then(|| client.default_namespace());
-    let policies = match listing::POLICIES.list(client, namespace).await {
-        Err(error @ ListError::NotServed(_)) => bail!("{error}: is unstarve installed?"),
-        listed => listed?,
-    };
-    let count = match all_namespaces {
-        true => policies.len(),
-        false => freshness::count_policies(client).await,
-    };
-    let now = when::now();
-    let lines = ranked(&policies, now, count);
-    match format {
-        Format::Json => output::print_json(&json!({"policies": lines}))?,
-        Format::Text if lines.is_empty() => {
-            let place = namespace.map_or("the cluster".into(), |namespace| {
-                format!("the namespace {namespace}")
-            });
-            anstream::eprintln!("There is no policy in {place}. `unstarve suggest` writes some.");
-        }
-        Format::Text => output::print(table(&lines, now).listing())?,
+/// The policies of one namespace, or of all.
+pub struct Fleet {
+    pub namespace: Option<String>,
+    /// As JSON, so that a policy with an invalid spec is listed too.
+    pub policies: Vec<Value>,
+    /// The number of policies in the whole cluster.
+    pub size: usize,
+}
+
+impl Fleet {
+    pub async fn list(client: &kube::Client, all_namespaces: bool) -> anyhow::Result<Self> {
+        let namespace = (!all_namespaces).then(|| client.default_namespace());
+        let policies = match listing::POLICIES.list(client, namespace).await {
+            Err(error @ ListError::NotServed(_)) => bail!("{error}: is unstarve installed?"),
+            listed => listed?,
+        };
+        let size = match all_namespaces {
+            true => policies.len(),
+            false => freshness::count_policies(client).await,
+        };
+        Ok(Self {
+            namespace: namespace.map(String::from),
+            policies,
+            size,
+        })
     }
-    Ok(ExitCode::SUCCESS)
+
+    pub fn place(&self) -> String {
+        (self.namespace.as_ref())
+            .map_or("the cluster".into(), |name| format!("the namespace {name}"))
+    }
+
+    pub fn print(&self, format: Format) -> anyhow::Result<()> {
+        let now = when::now();
+        let lines = ranked(&self.policies, now, self.size);
+        match format {
+            Format::Json => output::print_json(&json!({"policies": lines}))?,
+            Format::Text if lines.is_empty() => {
+                let place = self.place();
+                anstream::eprintln!(
+                    "There is no policy in {place}. `unstarve suggest` writes some."
+                );
+            }
+            Format::Text => output::print(table(&lines, now).listing())?,
+        }
+        Ok(())
+    }
 }
 
 fn ranked(policies: &[Value], now: UnixTime, count: usize) -> Vec<PolicyLine> {
@@ -82,7 +102,6 @@ fn ranked(policies: &[Value], now: UnixTime, count: usize) -> Vec<PolicyLine> {
 }
 
 impl PolicyLine {
-    /// Reads the policy as JSON, so that a policy with an invalid spec is listed too.
     fn of(policy: &Value, now: UnixTime, count: usize) -> Self {
         let (spec, status) = (&policy["spec"], PolicyStatus::read(&policy["status"]));
         let staleness = freshness::staleness(&status, now, count);

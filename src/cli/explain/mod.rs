@@ -3,11 +3,13 @@
 mod episodes;
 mod fleet;
 mod freshness;
+mod history;
+mod readiness;
 mod status;
 
 use std::process::ExitCode;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
@@ -23,9 +25,12 @@ use crate::policy::{LimitWhen, PolicyKey, StarvationPolicy, UnixTime, Verdict};
 use crate::report::advice::{Facts, advise};
 use crate::report::{LimitTotal, Point, Report};
 
+const DEFAULT_SINCE: TimeArg = TimeArg::Ago(3.0 * 3600.0);
+
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   unstarve explain -A
+  unstarve explain -A --since 7d --prometheus-url http://localhost:9090 --html week.html
   unstarve explain orders -n shop
   unstarve explain orders -n shop --prometheus-url http://localhost:9090 --html orders.html")]
 pub struct Args {
@@ -34,9 +39,10 @@ pub struct Args {
     /// A line for each policy in every namespace, the worst first
     #[arg(short = 'A', long, conflicts_with_all = ["name", "namespace"])]
     all_namespaces: bool,
-    /// With a Prometheus, how far back to look: a span such as 90m or 7d, or an RFC 3339 time
-    #[arg(long, value_name = "TIME", default_value = "3h", value_parser = TimeArg::parse)]
-    since: TimeArg,
+    /// How far back to look: a span such as 90m or 7d, or an RFC 3339 time. With no name, it lists
+    /// the episodes since then, and says which policies are ready for Enforce [default: 3h]
+    #[arg(long, value_name = "TIME", value_parser = TimeArg::parse)]
+    since: Option<TimeArg>,
     #[command(flatten)]
     report: ReportArgs,
     #[command(flatten)]
@@ -46,16 +52,17 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (from, now) = when::range(args.since, TimeArg::Ago(0.0))?;
-    let Some(name) = &args.name else {
-        ensure!(
-            args.report.html.is_none() && !args.prometheus.is_given(),
-            "--html and a Prometheus are for one policy: name it"
-        );
-        let client = args.kube.client().await?;
-        return fleet::run(&client, args.all_namespaces, args.report.output.output).await;
-    };
+    let (from, now) = when::range(args.since.unwrap_or(DEFAULT_SINCE), TimeArg::Ago(0.0))?;
     let client = args.kube.client().await?;
+    let Some(name) = &args.name else {
+        let fleet = fleet::Fleet::list(&client, args.all_namespaces).await?;
+        if args.since.is_some() || args.report.html.is_some() || args.prometheus.is_given() {
+            history::run(&fleet, from..now, &args.prometheus, &args.report).await?;
+        } else {
+            fleet.print(args.report.output.output)?;
+        }
+        return Ok(ExitCode::SUCCESS);
+    };
     let policy = fetch(client.clone(), name).await?;
     let name = full_name(&policy);
     let Some(status) = &policy.status else {

@@ -68,6 +68,6 @@ pub async fn journal(
     Ok(Journal { when, entries })
 }
 
-fn word<Word: DeserializeOwned>(label: &str) -> Option<Word> {
+pub(super) fn word<Word: DeserializeOwned>(label: &str) -> Option<Word> {
     Word::deserialize(StrDeserializer::<serde::de::value::Error>::new(label)).ok()
 }

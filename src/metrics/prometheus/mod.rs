@@ -7,6 +7,7 @@
 mod assemble;
 mod confinement;
 mod custom;
+mod fleet_journal;
 mod history;
 mod journal;
 mod live;
@@ -18,6 +19,7 @@ mod survey;
 mod tests;
 mod traffic;
 
+pub use fleet_journal::PolicyJournal;
 pub use history::{History, Moment, inspect};
 pub use journal::journal;
 pub use live::Prometheus;

@@ -6,6 +6,7 @@ mod deadlines;
 mod eviction;
 mod fleet;
 mod giving_back;
+mod history;
 mod leadership;
 mod lifecycle;
 mod neighbours;
