@@ -16,5 +16,6 @@ mod ingress;
 mod lab;
 mod monitoring;
 mod runtimes;
+mod sidecar;
 mod support;
 mod unattended;

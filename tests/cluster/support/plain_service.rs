@@ -46,6 +46,10 @@ impl PlainService {
         self.deployment["spec"]["replicas"] = json!(replicas);
     }
 
+    pub fn pod(&mut self) -> &mut Value {
+        &mut self.deployment["spec"]["template"]["spec"]
+    }
+
     pub fn container(&mut self) -> &mut Value {
         &mut self.deployment["spec"]["template"]["spec"]["containers"][0]
     }
