@@ -254,3 +254,11 @@ core.register_task(function()
     share_limit()
   end
 end)
+
+-- A worker of HAProxy 3.2 that is stopping leaves the ring's connection open, and would wait for it until killed.
+core.register_task(function()
+  while core.get_info().Stopping == 0 or core.frontends.traffic:get_stats().scur > 0 do
+    core.msleep(1000)
+  end
+  os.exit(0)
+end)

@@ -35,7 +35,7 @@ fn backends() -> String {
         text += &format!("backend direct-{version} from application\n  {server}\n");
         for timeout in QUEUE_TIMEOUTS {
             text += &format!(
-                "backend queue-{timeout}-{version} from application\n  timeout queue {timeout}\n  {server}\n"
+                "backend queue-{timeout}-{version} from application\n  timeout queue {timeout}ms\n  {server}\n"
             );
         }
     }
