@@ -271,7 +271,7 @@ async fn the_operator_is_found_by_the_charts_service_and_the_clusters_domain(ser
     let ns = Namespace::on(server.cluster(), "shop").await;
     send(&ns, CLIENT_SIDE, CROWDED).await;
     for (release, served) in [("first", "other"), ("second", ns.name())] {
-        let namespaces = format!("--set=namespaces={{{served}}}");
+        let namespaces = format!("--set=namespaces={{{served}}},providers.traefik.enabled=false");
         let only = "--show-only=templates/service-addresses.yaml";
         let chart = repository().join("charts/unstarve");
         let args = [

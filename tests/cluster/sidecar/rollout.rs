@@ -25,7 +25,7 @@ impl Caller {
     async fn call(&mut self, address: SocketAddr) -> anyhow::Result<Value> {
         match self {
             Self::Http1(client) => {
-                let request = client.get(format!("http://{address}/"));
+                let request = client.get(format!("http://{}/", address.ip()));
                 let response = request
                     .header("x-forwarded-for", "192.0.2.7")
                     .send()
@@ -43,7 +43,7 @@ impl Caller {
                     }
                 };
                 // Like any HTTP/2 client, this repeats only what the server is known not to have begun.
-                let request = http::Request::get(format!("http://{address}/"));
+                let request = http::Request::get(format!("http://{}/", address.ip()));
                 let request = request.header("x-forwarded-for", "192.0.2.7").body(())?;
                 let Ok((response, _)) = sender.send_request(request, true) else {
                     *connection = None;
