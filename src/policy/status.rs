@@ -21,7 +21,7 @@ pub struct PolicyStatus {
     /// DependencyBound, StuckPod or Unknown.
     #[serde(default)]
     pub verdict: Verdict,
-    /// The evidence and the action, in one sentence.
+    /// What is wrong, what unstarve does about it, and what the reader should do.
     #[serde(default)]
     pub message: String,
     /// The deepest starving service among those in `dependsOn` and those that they depend on. It is
@@ -233,7 +233,7 @@ pub struct EpisodeStatus {
     pub verdict: Verdict,
     /// The most replicas that it took.
     pub peak_replicas: u32,
-    /// What set it off: MoreTraffic, SlowerRequests or FewerPods.
+    /// What set it off: MoreTraffic, SlowerRequests or FewerPods. Absent if no measurement shows a cause.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
     /// The routes that held the threads, the most first.
@@ -262,13 +262,15 @@ pub struct EpisodeStatus {
 pub struct EpisodeRoute {
     /// Its path, or its rule's name.
     pub name: String,
-    /// The threads that it held.
-    pub threads: f64,
+    /// The threads that it held. Absent if none of its requests completed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threads: Option<f64>,
     /// The seconds for which a request held one in calm times.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usual_hold: Option<f64>,
-    /// The same in the episode.
-    pub hold: f64,
+    /// The same in the episode, if that was measured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<f64>,
     /// Requests a second in calm times.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usual_rate: Option<f64>,

@@ -129,9 +129,7 @@ fn causes(report: &Report, episode: &Episode) -> Markup {
         (&held, &|route| {
             story::threads_held(route, episode.threads).map(units::number)
         }),
-        ("For each request", &|route| {
-            Some(units::duration(route.hold))
-        }),
+        ("For each request", &|route| route.hold.map(units::duration)),
         ("Usually", &|route| route.usual_hold.map(units::duration)),
         ("Traffic", &|route| Some(units::rate(route.rate))),
         ("Usually", &|route| route.usual_rate.map(units::rate)),

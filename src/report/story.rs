@@ -72,7 +72,7 @@ fn describe_route(route: &EpisodeRoute, pool: Option<f64>, words: &Words) -> Opt
         Some(format!("from {} to {}", format(usual), format(then)))
     };
     let changes = [
-        change(route.usual_hold, route.hold, duration),
+        (route.hold).and_then(|hold| change(route.usual_hold, hold, duration)),
         change(route.usual_rate, route.rate, rate),
     ];
     let changes = Vec::from_iter(changes.into_iter().flatten()).join(", and ");
@@ -84,10 +84,9 @@ fn describe_route(route: &EpisodeRoute, pool: Option<f64>, words: &Words) -> Opt
 
 /// The threads that a route held, up to the size of the pool.
 ///
-/// The figure is the route's throughput times its service time. While none of the route's requests
-/// complete, it is therefore recorded as 0, which means that it was not measured.
+/// An earlier release stored 0 for a route whose threads were not measured.
 pub fn threads_held(route: &EpisodeRoute, pool: Option<f64>) -> Option<f64> {
-    Some(route.threads.min(pool.unwrap_or(f64::MAX))).filter(|threads| *threads > 0.0)
+    Some(route.threads?.min(pool.unwrap_or(f64::MAX))).filter(|threads| *threads > 0.0)
 }
 
 /// Writes the threads that a route held, as in `11 of 12 threads`, if they were measured.

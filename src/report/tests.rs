@@ -162,9 +162,9 @@ fn slow_quotes(route: &str, frame: &str) -> Episode {
         cause: Some(Cause::SlowerRequests),
         routes: vec![EpisodeRoute {
             name: route.into(),
-            threads: 11.2,
+            threads: Some(11.2),
             usual_hold: Some(0.5),
-            hold: 6.0,
+            hold: Some(6.0),
             usual_rate: Some(3.0),
             rate: 3.1,
         }],
@@ -187,7 +187,7 @@ fn an_episode_is_told_in_one_sentence() {
          in QuoteClient.Fetch, under Task.Result."
     );
     episode.blocked_in.clear();
-    (episode.routes[0].rate, episode.routes[0].threads) = (9.0, 54.0);
+    (episode.routes[0].rate, episode.routes[0].threads) = (9.0, Some(54.0));
     assert_eq!(
         story::summarise(&episode, runtimes::words(Some(Runtime::Gunicorn))).unwrap(),
         "Requests got slower; /quote went from 500 ms to 6 s, and from 3/s to 9/s and held 12 of 12 workers."
@@ -202,7 +202,7 @@ fn an_episode_is_told_in_one_sentence() {
 fn threads_that_were_not_measured_are_left_out() {
     // No request of the route completes, so its throughput gives no count of threads.
     let mut episode = slow_quotes("/quote", "QuoteClient.Fetch");
-    (episode.routes[0].threads, episode.threads) = (0.0, Some(4.0));
+    (episode.routes[0].threads, episode.threads) = (Some(0.0), Some(4.0));
     let summary = |episode: &Episode| story::summarise(episode, runtimes::words(None)).unwrap();
     assert_eq!(
         summary(&episode),

@@ -20,6 +20,8 @@ pub struct Episode {
     pub cpu: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause_figures: Option<CauseFigures>,
     /// The routes that occupied the threads, the busiest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub routes: Vec<EpisodeRoute>,
@@ -37,4 +39,14 @@ pub struct Episode {
     /// The planner keeps these, and not the control law. An earlier release stored none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub totals: Option<EpisodeTotals>,
+}
+
+/// The figure that shows an episode's cause: requests a second, a service time in seconds, or pods.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CauseFigures {
+    /// `None` if the figure is of the whole service.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub route: Option<String>,
+    pub usual: f64,
+    pub measured: f64,
 }

@@ -2,11 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::policy::{Seconds, Signal, UnixTime};
+use super::CauseFigures;
+use crate::policy::{Cause, Seconds, Signal, UnixTime};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Explanation {
     pub finding: Finding,
+    /// The evidence of this moment alone would give another verdict, but the change may not last.
+    pub is_verdict_kept: bool,
+    /// The cause of the open overload, if a measurement shows one.
+    pub cause: Option<Cause>,
+    pub cause_figures: Option<CauseFigures>,
     pub latency_objective: Option<Seconds>,
     /// The policy's `latencyPercentile`, and the share of requests, 0 to 1, known to have taken
     /// longer than the objective.

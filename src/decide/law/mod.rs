@@ -1,5 +1,6 @@
 //! The control law: a pure function with no I/O and no clock. `docs/how-it-decides.md` has its model.
 
+mod cause;
 mod deadlines;
 mod dependency;
 mod detect;
@@ -7,6 +8,7 @@ mod episode;
 mod episodes;
 mod evict;
 mod explanation;
+mod hysteresis;
 mod input;
 mod limit;
 mod measure;
@@ -20,7 +22,7 @@ mod tests;
 mod verdict;
 mod vitals;
 
-pub use episode::Episode;
+pub use episode::{CauseFigures, Episode};
 pub use episodes::EPISODES_KEPT;
 pub use explanation::{
     DependencyBound, Explanation, Finding, Harm, Queues, Resources, ScaleInDelay, WaitSource,
@@ -42,6 +44,8 @@ pub struct Memory {
     history: measure::History,
     detector: detect::Detector,
     limiter: limit::Limiter,
+    cause_finder: cause::CauseFinder,
+    hysteresis: hysteresis::Hysteresis,
 }
 
 impl Memory {
@@ -62,6 +66,8 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
         history,
         detector,
         limiter,
+        cause_finder,
+        hysteresis,
     } = memory;
     let is_calm = record.overloaded_since.is_none();
     let facts = &measure::measure(
@@ -91,13 +97,8 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
     let culprits = &record.limit.update_culprits(facts, diagnosis);
     let scope = Some(culprits).filter(|routes| !routes.is_empty());
     let bound = record.dependency.check(facts, diagnosis, scope);
-    episodes::update(
-        &mut record.episodes,
-        facts,
-        diagnosis,
-        culprits,
-        bound.is_some(),
-    );
+    episodes::update(&mut record.episodes, facts, diagnosis, bound.is_some());
+    cause_finder.update(facts, diagnosis, culprits, &mut record.episodes);
 
     let situation = limit::Situation {
         facts,
@@ -131,7 +132,7 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
         record.evictions.replicas,
     );
 
-    Proposal {
+    let mut proposal = Proposal {
         verdict: verdict::verdict(facts, diagnosis, record),
         explanation: verdict::explain(facts, diagnosis, record),
         replicas: scaling.replicas,
@@ -144,5 +145,7 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
         vitals: verdict::vitals(facts, diagnosis),
         own_rejections: (facts.traffic.newest(None)).and_then(|traffic| traffic.rejected()),
         is_urgent: diagnosis.is_urgent,
-    }
+    };
+    hysteresis.apply(&mut proposal, record, now);
+    proposal
 }

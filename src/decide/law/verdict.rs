@@ -52,8 +52,12 @@ pub fn explain(facts: &Facts, diagnosis: &Diagnosis, record: &Record) -> Explana
     let percentile = settings
         .latency_share
         .map(|share| (share * 1e4).round() / 1e2);
+    let overload = (record.episodes.last()).filter(|_| diagnosis.overloaded_since.is_some());
     Explanation {
         finding: diagnosis.finding,
+        is_verdict_kept: false,
+        cause: overload.and_then(|episode| episode.cause),
+        cause_figures: overload.and_then(|episode| episode.cause_figures.clone()),
         latency_objective: lateness.objective,
         percentile: percentile.zip(lateness.late_share),
         late_route: lateness.route.clone(),

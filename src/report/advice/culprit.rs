@@ -100,7 +100,8 @@ pub fn route(facts: &Facts) -> Option<Advice> {
         .filter(|_| facts.is_about_the_pool())?;
     let (route, pool) = (episode.routes.first()?, episode.threads?);
     let held = story::held(route, Some(pool), facts.words())?;
-    (route.threads > pool / 2.0).then(|| Advice {
+    let threads = route.threads?;
+    (threads > pool / 2.0).then(|| Advice {
         topic: Topic::Route,
         finding: format!(
             "The route {} held {held}, which left few for the others.",
@@ -109,6 +110,6 @@ pub fn route(facts: &Facts) -> Option<Advice> {
         action: "Put a timeout on what it calls, or serve it from a Deployment of its own. In \
                  `ingress.routes`, `priority: Low` has it rejected first."
             .into(),
-        figures: BTreeMap::from([("held", route.threads), ("threads", pool)]),
+        figures: BTreeMap::from([("held", threads), ("threads", pool)]),
     })
 }

@@ -1,6 +1,8 @@
 //! The simulator against measurements, and the control law against the simulator.
 
+mod causes;
 mod culprits;
+mod flapping;
 mod hard_cases;
 mod incidents;
 mod model;

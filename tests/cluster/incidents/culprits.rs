@@ -27,6 +27,7 @@ async fn the_slow_route_is_limited_and_named_and_the_cheap_one_is_served() {
     let episode = first_episode(&stage).await;
     assert_eq!(episode["cause"], "MoreTraffic", "{episode}");
     assert_eq!(episode["routes"][0]["name"], "/", "{episode}");
+    assert_ne!(episode["routes"][0]["threads"], 0.0, "{episode}");
 }
 
 #[tokio::test]
@@ -44,6 +45,7 @@ async fn a_hung_pod_is_evicted_by_the_charts_own_account() {
     assert!(last.good > 0 && last.failed == 0, "{last}");
     let episode = first_episode(&stage).await;
     assert_eq!(episode["verdict"], "StuckPod", "{episode}");
+    assert_no_cause_but(&stage.ns.policy("orders").await, None);
     assert!(episode["end"].is_string(), "{episode}");
     assert_eq!(episode["stuckPods"].as_array().map(Vec::len), Some(1));
 }

@@ -293,6 +293,7 @@ spec:
         is_limited,
     );
     let (calls, _) = tokio::join!(calls, limited);
+    assert_no_cause_but(&ns.policy("chat").await, Some("MoreTraffic"));
     for ((path, ..), calls) in streams.iter().zip(&calls).take(2) {
         let unserved = calls.iter().filter(|(_, status)| !is_served(*status));
         let seconds = Vec::from_iter(unserved.map(|(second, _)| second.round()));

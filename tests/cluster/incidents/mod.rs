@@ -8,7 +8,8 @@ mod look_alikes;
 mod overload;
 
 use crate::support::{
-    MIN_REPLICAS, Release, Running, Scenario, Setup, Stage, State, Tally, Timeline, secs,
+    MIN_REPLICAS, Release, Running, Scenario, Setup, Stage, State, Tally, Timeline,
+    assert_no_cause_but, secs,
 };
 
 /// Calm traffic after the scenario, for the operator to give everything back under.

@@ -36,6 +36,8 @@ async fn on_a_stock_cluster_a_spike_is_survived_and_everything_is_given_back() {
     assert!(timeline.ever(|state| state.verdict.as_deref() == Some("Starving")));
     assert!(timeline.ever(|state| state.limit.is_some()));
     assert!(timeline.ever(|state| state.ready >= 6));
+    let causes = assert_no_cause_but(&stage.ns.policy("orders").await, Some("MoreTraffic"));
+    assert!(causes > 0, "a fivefold spike has no cause: {timeline}");
     wait_for_sources(&stage, &["Proxies", "Pods"], "Prometheus").await;
     eventually(
         "replicas and limit are given back",
@@ -62,5 +64,6 @@ async fn on_prometheus_alone_the_limit_saves_a_service_at_its_ceiling() {
     assert!(tally.percent(tally.good) >= 20.0, "{tally}");
     assert!(!timeline.ever(|state| state.wanted > 3));
     assert!(timeline.ever(|state| state.scaling_limited.is_some()));
+    assert_no_cause_but(&stage.ns.policy("orders").await, Some("MoreTraffic"));
     wait_for_sources(&stage, &["Prometheus"], "Proxies").await;
 }

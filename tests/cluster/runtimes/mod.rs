@@ -107,6 +107,7 @@ impl Example {
         let replicas = ns.replicas(name).await;
         println!("{ns} at {:.0?}: served by {replicas} pods", load.elapsed());
         assert!(replicas as f64 >= 0.9 * overload);
+        assert_no_cause_but(&ns.policy(name).await, Some("MoreTraffic"));
     }
 
     /// Holds every thread for good.

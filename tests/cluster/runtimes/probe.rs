@@ -219,5 +219,8 @@ async fn the_queue_probe_waits_as_long_as_real_requests() {
     for Server { name, .. } in &servers {
         let is_ready = |policy: &Value| condition(policy, "Ready")["status"] == "True";
         (ns.wait_for("StarvationPolicy", name, "ready", secs(20), is_ready)).await;
+        // The probes alone count no requests, so they cannot show what has changed.
+        let policy = ns.policy(name).await;
+        assert_eq!(assert_no_cause_but(&policy, None), 0, "{policy}");
     }
 }

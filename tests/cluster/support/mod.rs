@@ -7,6 +7,7 @@
 
 mod account;
 mod api_service;
+mod causes;
 mod chart;
 mod cluster;
 mod dependency;
@@ -30,6 +31,7 @@ mod traefik_pods;
 mod workloads;
 
 pub use api_service::serve_api;
+pub use causes::assert_no_cause_but;
 pub use chart::Release;
 pub use cluster::{ApiServer, Cluster};
 pub use dependency::Dependency;

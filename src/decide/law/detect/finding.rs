@@ -1,7 +1,7 @@
 //! How the workload stands against its objectives, or why that is not known.
 
 use crate::decide::law::measure::{ENDLESS_WAIT, Facts};
-use crate::decide::law::{Finding, Harm};
+use crate::decide::law::{Finding, Harm, WaitSource};
 use crate::policy::{Reading, Signal};
 
 pub fn find(facts: &Facts, is_late: bool, is_starved: bool) -> Finding {
@@ -15,6 +15,8 @@ pub fn find(facts: &Facts, is_late: bool, is_starved: bool) -> Finding {
     let counts_arrivals =
         signals.contains_key(&Signal::Admitted) || signals.contains_key(&Signal::Offered);
     let reports_queue = signals.contains_key(&Signal::Queue);
+    let are_probes_quick = facts.has_queue() == Some(false)
+        && (facts.pods.iter()).all(|pod| pod.source == WaitSource::Probes);
     let own_signal = settings
         .latency_objective
         .map_or(Signal::QueueWait, |_| Signal::Latency);
@@ -33,7 +35,13 @@ pub fn find(facts: &Facts, is_late: bool, is_starved: bool) -> Finding {
         Some(_) if is_idle && counts_arrivals && (facts.wait.is_some() || !reports_queue) => {
             Finding::Idle
         }
-        Some(_) => why_missing(facts, own_signal),
+        Some(_) => match why_missing(facts, own_signal) {
+            // Proxies count streams and do not time them, so the probes are the only evidence.
+            Finding::Inconclusive { value, .. } if value.is_nan() && are_probes_quick => {
+                Finding::Within
+            }
+            finding => finding,
+        },
         None if facts.wait.is_some() => Finding::Within,
         None => why_missing(facts, own_signal),
     }

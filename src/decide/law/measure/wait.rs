@@ -173,7 +173,7 @@ impl WaitHistory {
         let served_by_each = served.map(|served| served / f64::from(input.fleet.ready().max(1)));
         let (mut pods, mut silent) = (Vec::new(), Vec::new());
         for pod in input.fleet.running() {
-            let report = from_runtime(input, pod, served_by_each, unexplained, now);
+            let report = from_runtime(input, pod, served_by_each, unexplained, notable, now);
             let Some(mut report) = report else {
                 let has_reported = self.pods.get(&pod.name).is_some_and(|pod| pod.has_reported);
                 silent.extend((has_reported && input.misses_scrapes(pod, now)).then_some(pod));
@@ -260,6 +260,7 @@ fn from_runtime<'a>(
     pod: &'a Pod,
     served: Option<f64>,
     unexplained: Option<Seconds>,
+    notable: Seconds,
     now: UnixTime,
 ) -> Option<PodWait<'a>> {
     let [stated, queue, busy, completed] = [
@@ -281,7 +282,8 @@ fn from_runtime<'a>(
         (None, Some(queue)) if queue >= SHORTEST_QUEUE => match rate {
             Some(rate) if is_full => (queue / rate).max(unexplained.unwrap_or(0.0)),
             Some(rate) => queue / rate,
-            None => unexplained.unwrap_or(ENDLESS_WAIT),
+            // A queue that neither a rate nor the latency measures has an unknown wait.
+            None => Some(unexplained.unwrap_or(ENDLESS_WAIT)).filter(|wait| *wait > notable)?,
         },
         (None, None) if is_full => unexplained?,
         (None, Some(_)) if is_full => unexplained.unwrap_or(0.0),

@@ -15,7 +15,7 @@ fn after_health(script: impl Fn(&mut Rig)) -> Rig {
 fn a_long_queue_with_idle_cpu_is_starving_and_the_message_has_the_readings() {
     let rig = after_health(Rig::starved);
     assert_eq!(rig.last().verdict, Verdict::Starving);
-    for reading in ["Latency 3 s", "wait 2.9 s for a thread", "CPU is at 15%"] {
+    for reading in ["Latency is 3 s", "wait 2.9 s for a thread", "CPU is at 15%"] {
         assert!(rig.message().contains(reading), "{}", rig.message());
     }
 }

@@ -1,8 +1,10 @@
 //! The control law on scripted readings. The simulator's tests close the loop.
 
 mod bad_data;
+mod causes;
 mod deadlines;
 mod diagnosis;
+mod flapping;
 mod limiting;
 mod probes;
 mod scaling;

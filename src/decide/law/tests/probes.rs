@@ -149,7 +149,7 @@ fn a_cap_that_streams_fill_gives_way_to_a_rate_for_the_next_overload_too() {
 #[test]
 fn rejections_that_cannot_be_counted_are_not_reported() {
     let mut rig = in_an_episode();
-    play(&mut rig, 10, |rig| {
+    play(&mut rig, 25, |rig| {
         traffic(rig, 0.4, 160.0, None);
         rig.set_waits(|_| Some(0.3));
     });
