@@ -77,7 +77,7 @@ async fn attempt(
     let target = &status.stored.policy.spec.target_ref;
     // A pod that only bears the target's labels may have nothing to replace it.
     if pod.owner.as_ref() != Some(&target.name) {
-        let cause = format!("{} {} does not own it", target.kind, target.name);
+        let cause = format!("{} {} does not own the pod", target.kind, target.name);
         return refused(None, cause);
     }
     // Store the record first, so that the next leader counts this eviction against `maxPerHour`.

@@ -103,7 +103,7 @@ impl ReplicaWriter {
                 {
                     tracing::warn!(
                         namespace = editor.address.namespace,
-                        "scaling without a label, and as the owner of spec.replicas: {problem}"
+                        "the workload cannot be labelled, so it is scaled without a label and unstarve owns spec.replicas: {problem}"
                     );
                     self.refused_at = Some(Instant::now());
                 }

@@ -106,7 +106,7 @@ impl<'a> StatusWriter<'a> {
         let stored = (self.cluster.policies.reduce)(&answer).map_err(|error| {
             Problem::new(
                 Reason::ApiServerUnavailable,
-                format!("the API server's answer is no policy: {error}"),
+                format!("the API server's answer is not a StarvationPolicy: {error}"),
             )
         })?;
         self.stored = Arc::new(stored);

@@ -202,7 +202,12 @@ impl Writer {
         let _queued = (self.queue.try_acquire()).map_err(|_| WriteError::Crowded)?;
         let Ok(_permit) = timeout(QUEUE_DEADLINE, self.sending.acquire()).await else {
             let (kind, namespace, name) = (&address.resource.kind, address.namespace, address.name);
-            tracing::warn!(kind, namespace, name, "a write got no turn in time");
+            tracing::warn!(
+                kind,
+                namespace,
+                name,
+                "a write waited too long behind others, and was dropped"
+            );
             return Err(WriteError::Crowded);
         };
         let deadline = self.lease.remaining().min(DEADLINE);
@@ -218,7 +223,10 @@ impl Writer {
                 _ => (Reason::ApiServerUnavailable, status.message),
             },
             Ok(Err(error)) => (Reason::ApiServerUnavailable, error.to_string()),
-            Err(_) => (Reason::ApiServerUnavailable, "no answer in time".to_owned()),
+            Err(_) => (
+                Reason::ApiServerUnavailable,
+                "the API server did not answer in time".to_owned(),
+            ),
         };
         let message = format!(
             "cannot {verb} {} {}: {cause:.500}",

@@ -68,6 +68,9 @@ impl EventSender {
             Severity::Normal => tracing::info!(namespace, policy, reason, "{note}"),
             Severity::Warning => tracing::warn!(namespace, policy, reason, "{note}"),
         }
+        if audience == Audience::Log {
+            return;
+        }
         let now = Timestamp::now();
         let mut body = json!({
             "eventTime": MicroTime(now),

@@ -7,7 +7,7 @@ use crate::{
     act::{Outcome, StatusWriter, WriteError},
     decide::{Action, Assessment, Observation, Plan},
     policy::{PolicyStatus, UnixTime},
-    publish::{self, Message, StatusDraft},
+    publish::{self, Message, Stage, StatusDraft},
 };
 
 /// The facts about a pass that determine the pause until the next pass.
@@ -95,7 +95,8 @@ impl Publisher<'_> {
             before.as_ref().map_or(&blank, |before| &before.status),
             &stored.status,
         );
-        for notice in publish::notices(statuses, stored.is_deleted(), actions) {
+        let stage = Stage::of(&stored.policy, stored.is_deleted(), UnixTime::now());
+        for notice in publish::notices(statuses, stage, actions) {
             self.operator.events.send(stored, notice);
         }
     }

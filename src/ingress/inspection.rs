@@ -34,7 +34,7 @@ pub fn inspect(
 ) -> Result<IngressState, Problem> {
     if let Some(withdrawal) = context.undo.withdrawal_in_force(context.generation(), now) {
         let message = format!(
-            "the limit was taken back, and is not tried again before {:.0}: {}",
+            "unstarve withdrew the limit, and does not try it again before {:.0}, because of this fault: {}",
             withdrawal.retry_at.0,
             providers.explain(withdrawal)
         );
@@ -128,8 +128,7 @@ fn add_routes(
                 .iter()
                 .any(|route| route.priority != Priority::Normal)
         {
-            let note = "rateLimit.maxRequestsPerSecond must hold whatever the mix of routes, so \
-                        their priorities have no effect: remove it";
+            let note = "rateLimit.maxRequestsPerSecond must hold whatever the mix of routes, so their priorities have no effect: remove either that field or the priorities";
             state.notes.push(note.into());
         }
     } else if are_apart.is_some() {

@@ -61,8 +61,7 @@ pub fn check(context: &Context, route: &Route, remedy: &str) -> Result<(), Probl
     };
     let (kind, name) = (route.kind.kind, route.object.name_any());
     let message = format!(
-        "{kind} {name} gets no limit, because that would also hit Service {service}, which is \
-         another workload's: {remedy}"
+        "{kind} {name} gets no limit, because the limit would also apply to Service {service}, which belongs to another workload: {remedy}"
     );
     Err(Problem::new(Reason::RouteUnsuitable, message))
 }

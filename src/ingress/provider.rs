@@ -67,7 +67,7 @@ pub trait Provider: Send + Sync {
 
     /// What the user can do so that the proxy's series tell routes apart.
     fn advice_if_routes_are_alike(&self) -> &'static str {
-        "let Prometheus keep the labels that name them"
+        "let Prometheus keep the labels that name the routes"
     }
 
     /// The Services behind a route, for a proxy that labels its series by them.

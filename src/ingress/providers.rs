@@ -236,7 +236,12 @@ impl Providers {
         };
         let (routes, missing) = self.targets(context, ingress)?;
         if routes.is_empty() {
-            let unnamed = || Problem::new(Reason::RouteNotFound, "ingress.targetRefs is empty");
+            let unnamed = || {
+                Problem::new(
+                    Reason::RouteNotFound,
+                    "ingress.targetRefs is empty: name the workload's Service or route there",
+                )
+            };
             return Err(missing.unwrap_or_else(unnamed));
         }
         // To most proxies 0 means "reject everything".
@@ -279,7 +284,9 @@ impl Providers {
                 Some(_) if ingress.target_refs[..index].contains(target) => {}
                 Some(route) => routes.push(route),
                 None => {
-                    let message = format!("{kind} {name} of ingress.targetRefs does not exist");
+                    let message = format!(
+                        "{kind} {name} of ingress.targetRefs does not exist: correct the name, or create the object"
+                    );
                     missing.get_or_insert(Problem::new(Reason::RouteNotFound, message));
                 }
             }

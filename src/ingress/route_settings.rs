@@ -58,8 +58,7 @@ pub fn unknown(ingress: &Ingress, routes: &[NamedRoute]) -> Option<Problem> {
         false => listing(&existing),
     };
     let message = format!(
-        "ingress.routes has {}, which no route has. Those of ingress.targetRefs \
-         have: {existing}",
+        "ingress.routes has {}, which matches no route. Use one of the routes of ingress.targetRefs: {existing}",
         listing(&unknown)
     );
     Some(Problem::new(Reason::RouteNotFound, message))
@@ -92,7 +91,7 @@ pub fn notes(ingress: &Ingress, routes: &[NamedRoute]) -> Vec<String> {
         let other = entries.find(|entry| entry.name.is_none() && route.is_meant_by(entry));
         let other = other.filter(|_| used.name.is_none())?;
         Some(format!(
-            "{} and {} are one route of {}, and the first one's settings count: give each a rule \
+            "{} and {} are one route of {}, so only the settings of the first entry apply: give each a rule \
              or an object of its own",
             describe(used),
             describe(other),

@@ -71,8 +71,7 @@ impl WantedLimits<'_> {
         }
         if groups.len() > MOST_GROUPS {
             layout.notes.push(format!(
-                "at most {MOST_GROUPS} routes get a number of their own, and the others share one: \
-                 list those that matter most in ingress.routes"
+                "at most {MOST_GROUPS} routes get a limit of their own, and the others share one limit: list the routes that matter most in ingress.routes"
             ));
         }
         found.sort_by_key(|(rank, _)| *rank);

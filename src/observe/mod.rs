@@ -144,7 +144,7 @@ impl Observer<'_> {
         if stored.is_deleted() {
             return Err(Problem::new(
                 Reason::Deleting,
-                "giving back what the policy holds",
+                "The policy is being deleted, so unstarve is removing its limit and its added replicas.",
             ));
         }
         validity?;

@@ -25,7 +25,7 @@ pub fn of_workload(workload: &WorkloadSnapshot, spec: &PolicySpec) -> Result<Sub
     if let (None, Some(name), Some(pod)) = (&usual, &spec.metrics.container, pods.first()) {
         let names: Vec<_> = pod.containers.iter().map(|c| c.name.as_str()).collect();
         let message = format!(
-            "metrics.container is {name}, but the pods' containers are: {}",
+            "metrics.container is {name}, but the pods have no such container. Set it to one of these: {}",
             names.join(", ")
         );
         return Err(Problem::new(Reason::ContainerNotFound, message));

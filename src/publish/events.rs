@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::{
-    actions::changes,
+    actions::{changes, completed_changes},
     notice::{
         Audience, Notice,
         Severity::{Normal, Warning},
@@ -14,28 +14,61 @@ use crate::{
     decide::Action,
     policy::{
         ConditionType::{self, Ready, ScalingLimited},
-        Mode, PolicyStatus, UnixTime, Verdict,
+        Mode, PolicyStatus, Reason, Seconds, StarvationPolicy, UnixTime, Verdict,
     },
 };
 
 /// The status before a pass, and the status after it.
 type Statuses<'a> = (&'a PolicyStatus, &'a PolicyStatus);
 
-/// Lists everything that has happened between two statuses. For a policy that is being deleted, the
-/// verdict and the readiness are left out, because their loss is expected.
-pub fn notices(statuses: Statuses, is_deleted: bool, actions: &[Action]) -> Vec<Notice> {
+/// A new policy may take this long to get its first readings.
+const STARTING_TIME: Seconds = 60.0;
+
+/// Where a policy is in its life. Some changes are expected at either end, and are not reported.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    Starting,
+    Running,
+    Deleted,
+}
+
+impl Stage {
+    pub fn of(policy: &StarvationPolicy, is_deleted: bool, now: UnixTime) -> Self {
+        let created_at = policy.metadata.creation_timestamp.as_ref();
+        match created_at.map(|at| now - UnixTime::from(at)) {
+            _ if is_deleted => Self::Deleted,
+            Some(age) if age < STARTING_TIME => Self::Starting,
+            _ => Self::Running,
+        }
+    }
+}
+
+/// Lists everything that has happened between two statuses. A policy that is healthy from its start
+/// has nothing to report.
+pub fn notices(
+    statuses @ (before, after): Statuses,
+    stage: Stage,
+    actions: &[Action],
+) -> Vec<Notice> {
     let mut all = Vec::new();
-    if !is_deleted {
-        all.extend(verdict(statuses));
+    if stage != Stage::Deleted {
+        all.extend(verdict(statuses, stage));
         all.extend(episode(statuses));
-        all.extend(readiness(statuses));
+        all.extend(readiness(statuses, stage));
     }
     let limited =
-        changed_condition(statuses, ScalingLimited).filter(|_| statuses.1.is_true(ScalingLimited));
+        changed_condition(statuses, ScalingLimited).filter(|_| after.is_true(ScalingLimited));
     all.extend(
         limited.map(|condition| Notice::new(Warning, &condition.reason, &condition.message)),
     );
-    all.extend(changes(statuses.0, statuses.1, actions));
+    // The status and the log record how a standing limit follows a healthy service.
+    if after.verdict != Verdict::Healthy
+        || before.verdict != Verdict::Healthy
+        || after.limit.is_none()
+    {
+        all.extend(completed_changes(before, after));
+    }
+    all.extend(changes(before, after, actions));
     all
 }
 
@@ -50,8 +83,11 @@ fn changed_condition<'a>(
 }
 
 /// Reports a new verdict. A status without a message has had no verdict yet, and is not reported.
-fn verdict((before, after): Statuses) -> Option<Notice> {
-    if after.verdict == before.verdict || after.message.is_empty() {
+fn verdict((before, after): Statuses, stage: Stage) -> Option<Notice> {
+    let is_first = before.verdict == Verdict::Unknown
+        && (before.message.is_empty() || stage == Stage::Starting);
+    let is_expected = is_first && after.verdict == Verdict::Healthy;
+    if after.verdict == before.verdict || after.message.is_empty() || is_expected {
         return None;
     }
     let notice = |severity| Notice::new(severity, after.verdict, &after.message);
@@ -70,7 +106,7 @@ fn episode((before, after): Statuses) -> Option<Notice> {
     let [was_open, is_open] = [before, after].map(PolicyStatus::has_open_episode);
     let note = format!("{}: {}", after.verdict, after.message);
     let notice = match (was_open, is_open) {
-        // Warnings on a workload often alert its team, and a policy in `Observe` must alert nobody.
+        // Warnings on a workload often alert its team, and a policy in `Observe` must page nobody.
         (false, true) if after.mode == Some(Mode::Observe) => {
             Notice::new(Normal, "EpisodeOpened", note)
         }
@@ -86,8 +122,18 @@ fn episode((before, after): Statuses) -> Option<Notice> {
     Some(notice.to(Audience::Workload))
 }
 
-fn readiness(statuses @ (before, after): Statuses) -> Option<Notice> {
+fn readiness(statuses @ (before, after): Statuses, stage: Stage) -> Option<Notice> {
     let ready = changed_condition(statuses, Ready)?;
+    let awaits_data = |status: &PolicyStatus| {
+        stage == Stage::Starting
+            && matches!(
+                status.reason(Ready),
+                Some(Reason::NoData | Reason::CacheNotSynced)
+            )
+    };
+    if awaits_data(after) || (awaits_data(before) && after.is_true(Ready)) {
+        return None;
+    }
     let severity = match after.is_true(Ready) {
         true if before.conditions.is_empty() => return None,
         true => Normal,

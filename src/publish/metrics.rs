@@ -54,6 +54,7 @@ impl Metrics {
     pub fn encode(&self, process: ProcessState, mut encoder: DescriptorEncoder) -> fmt::Result {
         process.encode(&mut encoder)?;
         let policies = self.policies.lock().clone();
+        encode_diagnoses(&policies, &mut encoder)?;
         for family in FAMILIES {
             let mut series =
                 encoder.encode_descriptor(family.name, family.help, None, family.kind)?;
@@ -83,6 +84,26 @@ impl Metrics {
             .map(|(key, figures)| (key, figures.lock().recent_episodes.clone()));
         episode_series::encode(recent, &mut encoder)
     }
+}
+
+fn encode_diagnoses(
+    policies: &BTreeMap<PolicyKey, Arc<Mutex<PolicySeries>>>,
+    encoder: &mut DescriptorEncoder,
+) -> fmt::Result {
+    let help = "Always 1. The labels say what is wrong, for the annotations of alerts";
+    let mut series =
+        encoder.encode_descriptor("unstarve_policy_diagnosis", help, None, MetricType::Gauge)?;
+    for (key, figures) in policies {
+        let figures = figures.lock();
+        let Some(diagnosis) = &figures.diagnosis else {
+            continue;
+        };
+        let mut labels = vec![("namespace", &*key.namespace), ("policy", &*key.name)];
+        labels.extend(diagnosis.iter().map(|(name, value)| (*name, &**value)));
+        labels.extend((figures.labels.iter()).map(|(name, value)| (&**name, &**value)));
+        series.encode_family(&labels)?.encode_gauge(&1_i64)?;
+    }
+    Ok(())
 }
 
 impl ProcessState {

@@ -2,6 +2,7 @@
 //! makes data, and the controller sends that data.
 
 mod actions;
+mod diagnosis;
 mod episode_series;
 mod events;
 mod message;
@@ -21,7 +22,7 @@ mod vitals;
 mod write_due;
 
 pub use actions::describe;
-pub use events::notices;
+pub use events::{Stage, notices};
 pub use message::Message;
 pub use metrics::{Metrics, ProcessState};
 pub use notice::{Audience, Notice, Severity};

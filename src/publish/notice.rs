@@ -17,6 +17,8 @@ pub enum Audience {
     Policy,
     Workload,
     Both,
+    /// No object gets an event, and the notice is only logged.
+    Log,
 }
 
 #[derive(Debug)]

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 /// Label names that already have a meaning to the operator, to Prometheus or to an alert. The alert
 /// rules drop some of these labels, and with `honor_labels` a policy could overwrite the others.
-const RESERVED: &str = "action alertname alertstate cluster container endpoint instance job kind \
+const RESERVED: &str = "action alertname alertstate blocked_by_namespace blocked_by_policy cause \
+    scaling_limit stuck_pod cluster container endpoint instance job kind \
     kubernetes_node kubernetes_pod_name le mode namespace node pod pod_template_hash policy \
     prometheus prometheus_replica quantile reason route service severity signal target verdict";
 

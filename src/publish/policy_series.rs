@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use kube::ResourceExt;
 
-use super::{episode_series, policy_labels::PolicyLabels};
+use super::{diagnosis, episode_series, policy_labels::PolicyLabels};
 use crate::{
     decide::{
         Action, Counters,
@@ -35,6 +35,7 @@ pub struct PolicySeries {
     pub(super) traffic: Option<RecentTraffic>,
     pub(super) is_episode_open: bool,
     pub(super) stuck_pods: u32,
+    pub(super) diagnosis: Option<diagnosis::Labels>,
     pub(super) capacity: Option<f64>,
     pub(super) replicas: Option<u32>,
     pub(super) desired_replicas: Option<u32>,
@@ -107,6 +108,7 @@ impl PolicySeries {
         self.is_episode_open = status.has_open_episode();
         let stuck = proposal.and_then(|proposal| proposal.stuck.as_ref());
         self.stuck_pods = stuck.map_or(0, |stuck| stuck.pods.len() as u32);
+        self.diagnosis = proposal.map(|proposal| diagnosis::labels(status, proposal));
         self.capacity = status.capacity.as_ref().map(|capacity| capacity.per_pod);
         (self.replicas, self.desired_replicas) = (status.replicas, status.desired_replicas);
         self.max_replicas = policy

@@ -1,6 +1,6 @@
 //! Why a policy is not ready, in words.
 
-use super::actions::count_name;
+use super::{actions::count_name, units::count as count_of};
 use crate::{
     decide::{Assessment, IneffectiveLimit, Observation, Plan, ReplicaCount, ServiceState},
     policy::{Override, Overrides, Problem, Reason, Signal, UnixTime},
@@ -36,11 +36,11 @@ fn contested(overrides: &Overrides, count: &ReplicaCount, now: UnixTime) -> Opti
     {
         let (object, field) = count_name(count);
         let remedy = format!(
-            "remove {field} from the manifest, and set scaling.minReplicas in this policy instead"
+            "To end the conflict, remove {field} from the manifest, and set scaling.minReplicas in this policy instead"
         );
         (last, format!("spec.{field} of {object}"), remedy)
     } else {
-        let remedy = "name a Service or an Ingress whose manifest does not set the middlewares annotation, or stop the tool from correcting drift between syncs";
+        let remedy = "Name a Service or an Ingress whose manifest does not set the middlewares annotation, or stop the tool from correcting drift between syncs";
         (
             overrides.limit.as_ref().filter(is_contested)?,
             "the limit".into(),
@@ -48,8 +48,10 @@ fn contested(overrides: &Overrides, count: &ReplicaCount, now: UnixTime) -> Opti
         )
     };
     let message = format!(
-        "field manager {} has put {subject} back {} times, so unstarve leaves it alone until {} or an edit of this policy: {remedy}",
-        last.manager, last.reverts, last.hands_off_until.0
+        "The field manager {} has reverted {subject} {}. unstarve makes no further change there until {} or an edit of this policy. {remedy}.",
+        last.manager,
+        count_of(last.reverts as usize, "time"),
+        last.hands_off_until.0
     );
     Some(Problem::new(Reason::Contested, message))
 }
@@ -62,7 +64,7 @@ fn ineffective(
     }: IneffectiveLimit,
 ) -> Problem {
     let message = format!(
-        "the limit of {limit} has no effect, for {passing:.0} pass and almost none are rejected: {advice}"
+        "The limit of {limit} has no effect: the proxy lets {passing:.0} through and rejects almost none. {advice}."
     );
     Problem::new(Reason::LimitIneffective, message)
 }
@@ -71,7 +73,8 @@ fn ineffective(
 fn missing_signal(signal: Signal, service: &ServiceState) -> Problem {
     let gap = service.metrics.gaps.get(&signal);
     let cause = gap.map_or("its samples are missing, too old or not numbers", |gap| gap);
-    let message =
-        format!("there is no usable reading of {signal}: {cause}; unstarve check shows its query");
+    let message = format!(
+        "There is no usable reading of {signal}: {cause}. unstarve cannot judge the service without one. Run `unstarve check` to see where the signal comes from."
+    );
     Problem::new(Reason::NoData, message)
 }

@@ -6,6 +6,8 @@ use crate::{
     policy::{PolicyStatus, Reason, ReplicaCeiling, UnixTime},
 };
 
+const MAKE_ROOM: &str = "Add quota or nodes, or fix what keeps the pods from starting.";
+
 /// Finds the reason and message of the `ScalingLimited` condition. Of several causes, the most
 /// serious is returned.
 pub fn cause(
@@ -16,7 +18,7 @@ pub fn cause(
 ) -> Option<(Reason, String)> {
     if let Some(annotation) = service.count.pause() {
         let message = format!(
-            "{} is paused by its annotation {annotation}, so no replicas are added",
+            "{} is paused, so unstarve adds no replicas. Remove its annotation {annotation} to allow them.",
             count_name(&service.count).0
         );
         return Some((Reason::AutoscalerPaused, message));
@@ -34,7 +36,9 @@ pub fn cause(
         let (manager, until) = (&last.manager, last.hands_off_until.0);
         return Some((
             reason,
-            format!("{manager} has lowered the count, which stands until {until}"),
+            format!(
+                "The field manager {manager} lowered the replicas, so unstarve has paused scaling until {until}. Edit this policy to resume sooner."
+            ),
         ));
     }
     if let Some(ceiling) = &status.replica_ceiling {
@@ -45,42 +49,56 @@ pub fn cause(
         .obstacle()
         .filter(|_| status.undo.replicas.is_some())
     {
-        let message = format!("pods that were asked for cannot run: {}", obstacle.message);
+        let message = format!(
+            "The added pods cannot run: {}. {MAKE_ROOM}",
+            obstacle.message.trim_end_matches('.')
+        );
         return Some((Reason::PodsStuck, message));
     }
     if let Some(most) = plan.spent_budget {
-        let message = format!(
-            "more replicas are needed, and the operator's maxAddedReplicas lets all policies together add only {most}"
-        );
-        return Some((Reason::FleetBudget, message));
+        return Some((Reason::FleetBudget, over_budget(most) + "."));
     }
     Some(match plan.proposal()?.shortfall? {
         Shortfall::AtMaximum { needed, maximum } => (
             Reason::AtMaximum,
-            format!("{needed} replicas are needed, and the maximum is {maximum}"),
+            at_maximum(needed, maximum, service.fleet.autoscaler.is_some()) + ".",
         ),
         Shortfall::PodsStuck { stuck } => (
             Reason::PodsStuck,
-            format!("{stuck} of the pods asked for have not become ready: see their events"),
+            format!(
+                "{stuck} of the added pods did not become ready. See their events for the reason."
+            ),
         ),
     })
 }
 
+/// Says that the replicas are at their maximum, and what to raise. The last full stop is left out.
+pub fn at_maximum(needed: u32, maximum: u32, has_autoscaler: bool) -> String {
+    let setting = match has_autoscaler {
+        true => "scaling.maxReplicas and the autoscaler's maximum",
+        false => "scaling.maxReplicas",
+    };
+    format!("The service needs {needed} replicas and may have only {maximum}. Raise {setting}")
+}
+
+/// Says that the operator's budget of `most` replicas is spent. The last full stop is left out.
+pub fn over_budget(most: u32) -> String {
+    format!(
+        "The service needs more replicas, but all policies together may add only {most}. Raise the chart's maxAddedReplicas"
+    )
+}
+
 fn describe_ceiling(ceiling: &ReplicaCeiling) -> String {
-    let ReplicaCeiling {
-        replicas, until, ..
-    } = ceiling;
-    let cause = ceiling
-        .cause
-        .as_deref()
-        .unwrap_or("see the events of the workload and its pods");
+    let (replicas, until) = (ceiling.replicas, ceiling.until.0);
+    let cause = (ceiling.cause.as_ref()).map_or(String::new(), |cause| {
+        format!(": {:.600}", cause.trim_end_matches('.'))
+    });
     match ceiling.after_rollout {
         Some(_) => format!(
-            "replicas above {replicas} were given back to make room for the rollout: {cause}"
+            "A rollout had no room for its pods{cause}. unstarve removed the replicas above {replicas} to make room for the rollout. {MAKE_ROOM}"
         ),
         None => format!(
-            "replicas above {replicas} cannot run and were given back; more are asked for when a quota or this policy changes, or at {}: {cause}",
-            until.0
+            "The replicas above {replicas} cannot run{cause}. unstarve removed them, and tries again at {until} or when a quota or this policy changes. {MAKE_ROOM}"
         ),
     }
 }

@@ -28,7 +28,7 @@ use crate::{
 
 const MOST_NOTES: usize = 8;
 const NOT_ENFORCING: &str =
-    "the operator runs with enforce: false, so decisions are reported and not applied";
+    "The operator runs with enforce: false, so unstarve only reports what it would do.";
 
 /// A status that is being brought up to date.
 pub struct StatusDraft {
@@ -85,10 +85,19 @@ impl StatusDraft {
         }
         let (reason, message) = match (problem, observation.policy.mode) {
             (Some(problem), _) => (problem.reason, problem.message.as_str()),
-            _ if spec.suspend => (Reason::Suspended, "replicas and limit are frozen"),
+            _ if spec.suspend => (
+                Reason::Suspended,
+                "The policy is suspended, so unstarve leaves the replicas and the limit as they are.",
+            ),
             _ if is_overruled => (Reason::Observing, NOT_ENFORCING),
-            (_, Mode::Observe) => (Reason::Observing, "decisions are reported and not applied"),
-            (_, Mode::Enforce) => (Reason::Enforcing, "decisions are applied"),
+            (_, Mode::Observe) => (
+                Reason::Observing,
+                "unstarve only reports what it would do. Set mode: Enforce to let it act.",
+            ),
+            (_, Mode::Enforce) => (
+                Reason::Enforcing,
+                "unstarve applies the remedies that the policy allows.",
+            ),
         };
         self.set_condition(Ready, Some(problem.is_none()), reason, message);
     }
@@ -264,7 +273,7 @@ impl StatusDraft {
             .status
             .limit
             .as_ref()
-            .map(|limit| format!("limited to {}", limit.summary))
+            .map(|limit| format!("Traffic is limited to {}.", limit.summary))
         {
             Some(message) => {
                 self.set_condition(RateLimited, Some(true), Reason::LimitInForce, &message)
@@ -337,11 +346,11 @@ fn scale_in_note(limit: ScaleInConstraint) -> &'static str {
     match limit {
         ScaleInConstraint::UnfinishedRollout => {
             "The added replicas stay until the rollout has finished or is undone, because scaling \
-             in now would delete healthy pods"
+             in now would delete healthy pods."
         }
         ScaleInConstraint::OnePodAtATime { .. } => {
-            "The pods have no preStop pause, so each can lose requests as it stops, and they are \
-             removed one at a time. Add lifecycle.preStop.sleep to the container"
+            "The pods have no preStop pause, so each can lose requests as it stops. unstarve \
+             removes them one at a time. Add lifecycle.preStop.sleep to the container."
         }
     }
 }

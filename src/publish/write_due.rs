@@ -32,8 +32,7 @@ pub fn is_due(
     let [old, new] =
         [stored, draft].map(|status| Some(&status.condition(ConditionType::Ready)?.message));
     // A message such as "scaling from 8 to 2 replicas" is wrong once the scaling has finished.
-    let has_new_action =
-        message.is_some_and(|message| !stored.message.ends_with(&format!("; {}.", message.action)));
+    let has_new_action = message.is_some_and(|message| !message.has_action_of(&stored.message));
     let is_slow = draft.verdict == Verdict::Slow;
     let period = if draft.verdict.is_starved() || (is_slow && draft.is_in_episode()) {
         REFRESH_IN_EPISODE
@@ -133,7 +132,7 @@ fn urgent_fields(status: &PolicyStatus) -> impl PartialEq {
         ),
         (
             (status.mode, status.replicas, status.desired_replicas),
-            status.actions.last(),
+            &status.actions,
             limit,
             status.proposed_limit.is_some(),
         ),

@@ -25,7 +25,7 @@ impl Default for Words {
     }
 }
 
-/// The runtime's own tools and cures. Backticks mark code. `docs/on-call.md` says more about each.
+/// The runtime's own tools and cures. Backticks mark code. `docs/fix-the-code.md` says more about each.
 #[derive(Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct RuntimeAdvice {

@@ -69,7 +69,7 @@ impl<'a> Groups<'a> {
                 };
                 let (count, owner) = (together.len(), first.owner());
                 (layout.notes).push(format!(
-                    "{count} rules of {owner} share one number: {remedy}"
+                    "{count} rules of {owner} share one limit: {remedy}"
                 ));
             }
         }
@@ -78,8 +78,7 @@ impl<'a> Groups<'a> {
             .find(|route| !layout.groups.contains_key(&route.name))
         {
             layout.notes.push(format!(
-                "a BackendTrafficPolicy of yours covers {:.100}, so it gets no number of its own: \
-                 move that policy's settings to the Gateway's",
+                "a BackendTrafficPolicy of yours covers {:.100}, so that rule gets no limit of its own: move that policy's settings to the Gateway's policy",
                 left.name
             ));
         }

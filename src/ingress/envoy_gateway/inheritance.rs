@@ -37,7 +37,7 @@ pub fn inherited(context: &Context, routes: &[&Route]) -> Result<Inherited, Prob
     });
     if found.len() > 1 {
         let message = "the routes inherit different limits from their Gateways or listeners, and \
-                       one policy cannot keep them all: name routes that share them";
+                       one policy cannot keep them all: list only routes that inherit the same limits in ingress.targetRefs";
         return Err(Problem::new(Reason::LimitConflict, message));
     }
     let inherited = found.pop().unwrap_or_default();

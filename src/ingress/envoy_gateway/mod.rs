@@ -210,7 +210,7 @@ impl Provider for EnvoyGateway {
     }
 
     fn advice_if_ineffective(&self) -> Option<&'static str> {
-        Some("see the status of the BackendTrafficPolicy")
+        Some("See the status of the BackendTrafficPolicy")
     }
 }
 

@@ -65,9 +65,9 @@ impl TrafficPolicy {
     pub fn check_patchable(&self, context: &Context, routes: &[Route]) -> Result<(), Problem> {
         let is_named = |target| routes.iter().any(|route| names(target, route));
         let obstacle = if !self.spec.selectors().is_empty() || !self.spec.targets().all(is_named) {
-            "it may cover other routes too, so give this one a policy of its own"
+            "that policy may cover other routes too, so give this route a policy of its own"
         } else if !context.may_patch_existing() {
-            "set rateLimit.patchExisting to let it be tightened"
+            "set rateLimit.patchExisting to let unstarve put its limit in that policy"
         } else {
             return Ok(());
         };

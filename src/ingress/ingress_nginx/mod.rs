@@ -74,8 +74,8 @@ impl Provider for IngressNginx {
         }
         let mut layout = Layout::default();
         if named.iter().any(|route| route.settings.is_some()) {
-            let note = "ingress-nginx gives every route the same number, so a priority in \
-                        ingress.routes has no effect: Traefik and Envoy Gateway limit routes apart";
+            let note = "ingress-nginx gives every route the same limit, so a priority in \
+                        ingress.routes has no effect: remove the priority, or use Traefik or Envoy Gateway, which limit routes separately";
             layout.notes.push(note.into());
         }
         layout.limiter.counters_per_proxy = routes.len() as u32;
@@ -102,7 +102,9 @@ impl Provider for IngressNginx {
     }
 
     fn advice_if_ineffective(&self) -> Option<&'static str> {
-        Some("ingress-nginx limits each client address, and the traffic comes from many")
+        Some(
+            "ingress-nginx limits each client address, and the traffic comes from many. Limit the service with another provider",
+        )
     }
 }
 
@@ -140,7 +142,7 @@ fn only_kind(context: &Context, routes: &[Route]) -> Result<Option<LimitKind>, P
         (None, None, _) => return Ok(None),
     };
     let message = format!(
-        "Ingress {} already has {}: set rateLimit.patchExisting to let it be tightened",
+        "Ingress {} already has {}: set rateLimit.patchExisting to let unstarve lower that value in an overload",
         ingress.name_any(),
         annotation(kind)
     );

@@ -69,8 +69,9 @@ impl Provider for Istio {
         let service = &routes[0].object;
         let (name, pods) = (service.name_any(), routes::selector(service)?);
         if pods.is_empty() {
-            let message =
-                format!("Service {name} has no selector, so its sidecars cannot be named");
+            let message = format!(
+                "Service {name} has no selector, so unstarve cannot find its sidecars and sets no limit: give the Service a selector, or remove rateLimit"
+            );
             return Err(Problem::new(Reason::RouteUnsuitable, message));
         }
         if !context.pods.is_empty() && !context.pods.iter().any(|pod| has_sidecar(pod)) {
@@ -117,7 +118,7 @@ impl Provider for Istio {
     }
 
     fn advice_if_ineffective(&self) -> Option<&'static str> {
-        Some("check that the pods have sidecars, and that the port speaks HTTP")
+        Some("Check that the pods have sidecars, and that the port speaks HTTP")
     }
 }
 
@@ -176,7 +177,7 @@ impl Istio {
         if ports.any(|port| port.connection_pool.is_some()) {
             let message = format!(
                 "DestinationRule {} sets a connectionPool for one port, which a limit on the pod \
-                 would replace: set it for the whole host",
+                 would replace: set the connectionPool for the whole host",
                 rule.name_any()
             );
             return Err(Problem::new(Reason::LimitConflict, message));
@@ -219,9 +220,9 @@ fn check_patchable(
     pods: &Labels,
 ) -> Result<(), Problem> {
     let obstacle = if !includes(labels, pods) {
-        "it may cover other pods too, so make its selector include the Service's, or contradict it"
+        "that Sidecar may cover other pods too, so change its selector to match either only this Service's pods or none of them"
     } else if !context.may_patch_existing() {
-        "set rateLimit.patchExisting to let it be tightened"
+        "set rateLimit.patchExisting to let unstarve put its limit in that Sidecar"
     } else {
         return Ok(());
     };

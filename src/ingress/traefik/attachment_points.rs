@@ -64,7 +64,7 @@ pub fn choose(
         match backends(ingress).find(|(service, _)| !is_named(service)) {
             Some((other, _)) => unsuitable(format!(
                 "the limit cannot go on the Service unless every Traefik that serves it is known to be \
-                 3.7 or later, and on Ingress {} it would also hit Service {other}: split the Ingress, \
+                 3.7 or later, and on Ingress {} it would also apply to Service {other}: split the Ingress, \
                  or set providers.traefik.pods",
                 ingress.name_any()
             )),

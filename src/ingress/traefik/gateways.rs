@@ -34,7 +34,7 @@ pub fn obstacle(route: &DynamicObject, has_safe_naming: bool) -> Option<String> 
     let other = items(&route.data["spec"]["parentRefs"]).find(|parent| !is_traefiks(parent))?;
     let [kind, namespace, name] = identity(other, &namespace);
     Some(format!(
-        "its status does not show that Traefik serves {kind} {namespace}/{name}, and another proxy \
+        "the status of {kind} {namespace}/{name} does not show that Traefik serves it, and another proxy \
          would refuse Traefik's filter: give each proxy a route of its own"
     ))
 }

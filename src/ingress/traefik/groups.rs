@@ -41,7 +41,7 @@ fn grouping_note(point: &Route, own: &[&NamedRoute]) -> Option<String> {
     if first.kind == RouteKind::GrpcRoute {
         return Some(format!(
             "Traefik's routers count a rejected gRPC call as a success, so the rules of {owner} \
-             all get the same number: Envoy Gateway limits them apart"
+             all get the same limit: use Envoy Gateway to limit them separately"
         ));
     }
     if point.kind != INGRESS {
@@ -56,7 +56,7 @@ fn grouping_note(point: &Route, own: &[&NamedRoute]) -> Option<String> {
     };
     if let Some(other) = own.iter().find(|route| priority(route) != priority(first)) {
         return Some(format!(
-            "{:.100} and {:.100} differ in priority, but the paths of {owner} share one number: \
+            "{:.100} and {:.100} differ in priority, but the paths of {owner} share one limit: \
              move one of them to an Ingress of its own",
             first.name, other.name
         ));
@@ -64,7 +64,7 @@ fn grouping_note(point: &Route, own: &[&NamedRoute]) -> Option<String> {
     let measured: u32 = own.iter().map(|route| route.matches).sum();
     (routes::paths(&point.object).count() > measured as usize).then(|| {
         format!(
-            "{owner} also leads to other Services, whose paths get the same number: move those to \
+            "{owner} also leads to other Services, whose paths get the same limit: move those paths to \
              an Ingress of their own"
         )
     })

@@ -230,7 +230,7 @@ impl<'a> Installation<'a> {
             && alike.any(|other| routes::class(&other.object) != class)
             && !trusted.any(|proxy| proxy.instance.answers_to(&route.kind, class));
         is_in_doubt.then(|| {
-            "its class may be that of a Traefik which the operator may not see: list the namespaces \
+            "its class may be that of a Traefik that the operator has no right to see: list the namespaces \
              of any further Traefiks in providers.traefik.otherNamespaces, or set it to []"
                 .into()
         })

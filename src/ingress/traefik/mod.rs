@@ -267,8 +267,7 @@ impl Traefik {
             Some(safe_naming) => safe_naming,
             None if annotated.is_empty() => false,
             None => {
-                let message = "some of Traefik's pods have safeNaming and some have not, and no \
-                               reference suits both: finish its rollout, or give each the same setting";
+                let message = "some of Traefik's pods have safeNaming and some do not, and no reference to a Middleware works for both: finish Traefik's rollout, or give all its pods the same setting";
                 return Err(Problem::new(Reason::RouteUnsuitable, message));
             }
         };

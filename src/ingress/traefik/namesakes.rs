@@ -62,7 +62,7 @@ pub fn check_middlewares(context: &Context) -> Result<(), Problem> {
             {
                 let message = format!(
                     "no limit is attached, because Traefik cannot tell Middleware {name} in namespace \
-                     {similar} from the operator's own: delete that one, or rename the policy"
+                     {similar} from the operator's own: delete that Middleware, or rename the policy"
                 );
                 return Err(Problem::new(Reason::RouteUnsuitable, message));
             }

@@ -43,7 +43,9 @@ pub enum FetchError {
     Broken,
     #[error("answers with HTTP {0}")]
     Status(StatusCode),
-    #[error("is not read for now, because pods' pages fill this namespace's share of memory")]
+    #[error(
+        "is not read for now, because the metrics pages of this namespace's pods use all the memory that the operator allows them"
+    )]
     OverQuota,
     #[error(transparent)]
     Page(#[from] PageError),

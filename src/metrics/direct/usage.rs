@@ -30,7 +30,7 @@ pub const NOT_INSTALLED: &str = "the cluster has no metrics.k8s.io: helm install
     metrics-server --repo https://kubernetes-sigs.github.io/metrics-server -n kube-system";
 const FORBIDDEN: &str =
     "the operator may not list pods of metrics.k8s.io: upgrade its chart, or grant it that right";
-const UNAVAILABLE: &str = "metrics.k8s.io does not answer: see metrics-server's pod";
+const UNAVAILABLE: &str = "metrics.k8s.io does not answer: check metrics-server's pod";
 
 #[derive(Deserialize)]
 struct PodMetricsList {
@@ -173,7 +173,7 @@ impl Usage {
             ),
         ] {
             if pods.is_empty() {
-                let unknown = obstacle.unwrap_or("metrics.k8s.io has nothing on the pods yet");
+                let unknown = obstacle.unwrap_or("metrics.k8s.io has no figures for the pods yet");
                 let why = if has_figures { unlimited } else { unknown };
                 measured.lacks(signal, why);
                 message.get_or_insert(why.to_owned());

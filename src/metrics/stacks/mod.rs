@@ -80,8 +80,8 @@ impl StackReader {
         request: &StackRequest,
         pod: &PodEndpoint,
     ) -> Result<Vec<BlockedThread>, String> {
-        let format =
-            runtimes::stack_format(request.runtime).ok_or("this runtime has no tool for stacks")?;
+        let format = runtimes::stack_format(request.runtime)
+            .ok_or("unstarve cannot read stacks from this runtime")?;
         let port = &request.port;
         let undeclared = || format!("stacks.port is {port}, which the pod does not declare");
         let port = pod.declared(port).ok_or_else(undeclared)?;

@@ -45,7 +45,7 @@ impl PodPage {
         // A tenant's annotation must not lead the user's credentials to another part of the API.
         let path = &self.path;
         if !is_plain_path(path) {
-            return Err("the page's path is not a plain one".into());
+            return Err("the page's path must be a plain path, such as /metrics".into());
         }
         let query: String = self.query.iter().map(|query| format!("?{query}")).collect();
         let url = format!(
@@ -65,7 +65,7 @@ impl PodPage {
         let body = client.request_stream(self.request()?).await;
         let mut body = Box::pin(body.map_err(|error| match error {
             kube::Error::Api(status) if status.code == 403 => {
-                "it takes the right to get pods/proxy".into()
+                "reading the page needs the right to get pods/proxy".into()
             }
             kube::Error::Api(status) => format!("the answer was HTTP {}", status.code),
             error => error.to_string(),

@@ -1,112 +1,122 @@
-//! The last part of a message: what unstarve does, or in `Observe` mode would do.
+//! The second part of a message: what unstarve does, or would do if it were enforcing.
 
-use crate::decide::law::{Proposal, Shortfall, StuckRemedy};
+use crate::decide::law::{Proposal, ScaleInDelay, StuckRemedy};
 use crate::policy::{LimitKind, Verdict};
-use crate::publish::units::{listed, minutes, number, short};
+use crate::publish::units::{count, listed, minutes, number, short};
 
-/// Describes the remedies. `spent_budget` is the operator's `maxAddedReplicas`, if that budget
-/// prevents scaling out.
-pub fn describe(proposal: &Proposal, spent_budget: Option<u32>) -> String {
-    let shortfall = match (spent_budget, proposal.shortfall) {
-        (Some(most), _) => Some(format!(
-            "more replicas are needed and all policies together may add only {most} (maxAddedReplicas)"
-        )),
-        (_, Some(Shortfall::AtMaximum { needed, maximum })) => Some(format!(
-            "{needed} replicas are needed and the maximum is {maximum}"
-        )),
-        _ if proposal.explanation.is_blocked => {
-            Some("adding no pods until requests are seen to complete".into())
-        }
-        _ if proposal.verdict == Verdict::NodeBound => {
-            Some("adding no pods while their nodes are short of CPU".into())
-        }
-        _ => None,
-    };
-    let actions = [
-        eviction(proposal),
-        replicas(proposal),
-        shortfall,
-        limit(proposal),
-    ];
-    let actions: Vec<_> = actions.into_iter().flatten().collect();
-    match actions.is_empty() {
-        true => "no action".into(),
-        false => actions.join(", "),
-    }
+/// The first word of every sentence of this part.
+pub const SUBJECT: &str = "unstarve";
+
+/// A verb as in "is scaling" and as in "would scale", and the words that follow the verb.
+struct Phrase(&'static str, &'static str, String);
+
+/// Describes the remedies. The text is empty if there is nothing to do.
+pub fn describe(proposal: &Proposal) -> String {
+    let facts = &proposal.explanation;
+    let phrases = [eviction(proposal), replicas(proposal), limit(proposal)];
+    let phrases = phrases.into_iter().flatten();
+    let remedies = listed(phrases.map(|Phrase(doing, to_do, rest)| {
+        format!("{} {rest}", if facts.enforcing { doing } else { to_do })
+    }));
+    let verb = if facts.enforcing { "is" } else { "would" };
+    let remedies = (!remedies.is_empty()).then(|| format!("{verb} {remedies}"));
+    let all = [remedies, restraint(proposal)].into_iter().flatten();
+    let all = all.chain(facts.scale_in_delay.map(scale_in_delay));
+    Vec::from_iter(all.map(|predicate| format!("{SUBJECT} {predicate}."))).join(" ")
 }
 
-fn verb(proposal: &Proposal, doing: &str, would: &str) -> String {
-    match proposal.explanation.enforcing {
-        true => doing.into(),
-        false => format!("would {would}"),
-    }
-}
-
-fn eviction(proposal: &Proposal) -> Option<String> {
-    let stuck = proposal.stuck.as_ref()?;
-    let them = if stuck.pods.len() == 1 { "it" } else { "them" };
-    Some(match &stuck.remedy {
-        // The eviction is only asked for, because a PodDisruptionBudget may still refuse it.
-        StuckRemedy::Evict(pod) => format!(
-            "{} {}",
-            verb(proposal, "asking to evict", "evict"),
-            short(pod)
-        ),
-        StuckRemedy::NotAllowed => {
-            format!(
-                "the policy allows no eviction, so take a stack dump and delete {them} yourself"
-            )
+/// Says why a remedy that the reader may expect is not applied.
+fn restraint(proposal: &Proposal) -> Option<String> {
+    let remedy = proposal.stuck.as_ref().map(|stuck| &stuck.remedy);
+    Some(match (remedy, proposal.verdict) {
+        (Some(StuckRemedy::NotAllowed), _) => {
+            "evicts no pod, because the policy allows no eviction".into()
         }
-        StuckRemedy::AwaitReplacement => format!(
-            "{} for a replacement to be ready before the next eviction",
-            verb(proposal, "waiting", "wait")
-        ),
-        StuckRemedy::AwaitStacks => "taking stacks before the eviction".into(),
-        StuckRemedy::BudgetSpent { left } => format!(
-            "eviction.maxPerHour is used up for {} more, so take a stack dump and delete {them} yourself",
+        (Some(StuckRemedy::BudgetSpent { left }), _) => format!(
+            "evicts no pod for {} more, because eviction.maxPerHour is used up",
             minutes(*left)
         ),
+        _ if proposal.explanation.is_blocked => {
+            "adds no pods until requests are seen to complete".into()
+        }
+        (_, Verdict::NodeBound) => "adds no pods, because their nodes are short of CPU".into(),
+        (_, Verdict::Slow) if proposal.replicas.is_none() && proposal.limit.is_none() => {
+            "adds no pods and sets no limit, because it sees no overload".into()
+        }
+        _ => return None,
     })
 }
 
-fn replicas(proposal: &Proposal) -> Option<String> {
-    let facts = &proposal.explanation;
-    let current = facts.current_replicas;
-    match proposal.replicas {
-        Some(replicas) if facts.has_autoscaler => Some(format!(
-            "{} the autoscaler's minimum to {replicas}",
-            verb(proposal, "setting", "set")
-        )),
-        Some(replicas) if replicas != current => Some(format!(
-            "{} from {current} to {replicas} replicas",
-            verb(proposal, "scaling", "scale")
-        )),
-        _ => (facts.has_extra_replicas).then(|| {
-            format!(
-                "holding {current} replicas ({} ready)",
-                proposal.vitals.ready_pods
-            )
-        }),
-    }
+fn scale_in_delay(delay: ScaleInDelay) -> String {
+    let (cause, left) = match delay {
+        ScaleInDelay::NoData { left: 0.0 } => {
+            return "removes the added replicas in steps, because it has had no data for an hour"
+                .into();
+        }
+        ScaleInDelay::NoData { left } => ("it has no data", left),
+        ScaleInDelay::PartialAnswers { left } => ("the source warns of partial answers", left),
+        ScaleInDelay::MixedRevisions { left } => ("pods of several revisions are running", left),
+    };
+    format!(
+        "delays scaling in for up to {} more, because {cause}",
+        minutes(left)
+    )
 }
 
-fn limit(proposal: &Proposal) -> Option<String> {
+fn eviction(proposal: &Proposal) -> Option<Phrase> {
+    Some(match &proposal.stuck.as_ref()?.remedy {
+        // The eviction is only asked for, because a PodDisruptionBudget may still refuse it.
+        StuckRemedy::Evict(pod) => Phrase("asking to evict", "evict", short(pod)),
+        StuckRemedy::AwaitReplacement => Phrase(
+            "waiting",
+            "wait",
+            "for a replacement to be ready before the next eviction".into(),
+        ),
+        StuckRemedy::AwaitStacks => Phrase("taking", "take", "stacks before the eviction".into()),
+        StuckRemedy::NotAllowed | StuckRemedy::BudgetSpent { .. } => return None,
+    })
+}
+
+fn replicas(proposal: &Proposal) -> Option<Phrase> {
+    let facts = &proposal.explanation;
+    let current = facts.current_replicas;
+    Some(match proposal.replicas {
+        Some(replicas) if facts.has_autoscaler => Phrase(
+            "setting",
+            "set",
+            format!("the autoscaler's minimum to {replicas}"),
+        ),
+        Some(replicas) if replicas != current => Phrase(
+            "scaling",
+            "scale",
+            format!("from {current} to {}", count(replicas as usize, "replica")),
+        ),
+        _ if facts.has_extra_replicas => Phrase(
+            "keeping",
+            "keep",
+            format!("{current} replicas ({} ready)", proposal.vitals.ready_pods),
+        ),
+        _ => return None,
+    })
+}
+
+fn limit(proposal: &Proposal) -> Option<Phrase> {
     let facts = &proposal.explanation;
     let Some(limit) = proposal.limit else {
-        return (facts.has_limit)
-            .then(|| format!("{} the limit", verb(proposal, "lifting", "lift")));
+        return (facts.has_limit).then(|| Phrase("lifting", "lift", "the limit".into()));
     };
     let unit = match limit.written.kind {
-        LimitKind::Rate => "requests/s",
-        LimitKind::Concurrency => "requests in flight",
+        LimitKind::Rate => "a second",
+        LimitKind::Concurrency => "in flight",
     };
-    let total = number(limit.total);
-    let is_idle = proposal.verdict == Verdict::Healthy || (facts.calm && !facts.shedding);
-    if is_idle {
-        let keeping = verb(proposal, "keeping", "keep");
-        return Some(format!("{keeping} the limit armed at {total} {unit}"));
+    let amount = |most: f64| match number(most).as_str() {
+        "1" => format!("1 request {unit}"),
+        most => format!("{most} requests {unit}"),
+    };
+    if proposal.verdict == Verdict::Healthy || (facts.calm && !facts.shedding) {
+        let rest = format!("a limit of {} in place", amount(limit.total));
+        return Some(Phrase("keeping", "keep", rest));
     }
-    let limiting = verb(proposal, "limiting", "limit");
     let mut routes: Vec<_> = (proposal.routes.iter())
         .filter_map(|route| Some((route, route.limit?)))
         .collect();
@@ -119,8 +129,9 @@ fn limit(proposal: &Proposal) -> Option<String> {
     let each = routes
         .iter()
         .map(|(route, most)| format!("{} to {}", short(&route.name), number(*most)));
-    Some(match routes.is_empty() {
-        true => format!("{limiting} to {total} {unit}"),
-        false => format!("{limiting} {unit} by route: {}", listed(each)),
-    })
+    let rest = match routes.is_empty() {
+        true => format!("traffic to {}", amount(limit.total)),
+        false => format!("the requests {unit} by route ({})", listed(each)),
+    };
+    Some(Phrase("limiting", "limit", rest))
 }

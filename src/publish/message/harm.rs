@@ -2,10 +2,12 @@
 
 use super::vocabulary::Vocabulary;
 use crate::decide::law::{Finding, Harm, Proposal};
-use crate::policy::{Seconds, Verdict};
+use crate::policy::{Seconds, Signal, Verdict};
 use crate::publish::units::{
     duration, exact_duration, listed, number, percent, rounded_duration, short,
 };
+
+const NOT_SIGNIFICANT: &str = "but on too few requests to be sure";
 
 /// If nearly all requests are rejected, the latency dates from an earlier moment and is not shown.
 fn rejects_nearly_all(proposal: &Proposal) -> bool {
@@ -27,26 +29,44 @@ pub fn clauses(proposal: &Proposal, words: Vocabulary) -> Vec<String> {
         Finding::Idle => clauses.push("no requests are arriving".into()),
         Finding::Within if is_rejecting && rejects_nearly_all(proposal) => {}
         Finding::Within if is_rejecting => {
-            clauses.push(format!("for the rest {}", within(proposal)));
+            clauses.push(format!("for the rest, {}", within(proposal, words)));
         }
-        Finding::Within => clauses.push(within(proposal)),
+        Finding::Within => clauses.push(within(proposal, words)),
         Finding::Over(harm) if verdict == Verdict::Healthy => {
             clauses.push(unconfirmed(proposal, harm, words))
         }
         Finding::Over(harm) => clauses.push(over(proposal, harm, words)),
         Finding::ScaledToZero => clauses.push("the target is scaled to zero".into()),
-        Finding::Unreadable(signal) => clauses.push(format!("the {signal} signal cannot be read")),
+        Finding::Unreadable(signal) => clauses.push(format!("{} cannot be read", name(signal))),
         Finding::Stale { signal, age } => clauses.push(match age < 0.0 {
             true => format!(
-                "the {signal} signal is dated {} in the future",
+                "the last reading of {} is dated {} in the future",
+                name(signal),
                 duration(-age)
             ),
-            false => format!("the {signal} signal is {} old", duration(age)),
+            false => format!(
+                "the last reading of {} is {} old",
+                name(signal),
+                duration(age)
+            ),
         }),
-        Finding::Inconclusive { signal, value } => clauses.push(format!(
-            "the {signal} signal reads {value}, and nothing shows whether there is traffic"
-        )),
-        Finding::NoData(signal) => clauses.push(format!("the {signal} signal has no current data")),
+        Finding::Inconclusive { signal, value } => clauses.push(match value.is_nan() {
+            true => format!(
+                "no timed request has finished lately, so {} is unknown",
+                name(signal)
+            ),
+            false => format!("the reading of {} is negative or infinite", name(signal)),
+        }),
+        Finding::NoData(signal) => {
+            clauses.push(format!("there is no current reading of {}", name(signal)))
+        }
+    }
+    if facts.is_verdict_kept && !is_rejecting && !matches!(facts.finding, Finding::Over(_)) {
+        clauses.extend(match verdict {
+            Verdict::Healthy => None,
+            Verdict::Slow => Some("the objective was missed repeatedly in the last minutes".into()),
+            _ => Some("the service was overloaded a few seconds ago".into()),
+        });
     }
     // The stuck pod comes first if no other harm was found.
     let is_only_harm = !matches!(facts.finding, Finding::Over(_)) && !is_rejecting;
@@ -55,10 +75,17 @@ pub fn clauses(proposal: &Proposal, words: Vocabulary) -> Vec<String> {
     clauses
 }
 
+fn name(signal: Signal) -> String {
+    match signal {
+        Signal::QueueWait => "the queue wait".into(),
+        other => other.to_string(),
+    }
+}
+
 fn rejections(proposal: &Proposal) -> String {
     let rates = (proposal.explanation.rejected).zip(proposal.explanation.demand);
     let Some((rejected, demand)) = rates.filter(|(rejected, _)| *rejected > 0.0) else {
-        return "requests are rejected at the limit".into();
+        return "requests are rejected by the limit".into();
     };
     // The two rates are sampled at different times, so the rejected rate can exceed the demand.
     let demand = demand.max(rejected);
@@ -121,7 +148,7 @@ impl Comparison {
     fn queue_wait(proposal: &Proposal) -> Option<Self> {
         let most = proposal.explanation.queue_objective?;
         Some(Self {
-            name: "queue wait".into(),
+            name: "the queue wait".into(),
             value: Some(proposal.vitals.queue_wait?),
             most,
             objective: format!("the {} objective", exact_duration(most)),
@@ -135,9 +162,9 @@ impl Comparison {
     }
 
     fn describe(&self, relation: &str) -> String {
-        let value = self.value.map(|value| format!(" {}", duration(value)));
+        let value = self.value.map(|value| format!(" {},", duration(value)));
         let (name, value) = (&self.name, value.unwrap_or_default());
-        format!("{name}{value} is {relation} {}", self.objective)
+        format!("{name} is{value} {relation} {}", self.objective)
     }
 
     /// Says that the objective is missed. The finding rests on many samples, so the latest value
@@ -155,28 +182,30 @@ impl Comparison {
     }
 
     fn describe_within(&self) -> String {
-        self.describe(match self.looks_over() {
-            true => "still within chance of",
-            false => "within",
-        })
+        match self.looks_over() {
+            true => format!("{}, {NOT_SIGNIFICANT}", self.describe("above")),
+            false => self.describe("within"),
+        }
     }
 }
 
-fn within(proposal: &Proposal) -> String {
+fn within(proposal: &Proposal, words: Vocabulary) -> String {
     let latency = Comparison::latency(proposal).filter(|comparison| comparison.value.is_some());
     match (latency, proposal.explanation.percentile) {
         (Some(latency), Some((percentile, late))) => {
             let (name, objective) = (latency.name, latency.objective);
-            let relation = match late > 1.0 - percentile / 100.0 {
-                true => "still within chance of",
-                false => "within",
-            };
-            format!("{name} at p{percentile} is {relation} {objective}")
+            match late > 1.0 - percentile / 100.0 {
+                true => format!("{name} at p{percentile} is above {objective}, {NOT_SIGNIFICANT}"),
+                false => format!("{name} at p{percentile} is within {objective}"),
+            }
         }
-        (latency, _) => (latency.or_else(|| Comparison::queue_wait(proposal)))
-            .map_or("no objective is missed".into(), |comparison| {
-                comparison.describe_within()
-            }),
+        (latency, _) => match latency.or_else(|| Comparison::queue_wait(proposal)) {
+            Some(comparison) => comparison.describe_within(),
+            None => format!(
+                "no {} are seen to wait for {}",
+                words.work, words.pool.a_thread
+            ),
+        },
     }
 }
 
@@ -190,20 +219,13 @@ fn over(proposal: &Proposal, harm: Harm, words: Vocabulary) -> String {
         (Harm::QueueWait, _) => {
             match Comparison::queue_wait(proposal).filter(Comparison::looks_over) {
                 Some(wait) => Some(wait.describe_over()),
-                None => (proposal.vitals.queue_wait).map(|wait| {
-                    format!(
-                        "{} wait {} for {}",
-                        words.work,
-                        duration(wait),
-                        words.pool.a_thread
-                    )
-                }),
+                None => (proposal.vitals.queue_wait).map(|wait| words.waiting(wait)),
             }
         }
         (Harm::NoReadyPod, _) => Some("no pod is ready".into()),
         (Harm::Stalled, _) => None,
     };
-    text.unwrap_or_else(|| format!("{} are waiting and none is seen to finish", words.work))
+    text.unwrap_or_else(|| format!("{} are waiting, and none is seen to finish", words.work))
 }
 
 fn late_share(proposal: &Proposal, latency: &Comparison, (percentile, late): (f64, f64)) -> String {
@@ -240,5 +262,5 @@ fn unconfirmed(proposal: &Proposal, harm: Harm, words: Vocabulary) -> String {
         Some(Comparison { name, .. }) => format!("{name} rose"),
         None => format!("no {} were seen to finish", words.work),
     };
-    format!("{seen} for a moment, too short a time to judge by")
+    format!("{seen} for a moment, which is too short to count")
 }

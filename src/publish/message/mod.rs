@@ -1,7 +1,8 @@
-//! Writes a proposal as one sentence: the harm to callers, the evidence for its cause, and then the
-//! action.
+//! Writes a proposal in plain sentences: what is wrong, what unstarve does about it, and what the
+//! reader should do. A figure that was not measured is left out.
 
 mod action;
+mod advice;
 mod cause;
 mod harm;
 #[cfg(test)]
@@ -18,10 +19,12 @@ use crate::policy::Runtime;
 /// Events allow 1,024 bytes, and a message may become one.
 pub(super) const LONGEST_MESSAGE: usize = 1000;
 
+/// Each part consists of whole sentences, and only `evidence` is never empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message {
     pub evidence: String,
     pub action: String,
+    pub advice: String,
 }
 
 impl Message {
@@ -42,24 +45,47 @@ impl Message {
 
     fn new(proposal: &Proposal, runtime: Option<Runtime>, spent_budget: Option<u32>) -> Self {
         let words = Vocabulary::of(runtime, &proposal.explanation);
-        let mut clauses = harm::clauses(proposal, words);
-        clauses.extend(cause::clauses(proposal, words));
-        let mut evidence = clauses.join(", ");
-        if let Some(first) = evidence.get_mut(..1) {
+        let mut evidence = harm::clauses(proposal, words);
+        evidence.extend(cause::clauses(proposal, words));
+        let mut message = Self {
+            evidence: sentences(&evidence),
+            action: action::describe(proposal),
+            advice: sentences(&advice::clauses(proposal, words, spent_budget)),
+        };
+        // If long names make the message too long, the last sentences of the evidence are left out.
+        while message.to_string().len() > LONGEST_MESSAGE && evidence.len() > 1 {
+            evidence.pop();
+            message.evidence = sentences(&evidence);
+        }
+        message
+    }
+
+    /// Whether the text of an earlier message tells of the same action as this message.
+    pub(super) fn has_action_of(&self, earlier: &str) -> bool {
+        match self.action.is_empty() {
+            true => !earlier.contains(&format!(". {} ", action::SUBJECT)),
+            false => earlier.contains(&self.action),
+        }
+    }
+}
+
+/// Gives each clause a capital letter and a full stop.
+fn sentences(clauses: &[String]) -> String {
+    let sentence = |clause: &String| {
+        let mut sentence = format!("{clause}.");
+        if let Some(first) = sentence.get_mut(..1) {
             first.make_ascii_uppercase();
         }
-        let action = action::describe(proposal, spent_budget);
-        // If long names make the message too long, the evidence is cut and the action stays whole.
-        let room = LONGEST_MESSAGE.saturating_sub(action.len() + "...; .".len());
-        if evidence.len() > room {
-            evidence.replace_range(evidence.floor_char_boundary(room).., "...");
-        }
-        Self { evidence, action }
-    }
+        sentence
+    };
+    Vec::from_iter(clauses.iter().map(sentence)).join(" ")
 }
 
 impl fmt::Display for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}; {}.", self.evidence, self.action)
+        f.write_str(&self.evidence)?;
+        let rest = [&self.action, &self.advice].into_iter();
+        rest.filter(|part| !part.is_empty())
+            .try_for_each(|part| write!(f, " {part}"))
     }
 }

@@ -3,10 +3,10 @@ use regex::Regex;
 
 use super::Message;
 use crate::decide::law::{
-    self, Finding, Harm, PlannedLimit, Proposal, Queues, RouteVitals, ScaleInDelay, Shortfall,
-    StuckPods, StuckRemedy, WaitSource,
+    self, CauseFigures, Finding, Harm, PlannedLimit, Proposal, Queues, RouteVitals, ScaleInDelay,
+    Shortfall, StuckPods, StuckRemedy, WaitSource,
 };
-use crate::policy::{Limit, LimitKind, Runtime, Signal, UnixTime, Verdict};
+use crate::policy::{Cause, Limit, LimitKind, Runtime, Signal, UnixTime, Verdict};
 
 fn proposal(verdict: Verdict, finding: Finding, latency: f64) -> Proposal {
     let mut proposal = Proposal {
@@ -46,6 +46,12 @@ fn rejections_come_first_with_their_route_and_the_pods_are_counted_by_their_queu
         measured: 5,
         waiting: ["a", "b", "c", "d"].map(String::from).into(),
     };
+    facts.cause = Some(Cause::MoreTraffic);
+    facts.cause_figures = Some(CauseFigures {
+        route: Some("/quote".into()),
+        usual: 5.0,
+        measured: 30.0,
+    });
     proposal.limit = in_flight(38);
     let route = |name: &str, rejected, limit| RouteVitals {
         name: name.into(),
@@ -56,9 +62,11 @@ fn rejections_come_first_with_their_route_and_the_pods_are_counted_by_their_queu
     proposal.routes = vec![route("/item", 0.0, 30.0), route("/quote", 25.0, 8.0)];
     assert_eq!(
         message(&proposal),
-        "63% of requests are rejected (25 of 40 a second, on /quote), for the rest latency 1.5 s \
-         is within the 2 s objective, requests wait 1.1 s for a worker in 4 of 5 measured \
-         pods, CPU is at 1%; limiting requests in flight by route: /quote to 8 and /item to 30."
+        "63% of requests are rejected (25 of 40 a second, on /quote). For the rest, latency is \
+         1.5 s, within the 2 s objective. Requests wait 1.1 s for a worker in 4 of 5 measured \
+         pods. Traffic to /quote rose from 5 to 30 requests a second. CPU is at 1%. unstarve is \
+         limiting the requests in flight by route (/quote to 8 and /item to 30). Find out who \
+         sends the extra requests to /quote."
     );
 }
 
@@ -75,7 +83,7 @@ fn a_percentile_and_a_route_s_own_objective_are_named() {
     proposal.explanation.late_route = Some("/quote".into());
     opens(
         &proposal,
-        "The latency of /quote 3.3 s is over its 2 s objective",
+        "The latency of /quote is 3.3 s, over its 2 s objective",
     );
     proposal.explanation.percentile = Some((99.9, 0.08));
     opens(
@@ -86,32 +94,32 @@ fn a_percentile_and_a_route_s_own_objective_are_named() {
     let facts = &mut proposal.explanation;
     (facts.finding, facts.late_route, facts.percentile) =
         (Finding::Within, None, Some((95.0, 0.01)));
-    opens(
-        &proposal,
-        "Latency at p95 is within the 2 s objective; no action.",
-    );
+    opens(&proposal, "Latency at p95 is within the 2 s objective.");
 }
 
 #[test]
 fn a_stuck_pod_is_named_with_what_happens_to_it() {
     let mut proposal = proposal(Verdict::StuckPod, Finding::Within, 0.05);
     for (remedy, action) in [
-        (StuckRemedy::Evict("a".into()), "asking to evict a"),
-        (StuckRemedy::NotAllowed, "the policy allows no eviction"),
+        (StuckRemedy::Evict("a".into()), "is asking to evict a"),
+        (
+            StuckRemedy::NotAllowed,
+            "evicts no pod, because the policy allows no eviction. Take a stack dump",
+        ),
         (
             StuckRemedy::AwaitReplacement,
-            "waiting for a replacement to be ready",
+            "is waiting for a replacement to be ready",
         ),
         (
             StuckRemedy::BudgetSpent { left: 90.0 },
-            "eviction.maxPerHour is used up for 2 min more",
+            "evicts no pod for 2 min more, because eviction.maxPerHour is used up",
         ),
     ] {
         proposal.stuck = Some(StuckPods {
             pods: vec!["a".into()],
             remedy,
         });
-        let wanted = format!("Pod a is stuck with no free worker; {action}");
+        let wanted = format!("Pod a is stuck with no free worker. unstarve {action}");
         assert!(
             message(&proposal).starts_with(&wanted),
             "{}",
@@ -126,7 +134,7 @@ fn slowness_with_no_measured_queue_says_how_to_get_a_measurement() {
     for (source, advice) in [
         (None, "unstarve.io/probe-port"),
         (Some(WaitSource::Probes), "unstarve.io/probe-path"),
-        (Some(WaitSource::Runtime), "the runtime reports no queue"),
+        (Some(WaitSource::Runtime), "The runtime reports no queue"),
     ] {
         proposal.explanation.queues.source = source;
         assert!(
@@ -135,6 +143,26 @@ fn slowness_with_no_measured_queue_says_how_to_get_a_measurement() {
             message(&proposal)
         );
     }
+}
+
+#[test]
+fn a_message_gives_the_harm_then_the_action_then_the_next_step() {
+    let mut proposal = proposal(Verdict::Starving, Finding::Over(Harm::Latency), 5.0);
+    let facts = &mut proposal.explanation;
+    (facts.resources.cpu, facts.current_replicas) = (None, 2);
+    facts.cause = Some(Cause::SlowerRequests);
+    (proposal.replicas, proposal.limit) = (Some(3), in_flight(1));
+    proposal.shortfall = Some(Shortfall::AtMaximum {
+        needed: 4,
+        maximum: 3,
+    });
+    assert_eq!(
+        message(&proposal),
+        "Latency is 5 s, over the 2 s objective. Requests take longer than usual to complete. \
+         unstarve is scaling from 2 to 3 replicas and limiting traffic to 1 request in flight. \
+         The service needs 4 replicas and may have only 3. Raise scaling.maxReplicas. Look at \
+         what the service calls."
+    );
 }
 
 fn pick<T: Clone>(rng: &mut Rng, items: &[T]) -> T {
@@ -209,6 +237,13 @@ fn random_proposal(rng: &mut Rng) -> Proposal {
         facts.has_autoscaler,
         facts.has_extra_replicas,
     ] = [(); 6].map(|()| rng.bool());
+    let causes = [Cause::MoreTraffic, Cause::SlowerRequests, Cause::FewerPods];
+    facts.cause = rng.bool().then(|| pick(rng, &causes));
+    facts.cause_figures = around(rng, 5.0).map(|measured| CauseFigures {
+        route: rng.bool().then(|| names(rng, "/", 1).remove(0)),
+        usual: 2.0,
+        measured,
+    });
     facts.current_replicas = rng.u32(1..9);
     facts.bound = rng.bool().then_some(law::DependencyBound {
         since: UnixTime::EPOCH,
@@ -258,17 +293,15 @@ fn random_proposal(rng: &mut Rng) -> Proposal {
 #[test]
 fn no_message_contradicts_its_verdict_its_figures_or_its_mode() {
     let pattern = |text: &str| Regex::new(text).unwrap();
-    let alarm = pattern(
-        "over (the|its)|longer than|climbing|rejected|limiting|would limit|bottleneck|stuck",
-    );
-    let action = pattern("(; |, )(scaling|setting|limiting|lifting|keeping|asking|waiting) ");
+    let alarm =
+        pattern("over (the|its)|longer than|rejected|limiting|would limit|bottleneck|stuck");
+    let action = pattern("unstarve is ");
     let rejections = pattern(r"^((under )?[\d.]+% of requests are rejected|Requests are rejected)");
-    let relation =
-        pattern(r"([\d.]+) (m?s) is (over|within|climbing \w+) \w+ ([\d.]+) (m?s) objective");
+    let relation = pattern(r"is ([\d.]+) (m?s), (over|above|within) \w+ ([\d.]+) (m?s) objective");
     let share = pattern(r"([\d.]+)% of requests are rejected \(([\d.,]+) of ([\d.,]+) ");
     let late = pattern(r"([\d.]+)% of requests (?:to \S+ )?take longer .* allows ([\d.]+)%");
     let full = pattern(r"(\d+) of 5 measured pods");
-    let garbled = pattern(r"NaN|\binf\b|^[^A-Z0-9]|, [,;]|  |; .*; ");
+    let garbled = pattern(r"NaN|\binf\b|^[^A-Z0-9]|, [,.]|  |;|[^.]\.\.[^.]|[^.]$|unmeasured");
     let number = |text: &str| text.replace(',', "").parse::<f64>().unwrap();
     let seconds = |value: &str, unit: &str| number(value) / if unit == "ms" { 1000.0 } else { 1.0 };
     let runtimes = [
@@ -287,7 +320,7 @@ fn no_message_contradicts_its_verdict_its_figures_or_its_mode() {
         let holds =
             |is_so: bool, rule: &str| assert!(is_so, "{rule}: seed {seed}, {verdict}: {text}");
 
-        holds(!garbled.is_match(&text), "is one sentence");
+        holds(!garbled.is_match(&text), "is whole sentences");
         holds(text.len() <= 1000, "fits in an event");
         holds(
             verdict != Verdict::Healthy || !alarm.is_match(&text),
@@ -314,23 +347,19 @@ fn no_message_contradicts_its_verdict_its_figures_or_its_mode() {
         );
         if verdict != Verdict::Healthy && !is_rejecting {
             holds(
-                !text.contains("is within"),
+                !text.contains(" within "),
                 "tells of harm, not of its absence",
             );
         }
         if let Some(stuck) = &proposal.stuck {
             holds(
-                (text.contains(&stuck.pods[0][..5]) || text.contains("...; "))
-                    && text.contains("evict"),
+                (text.contains(&stuck.pods[0][..5]) || text.len() > 700) && text.contains("evict"),
                 "names the pod and the remedy",
             );
         }
         if let Some(found) = relation.captures(&text) {
             let is_over = seconds(&found[1], &found[2]) > seconds(&found[4], &found[5]);
-            holds(
-                is_over == matches!(&found[3], "over" | "climbing past"),
-                "compares rightly",
-            );
+            holds(is_over == (&found[3] != "within"), "compares rightly");
             compared[0] += 1;
         }
         if let Some(found) = share.captures(&text) {

@@ -1,7 +1,8 @@
 //! The nouns of a message, which depend on the runtime and on the kind of work.
 
 use crate::decide::law::{Explanation, WaitSource};
-use crate::policy::Runtime;
+use crate::policy::{Runtime, Seconds};
+use crate::publish::units::duration;
 use crate::runtimes::{self, Words};
 
 #[derive(Clone, Copy)]
@@ -9,6 +10,8 @@ pub struct Vocabulary {
     /// What waits in the queue, in the plural: "requests" or "jobs".
     pub work: &'static str,
     pub pool: &'static Words,
+    /// The wait is calculated from the queue's length, so no request has waited that long yet.
+    is_wait_predicted: bool,
 }
 
 impl Vocabulary {
@@ -19,6 +22,17 @@ impl Vocabulary {
         Self {
             work,
             pool: runtimes::words(runtime),
+            is_wait_predicted: is_reported,
         }
+    }
+
+    /// Writes a wait, as in "requests wait 2 s for a thread".
+    pub fn waiting(self, wait: Seconds) -> String {
+        let verb = match self.is_wait_predicted {
+            true => "can expect to wait",
+            false => "wait",
+        };
+        let (work, a_thread) = (self.work, &self.pool.a_thread);
+        format!("{work} {verb} {} for {a_thread}", duration(wait))
     }
 }

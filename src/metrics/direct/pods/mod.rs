@@ -121,7 +121,7 @@ impl PodReaders {
         for signal in expected.into_iter().flat_map(|family| family.signals()) {
             if !signals.contains_key(&signal) {
                 let why = message.as_deref();
-                let why = why.unwrap_or("the pods export their pool's metrics, but not this");
+                let why = why.unwrap_or("the pods export their pool's metrics, but this signal has not been read from them. A rate needs two readings");
                 measured.lacks(signal, why);
             }
         }
@@ -200,7 +200,7 @@ impl Summary {
             self.failure = Some(format!("{path} on port {port} of {pod} {error}{advice}"));
         } else if state.latest.is_over_quota {
             self.failure = Some(format!(
-                "{pod} has no rates, because pods' counters fill this namespace's share of memory: \
+                "{pod} has no rates, because the counters of this namespace's pods use all the memory that the operator allows them: \
                  export fewer series"
             ));
         }

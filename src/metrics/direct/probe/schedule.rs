@@ -313,7 +313,7 @@ impl Schedule {
             )),
             Some(shortest) if shortest > SLOW_ROUND_TRIP => Some(format!(
                 "the quickest probe took {} ms, and only the time beyond that counts as a wait: if \
-                 {} does work, name a path that does none in the annotation unstarve.io/probe-path",
+                 {} does work, name a path that does no work in the annotation unstarve.io/probe-path",
                 shortest.as_millis(),
                 pod.target.address.path
             )),

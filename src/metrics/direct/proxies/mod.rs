@@ -199,7 +199,7 @@ fn failure(health: &Health) -> Option<String> {
 
 fn slow_page_note(health: &Health) -> Option<String> {
     Some(format!(
-        "a proxy takes {} ms over its page, so it is read only every {} s, to cost it under 5% of a core",
+        "a proxy takes {} ms to serve its metrics page, so the page is read only every {} s, which costs the proxy under 5% of a core",
         health.cost?.as_millis(),
         health.period.as_secs_f64()
     ))

@@ -170,7 +170,9 @@ impl<'a> Assembly<'a> {
         self.found.family = reporting.or(self.found.family);
         let why = match self.found.family {
             _ if self.subject.pods.is_empty() => "the workload has no pods",
-            Some(_) if reporting.is_some() => "the pods export their pool's metrics, but not this",
+            Some(_) if reporting.is_some() => {
+                "the pods export their pool's metrics, but this signal has not been read from them. A rate needs two readings"
+            }
             Some(_) => "the pods have stopped reporting",
             None => &format!(
                 "{}. {}",
@@ -308,7 +310,7 @@ impl<'a> Assembly<'a> {
                 Some(Reading::PerPod(all)) => {
                     self.per_pod(|pod| all.get(pod).copied()).ok_or_else(|| {
                         Gap::Empty(
-                            "no series is of a live pod of the workload; sum() drops the label"
+                            "no series is of a live pod of the workload: keep the pod label in the query, which a plain sum() drops"
                                 .into(),
                         )
                     })

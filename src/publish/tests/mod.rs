@@ -1,7 +1,8 @@
 use serde_json::json;
 
 use super::{
-    Audience, Message, PolicySeries, Severity, notices, status::StatusDraft, write_due::is_due,
+    Audience, Message, PolicySeries, Severity, Stage, notices, status::StatusDraft,
+    write_due::is_due,
 };
 use crate::decide::{
     Action, Assessment, ChangeRecords, Fleet, IngressState, LimiterState, Observation, Plan,
@@ -12,6 +13,9 @@ use crate::policy::{
     ConditionType, Limit, LimitKind, Mode, PolicyStatus, Priority, Problem, Reason,
     StarvationPolicy, UnixTime, Verdict,
 };
+
+mod audit;
+mod diagnosis;
 
 fn at(second: f64) -> UnixTime {
     UnixTime::from_secs(second)
@@ -56,14 +60,14 @@ fn the_start_of_a_deadline_and_a_clock_that_went_back_are_written_at_once() {
 #[test]
 fn a_finished_action_soon_leaves_the_message() {
     let message = Message {
-        evidence: "Latency 99 ms".into(),
-        action: "no action".into(),
+        evidence: "Latency is 99 ms.".into(),
+        action: String::new(),
+        advice: String::new(),
     };
     let done = healthy(&message.to_string());
     let due = |stored| is_due((&healthy(stored), &done), Some(&message), at(10.0), 1, 1.0);
-    assert!(due("Latency 101 ms; scaling from 8 to 2 replicas."));
-    assert!(due("Latency 101 ms; lifting the limit."));
-    assert!(!due("Latency 101 ms; no action."));
+    assert!(due("Latency is 101 ms. unstarve is lifting the limit."));
+    assert!(!due("Latency is 101 ms."));
 }
 
 #[test]
@@ -194,12 +198,16 @@ impl Pass {
     }
 
     fn after(&self, before: &PolicyStatus, actions: &[Action]) -> PolicyStatus {
+        self.at_second(0.0, before, actions)
+    }
+
+    fn at_second(&self, second: f64, before: &PolicyStatus, actions: &[Action]) -> PolicyStatus {
         let plan = Plan {
             assessment: Assessment::Made(Box::new(self.proposal.clone())),
             spent_budget: self.spent_budget,
             ..Plan::unchanged(ChangeRecords::default())
         };
-        let mut draft = StatusDraft::new(before, at(0.0));
+        let mut draft = StatusDraft::new(before, at(second));
         draft.report(&self.policy.spec, &self.seen, &plan, &self.record, None);
         draft.record_actions(before, actions);
         draft.status
@@ -250,7 +258,7 @@ fn the_fleet_s_budget_is_not_taken_for_the_policy_s_maximum() {
         status.reason(ConditionType::ScalingLimited),
         Some(Reason::FleetBudget)
     );
-    assert!(status.message.contains("maxAddedReplicas") && !status.message.contains("maximum"));
+    assert!(status.message.contains("maxAddedReplicas") && !status.message.contains("maxReplicas"));
 }
 
 #[test]
@@ -268,44 +276,15 @@ fn routes_show_the_limit_in_force_and_a_quiet_limited_one_stays_among_many() {
 }
 
 #[test]
-fn the_history_is_bounded_and_changes_of_the_limit_push_nothing_out() {
-    let mut pass = Pass::new(Mode::Enforce);
-    pass.put_in_force(4);
-    let mut status = pass.after(
-        &PolicyStatus::default(),
-        &[Action::Evicted("orders-a".into())],
-    );
-    for number in 5..=50 {
-        pass.put_in_force(number);
-        status = pass.after(&status, &[Action::LimitWritten]);
-    }
-    let notices_sent: Vec<_> = status
-        .actions
-        .iter()
-        .map(|action| &action.message)
-        .collect();
-    let wanted = [
-        "Limited traffic to 38 in flight (/quote 8)",
-        "Evicted the stuck pod orders-a",
-        "Changed the limit from 38 in flight (/quote 98) to 38 in flight (/quote 100)",
-    ];
-    assert_eq!(notices_sent, wanted);
-    assert_eq!(pass.after(&status, &[]).actions, status.actions);
-
-    let steps = (1..=30).map(|to| Action::CountSet(ReplicaCount::default(), to));
-    let actions = pass.after(&status, &steps.collect::<Vec<_>>()).actions;
-    assert!(actions.len() == 20 && actions[19].message.ends_with("to 30 replicas"));
-}
-
-#[test]
 fn the_workload_hears_of_an_episode_s_turns_and_not_of_each_number() {
     let mut pass = Pass::new(Mode::Enforce);
     let mut status = PolicyStatus::default();
     let mut workload_events = |pass: &Pass, actions: &[Action]| {
         let next = pass.after(&status, actions);
-        let mut notices_sent = notices((&status, &next), false, actions);
+        let mut notices_sent = notices((&status, &next), Stage::Running, actions);
         status = next;
-        notices_sent.retain(|notice| notice.audience != Audience::Policy);
+        notices_sent
+            .retain(|notice| matches!(notice.audience, Audience::Workload | Audience::Both));
         Vec::from_iter(notices_sent.into_iter().map(|notice| notice.reason)).join(" ")
     };
     pass.record.episodes.push(Episode::default());
@@ -330,8 +309,12 @@ fn the_workload_hears_of_an_episode_s_turns_and_not_of_each_number() {
     let mut trial = Pass::new(Mode::Observe);
     trial.proposal.verdict = Verdict::StuckPod;
     trial.record.episodes.push(Episode::default());
-    let mut notices_sent = notices((&PolicyStatus::default(), &trial.first()), false, &[]);
-    notices_sent.retain(|notice| notice.audience != Audience::Policy);
+    let mut notices_sent = notices(
+        (&PolicyStatus::default(), &trial.first()),
+        Stage::Running,
+        &[],
+    );
+    notices_sent.retain(|notice| matches!(notice.audience, Audience::Workload | Audience::Both));
     assert_eq!(
         Vec::from_iter(notices_sent.iter().map(|notice| notice.severity)),
         [Severity::Normal]
@@ -341,7 +324,7 @@ fn the_workload_hears_of_an_episode_s_turns_and_not_of_each_number() {
 #[test]
 fn a_status_that_has_not_been_judged_yet_is_no_warning() {
     let statuses = (&Pass::new(Mode::Enforce).first(), &PolicyStatus::default());
-    let notices_sent = notices(statuses, false, &[]);
+    let notices_sent = notices(statuses, Stage::Running, &[]);
     assert!(notices_sent.is_empty(), "{notices_sent:?}");
 }
 
