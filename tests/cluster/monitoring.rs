@@ -250,6 +250,12 @@ async fn an_episode_fires_alerts_and_shows_in_kubectl_while_an_observed_one_page
         assert_eq!(firing, [wanted]);
     }
 
+    let low = r#"ALERTS{alertname="UnstarveObservedEpisode", policy="cart", severity="info"}"#;
+    alerting.until(low).await;
+    alerting
+        .until(r#"unstarve_policy_diagnosis{policy="orders", cause="MoreTraffic"}"#)
+        .await;
+
     let on_workload = [
         "EpisodeOpened",
         "StarvationPolicy orders: Scaled",

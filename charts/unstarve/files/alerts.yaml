@@ -1,4 +1,10 @@
-# Each alert has an entry in docs/on-call.md. None fires for a policy in Observe mode.
+# Each alert has an entry in docs/on-call.md. A policy in Observe mode gets only UnstarveObservedEpisode.
+#
+# No critical alert fires for a service that has been blocked by another in the last minute. The
+# deepest starving service of the chain gets the page.
+#
+# The cause and the route are no labels of an alert, because it would resolve and fire again when
+# they change. The description reads them from unstarve_policy_diagnosis.
 #
 # The rules drop the labels of the operator's pod, so that a change of leader does not restart an
 # alert's clock. They keep all others, so that those of `metricLabels` can route it.
@@ -14,10 +20,84 @@ groups:
           unless on (cluster, namespace, policy) unstarve_policy_mode{mode="Observe"}
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.namespace }}/{{ $labels.policy }} is overloaded or has a stuck pod: an episode is open."
-          description: "Run `unstarve explain {{ $labels.policy }} -n {{ $labels.namespace }}`, and see docs/on-call.md#unstarveepisodeopen."
+          summary: "{{ $labels.namespace }}/{{ $labels.policy }} {{ if printf \"unstarve_policy_diagnosis{cluster=%q, namespace=%q, policy=%q, verdict='StuckPod'}\" $labels.cluster $labels.namespace $labels.policy | query }}has a stuck pod{{ else }}is overloaded{{ end }}."
+          description: &diagnosis >-
+            {{- $of := printf "cluster=%q, namespace=%q, policy=%q" $labels.cluster $labels.namespace $labels.policy -}}
+            {{- with printf "unstarve_policy_signal{%s, signal='latency'}" $of | query -}}
+            Latency is {{ . | first | value | humanizeDuration }}.
+            {{ end -}}
+            {{- with printf "unstarve_policy_signal{%s, signal='queueWait'} > 0.01" $of | query -}}
+            Requests wait {{ . | first | value | humanizeDuration }} for a thread.
+            {{ end -}}
+            {{- with printf "unstarve_policy_signal{%s, signal='offered'}" $of | query -}}
+            Traffic is {{ . | first | value | printf "%.1f" }} requests a second.
+            {{ end -}}
+            {{- $known := printf "unstarve_policy_diagnosis{%s}" $of | query -}}
+            {{- with $known }}{{ with (first .).Labels -}}
+            {{- if .blocked_by_policy -}}
+            The service waits for {{ .blocked_by_namespace }}/{{ .blocked_by_policy }}, which is starving.
+            {{ else if eq .cause "MoreTraffic" -}}
+            The cause is more traffic{{ with .route }} to {{ . }}{{ end }}.
+            {{ else if eq .cause "SlowerRequests" -}}
+            The cause is slower requests{{ with .route }} to {{ . }}{{ end }}.
+            {{ else if eq .cause "FewerPods" -}}
+            The cause is a loss of pods.
+            {{ else if .route -}}
+            The route concerned is {{ .route }}.
+            {{ end -}}
+            {{- with .stuck_pod -}}
+            The pod {{ . }} is stuck.
+            {{ end -}}
+            {{- end }}{{ end -}}
+            {{- with printf "unstarve_policy_limit{%s}" $of | query -}}
+            unstarve limits traffic to {{ . | first | value }} requests {{ if eq (. | first | label "kind") "Rate" }}a second{{ else }}in flight{{ end }}.
+            {{ end -}}
+            {{- with printf "unstarve_policy_ready_replicas{%s}" $of | query }}{{ $ready := . | first | value -}}
+            {{- with printf "unstarve_policy_replicas{%s}" $of | query -}}
+            Ready replicas: {{ $ready }} of {{ . | first | value }}.
+            {{ end }}{{ end -}}
+            {{- with $known }}{{ with (first .).Labels -}}
+            {{- if .blocked_by_policy -}}
+            Look at that service first.
+            {{ else if eq .verdict "DependencyBound" -}}
+            Look at what the service calls, and do not add replicas by hand.
+            {{ else if .stuck_pod -}}
+            Take a stack dump of that pod, and delete the pod unless unstarve evicts it.
+            {{ else if eq .scaling_limit "AtMaximum" -}}
+            Raise scaling.maxReplicas, and the maximum of any autoscaler.
+            {{ else if .scaling_limit -}}
+            Scaling is held back: look up the reason {{ .scaling_limit }}.
+            {{ else if eq .verdict "NodeBound" -}}
+            The nodes are short of CPU: add nodes, or raise the pods' CPU requests.
+            {{ else if eq .verdict "CpuBound" -}}
+            The pods are short of CPU: raise their limit, or profile the code.
+            {{ else if eq .verdict "MemoryBound" -}}
+            The pods are short of memory: raise their limit, or look for a leak.
+            {{ else if eq .verdict "Slow" -}}
+            Look at the last deploy and at what the service calls.
+            {{ else if eq .cause "MoreTraffic" -}}
+            Find out who sends the extra requests.
+            {{ else if eq .cause "SlowerRequests" -}}
+            Look at what these requests call.
+            {{ else if eq .cause "FewerPods" -}}
+            Look at rollouts, evictions and nodes.
+            {{ else -}}
+            Take a stack dump to see what occupies the threads.
+            {{ end -}}
+            {{- end }}{{ end -}}
+            For more, run `unstarve explain {{ $labels.policy }} -n {{ $labels.namespace }}`, and see docs/on-call.md.
+      - alert: UnstarveObservedEpisode
+        expr: |
+          max without (container, endpoint, instance, job, kubernetes_node, kubernetes_pod_name, node, pod, pod_template_hash, prometheus, prometheus_replica, service)
+            (unstarve_policy_episode_open) == 1
+          and on (cluster, namespace, policy) unstarve_policy_mode{mode="Observe"}
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.policy }} is starved, and unstarve does nothing because the policy is in Observe mode."
+          description: *diagnosis
       - alert: UnstarveRejecting
-        # Some proxies show that a limit is full, and not how much it rejects.
+        # Some proxies show that a limit is full, and not how much it rejects. The last part
+        # pages the deepest service of a chain for the requests that its callers' limits reject.
         expr: |
           (
             max without (container, endpoint, instance, job, kubernetes_node, kubernetes_pod_name, node, pod, pod_template_hash, prometheus, prometheus_replica, service)
@@ -28,20 +108,33 @@ groups:
             unless on (cluster, namespace, policy) unstarve_policy_rejected_ratio
           )
           and on (cluster, namespace, policy) unstarve_policy_limit
+          unless on (cluster, namespace, policy) max_over_time(unstarve_policy_diagnosis{blocked_by_policy!=""}[1m])
+          unless on (cluster, namespace, policy) unstarve_policy_mode{mode="Observe"}
+          or
+          max without (container, endpoint, instance, job, kubernetes_node, kubernetes_pod_name, node, pod, pod_template_hash, prometheus, prometheus_replica, service)
+            (unstarve_policy_episode_open) == 1
+          and on (cluster, namespace, policy) label_replace(label_replace(
+            max by (cluster, blocked_by_namespace, blocked_by_policy) (
+              unstarve_policy_diagnosis{blocked_by_policy!=""}
+              and on (cluster, namespace, policy) unstarve_policy_limit
+              unless on (cluster, namespace, policy) unstarve_policy_rejected_ratio <= 0.05
+            ),
+            "namespace", "$1", "blocked_by_namespace", "(.+)"), "policy", "$1", "blocked_by_policy", "(.+)")
           unless on (cluster, namespace, policy) unstarve_policy_mode{mode="Observe"}
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.namespace }}/{{ $labels.policy }} has {{ if lt $value 1.0 }}{{ $value | humanizePercentage }} of its {{ end }}requests rejected by its limit."
-          description: "Run `unstarve explain {{ $labels.policy }} -n {{ $labels.namespace }}`, and see docs/on-call.md#unstarverejecting."
+          summary: "{{ $labels.namespace }}/{{ $labels.policy }} is overloaded, and {{ if lt $value 1.0 }}its limit rejects {{ $value | humanizePercentage }} of its requests{{ else }}requests are rejected by its limit or by a caller's{{ end }}."
+          description: *diagnosis
       - alert: UnstarvePodStuck
         expr: |
           max without (container, endpoint, instance, job, kubernetes_node, kubernetes_pod_name, node, pod, pod_template_hash, prometheus, prometheus_replica, service)
             (unstarve_policy_stuck_pods) > 0
+          unless on (cluster, namespace, policy) max_over_time(unstarve_policy_diagnosis{blocked_by_policy!=""}[1m])
           unless on (cluster, namespace, policy) unstarve_policy_mode{mode="Observe"}
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.policy }} has {{ $value }} of its pods stuck."
-          description: "Run `unstarve explain {{ $labels.policy }} -n {{ $labels.namespace }}`, and see docs/on-call.md#unstarvepodstuck."
+          description: *diagnosis
       - alert: UnstarveSlow
         # The operator times it, since `for` could not be shorter than two scrapes.
         expr: |
@@ -51,28 +144,30 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.policy }} misses its objective with no sign of overload."
-          description: "Run `unstarve explain {{ $labels.policy }} -n {{ $labels.namespace }}`, and see docs/on-call.md#unstarveslow."
+          description: *diagnosis
       - alert: UnstarveStarvingAtMaximum
         expr: |
           max without (container, endpoint, instance, job, kubernetes_node, kubernetes_pod_name, node, pod, pod_template_hash, prometheus, prometheus_replica, service, verdict)
             (unstarve_policy_verdict{verdict=~"Starving|CpuBound|MemoryBound|Shedding"}) == 1
           and on (cluster, namespace, policy) unstarve_policy_scaling_limited == 1
+          unless on (cluster, namespace, policy) max_over_time(unstarve_policy_diagnosis{blocked_by_policy!=""}[1m])
           unless on (cluster, namespace, policy) unstarve_policy_mode{mode="Observe"}
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.policy }} is overloaded and can get no more replicas."
-          description: "Run `unstarve explain {{ $labels.policy }} -n {{ $labels.namespace }}`, and see docs/on-call.md#unstarvestarvingatmaximum."
+          description: *diagnosis
       - alert: UnstarveDependencyBound
         expr: |
           max without (container, endpoint, instance, job, kubernetes_node, kubernetes_pod_name, node, pod, pod_template_hash, prometheus, prometheus_replica, service, verdict)
             (unstarve_policy_verdict{verdict="DependencyBound"}) == 1
+          unless on (cluster, namespace, policy) max_over_time(unstarve_policy_diagnosis{blocked_by_policy!=""}[1m])
           unless on (cluster, namespace, policy) unstarve_policy_mode{mode="Observe"}
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.namespace }}/{{ $labels.policy }} is held back by something behind it: more replicas did not help."
-          description: "Run `unstarve explain {{ $labels.policy }} -n {{ $labels.namespace }}`, and see docs/on-call.md#unstarvedependencybound."
+          summary: "{{ $labels.namespace }}/{{ $labels.policy }} is held back by a dependency, so more replicas do not help."
+          description: *diagnosis
       - alert: UnstarveBlind
         # A workload that is scaled to zero has nothing to measure.
         expr: |
@@ -84,7 +179,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.policy }} has no usable data, so starvation would go unnoticed."
-          description: "Run `unstarve explain {{ $labels.policy }} -n {{ $labels.namespace }}`, and see docs/on-call.md#unstarveblind."
+          description: &reason >-
+            {{- with printf "unstarve_policy_ready{cluster=%q, namespace=%q, policy=%q} == 0" $labels.cluster $labels.namespace $labels.policy | query -}}
+            The reason is {{ . | first | label "reason" }}.
+            {{ end -}}
+            Run `unstarve explain {{ $labels.policy }} -n {{ $labels.namespace }}` to see what to fix, and see docs/on-call.md#reasons.
       - alert: UnstarvePolicyNotReady
         expr: |
           max without (container, endpoint, instance, job, kubernetes_node, kubernetes_pod_name, node, pod, pod_template_hash, prometheus, prometheus_replica, service, reason)
@@ -94,8 +193,8 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.namespace }}/{{ $labels.policy }} can see its service but cannot do all of its job."
-          description: "Run `unstarve explain {{ $labels.policy }} -n {{ $labels.namespace }}`, and see docs/on-call.md#unstarvepolicynotready."
+          summary: "{{ $labels.namespace }}/{{ $labels.policy }} is not ready, so a remedy may fail when it is needed."
+          description: *reason
       - alert: UnstarveLimitHeldWithoutLeader
         # When every replica is gone, so is the series. The subquery remembers its last value.
         expr: |
@@ -106,4 +205,4 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Traffic is being limited for {{ $value }} of the policies, and no unstarve replica leads to adjust or lift it."
-          description: "Run `unstarve explain -A`, and see docs/on-call.md#unstarvelimitheldwithoutleader."
+          description: "Bring the operator back, or lift the limits with `unstarve release --all --all-namespaces`. Run `unstarve explain -A` to list them, and see docs/on-call.md#unstarvelimitheldwithoutleader."

@@ -22,9 +22,8 @@ fn the_alerts_fire_when_they_should_and_link_to_their_runbooks() {
             format!("https://wiki.example/on-call#{anchor}")
         );
         let description = annotations["description"].as_str().unwrap();
-        let entry = format!("docs/on-call.md#{anchor}");
         assert!(
-            description.contains("unstarve explain") && description.contains(&entry),
+            description.contains("unstarve explain") && description.contains("docs/on-call.md"),
             "{rule}"
         );
     }
