@@ -573,7 +573,7 @@ spec:
                         type: object
                       type: array
                     cause:
-                      description: "What set it off: MoreTraffic, SlowerRequests or FewerPods."
+                      description: "What set it off: MoreTraffic, SlowerRequests or FewerPods. Absent if no measurement shows a cause."
                       enum:
                       - MoreTraffic
                       - SlowerRequests
@@ -596,8 +596,9 @@ spec:
                         description: A route's part in an episode.
                         properties:
                           hold:
-                            description: The same in the episode.
+                            description: The same in the episode, if that was measured.
                             format: double
+                            nullable: true
                             type: number
                           name:
                             description: Its path, or its rule's name.
@@ -607,8 +608,9 @@ spec:
                             format: double
                             type: number
                           threads:
-                            description: The threads that it held.
+                            description: The threads that it held. Absent if none of its requests completed.
                             format: double
+                            nullable: true
                             type: number
                           usualHold:
                             description: The seconds for which a request held one in calm times.
@@ -621,10 +623,8 @@ spec:
                             nullable: true
                             type: number
                         required:
-                        - hold
                         - name
                         - rate
-                        - threads
                         type: object
                       type: array
                     stacks:
@@ -767,7 +767,7 @@ spec:
                 type: object
               message:
                 default: ""
-                description: The evidence and the action, in one sentence.
+                description: What is wrong, what unstarve does about it, and what the reader should do.
                 type: string
               mode:
                 description: "The mode in effect: Observe if the operator runs with `enforce: false`, whatever the spec says."
