@@ -12,6 +12,7 @@ pub mod limit_tests;
 mod ownership;
 mod perform;
 mod replicas;
+mod sidecars;
 mod status_writer;
 mod writer;
 
@@ -20,5 +21,6 @@ pub use executor::{Executor, Outcome};
 pub use lease_deadline::LeaseDeadline;
 pub use perform::remove_stale_ownership;
 pub use replicas::ReplicaWriter;
+pub use sidecars::steer_sidecars;
 pub use status_writer::{StatusWriter, Writers};
 pub use writer::{Address, WriteError, Writer};

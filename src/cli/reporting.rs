@@ -63,5 +63,5 @@ pub fn full_name(policy: &StarvationPolicy) -> String {
 
 /// The series that the policy's ingress exports.
 pub fn ingress_preset(policy: &StarvationPolicy) -> Option<&'static IngressPreset> {
-    Some(ingress::series(policy.spec.ingress.as_ref()?.provider))
+    ingress::series(policy.spec.ingress.as_ref()?.provider)
 }

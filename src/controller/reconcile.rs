@@ -9,7 +9,7 @@ use super::{
     state::WorkerState,
 };
 use crate::{
-    act::{Executor, StatusWriter, WriteError},
+    act::{Executor, StatusWriter, WriteError, steer_sidecars},
     cluster::StoredPolicy,
     observe::Observer,
 };
@@ -45,12 +45,14 @@ pub async fn reconcile(
     let pod_named = |name: &String| cluster.workloads.pod(&stored.key.namespace, name);
     let stuck = plan.eviction.as_ref().and_then(pod_named);
 
+    let steered = steer_sidecars(&*operator.source, &stored.key, observation, &plan);
     let executor = Executor {
         status: &mut status,
         providers,
         replicas: &mut state.replicas,
     };
     let mut outcome = executor.act(&plan, Some(record), &snapshot.targets).await;
+    outcome.actions.extend(steered);
     if let Err(error) = stacks::store(record, &mut status).await {
         outcome.failure.get_or_insert(error);
     }

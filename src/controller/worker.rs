@@ -49,6 +49,7 @@ pub async fn run(operator: Arc<Operator>, key: PolicyKey, wake: Arc<Notify>) {
                 .await
                 .map(|progress| worker.pause(progress)),
             Ok(None) => {
+                operator.source.steer(&worker.key, None);
                 if let Some(last_seen) = &state.announced {
                     operator.deleted_policies.push(last_seen);
                 }

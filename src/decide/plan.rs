@@ -1,7 +1,10 @@
 //! What is to be done about a policy.
 
-use super::{ChangeRecords, effectiveness::IneffectiveLimit, law::Proposal, replicas::CountWrite};
-use crate::policy::{Limit, Problem, RouteLimits};
+use super::{
+    ChangeRecords, LimiterState, effectiveness::IneffectiveLimit, law::Proposal,
+    replicas::CountWrite,
+};
+use crate::policy::{Limit, Problem, RouteLimits, sidecar::Orders};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -73,6 +76,24 @@ impl Plan {
             ineffective: None,
             spent_budget: None,
         }
+    }
+
+    /// The orders for the operator's own sidecars. `None` if `limiter` is another, or the policy gives none.
+    pub fn sidecar_orders(&self, limiter: LimiterState) -> Option<Orders> {
+        let limit = match self.limit? {
+            DesiredLimit::InForce(limit) => Some(limit.per_counter),
+            DesiredLimit::Standby => None,
+            DesiredLimit::Released => return None,
+        };
+        let (present, planned) = (
+            limiter.queue_ms?,
+            self.proposal().and_then(|proposal| proposal.queue_ms),
+        );
+        Some(Orders {
+            limit,
+            queue_ms: planned.unwrap_or(present),
+            spared: self.route_limits.keys().cloned().collect(),
+        })
     }
 
     pub fn proposal(&self) -> Option<&Proposal> {

@@ -62,6 +62,21 @@ pub struct LimiterState {
     pub only: Option<LimitKind>,
     /// The least time between changes of the limit, for proxies that reload at each change.
     pub write_gap: Seconds,
+    /// Set for the operator's own sidecar, where requests over the limit wait in a queue: the milliseconds
+    /// for which they may wait now. All limited routes share that queue and one counter.
+    pub queue_ms: Option<u32>,
+}
+
+impl LimiterState {
+    /// The operator's own sidecar, as it starts.
+    pub const SIDECAR: Self = Self {
+        in_force: None,
+        counters_per_proxy: 1,
+        per_pod: true,
+        only: Some(LimitKind::Concurrency),
+        write_gap: 0.0,
+        queue_ms: Some(500),
+    };
 }
 
 impl Default for LimiterState {
@@ -72,6 +87,7 @@ impl Default for LimiterState {
             per_pod: false,
             only: None,
             write_gap: 0.0,
+            queue_ms: None,
         }
     }
 }

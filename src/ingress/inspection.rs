@@ -101,6 +101,10 @@ fn add_routes(
     let Some(ingress) = &context.policy.spec.ingress else {
         return;
     };
+    // The operator's own sidecars report their routes.
+    if providers.get(ingress.provider).series().is_none() {
+        return;
+    }
     let Some(routes) = providers.named_routes(context) else {
         state.notes.extend((!ingress.routes.is_empty()).then(|| {
             format!(

@@ -64,6 +64,7 @@ fn build_provider(
         ProviderName::Traefik => configure::<traefik::Traefik>(settings),
         ProviderName::EnvoyGateway => configure::<envoy_gateway::EnvoyGateway>(settings),
         ProviderName::Istio => configure::<istio::Istio>(settings),
+        ProviderName::PodProxy => configure::<pod_proxy::PodProxy>(settings),
         ProviderName::IngressNginx => configure::<ingress_nginx::IngressNginx>(settings),
     }
 }

@@ -32,8 +32,9 @@ pub fn configure<P: Provider + DeserializeOwned + 'static>(
 
 /// A kind of proxy. The type that implements this is read from its section of the configuration.
 pub trait Provider: Send + Sync {
-    /// The series that show a route's traffic.
-    fn series(&self) -> &'static IngressPreset;
+    /// The series that show a route's traffic. `None` for the operator's own sidecar, which reports its
+    /// traffic and its routes when it is given its orders.
+    fn series(&self) -> Option<&'static IngressPreset>;
 
     /// How `suggest` recognises this provider in a cluster.
     fn discovery(&self) -> &'static Discovery;

@@ -31,7 +31,7 @@ pub fn default_provider(name: ProviderName) -> &'static dyn Provider {
     DEFAULTS.get(name)
 }
 
-pub fn series(name: ProviderName) -> &'static IngressPreset {
+pub fn series(name: ProviderName) -> Option<&'static IngressPreset> {
     default_provider(name).series()
 }
 
@@ -101,10 +101,14 @@ impl Providers {
 
     pub fn proxies(&self, name: ProviderName, cluster: &Cluster) -> Proxies {
         let entry = &self.0[&name];
-        match (entry.is_enabled, &entry.provider.series().page) {
-            (true, Some(page)) => entry
-                .location
-                .find(&entry.key, page, &*entry.provider, cluster),
+        let page = entry.provider.series().map(|series| &series.page);
+        match (entry.is_enabled, page) {
+            (true, None) => Proxies::Steered,
+            (true, Some(Some(page))) => {
+                entry
+                    .location
+                    .find(&entry.key, page, &*entry.provider, cluster)
+            }
             _ => Proxies::Missing(self.describe_proxies(name).into()),
         }
     }
@@ -112,9 +116,11 @@ impl Providers {
     /// Says where the provider's proxies are looked for, or why they are not.
     pub fn describe_proxies(&self, name: ProviderName) -> String {
         let entry = &self.0[&name];
-        match (entry.is_enabled, &entry.provider.series().page) {
-            (true, Some(page)) => entry.location.describe(&entry.key, page),
-            (true, None) => "this proxy is read only through a Prometheus".into(),
+        let page = entry.provider.series().map(|series| &series.page);
+        match (entry.is_enabled, page) {
+            (true, None) => "The sidecar in each pod, which `unstarve sidecar` adds".into(),
+            (true, Some(Some(page))) => entry.location.describe(&entry.key, page),
+            (true, Some(None)) => "this proxy is read only through a Prometheus".into(),
             (false, _) => switched_off(&entry.key),
         }
     }

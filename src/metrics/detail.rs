@@ -140,7 +140,7 @@ mod tests {
                 ..TrafficDetail::default()
             };
             let spec = serde_yaml::from_str(&spec).unwrap();
-            percentile_note(&spec, ingress::series(provider), &detail).unwrap_or_default()
+            percentile_note(&spec, ingress::series(provider).unwrap(), &detail).unwrap_or_default()
         };
         let usual = [0.1, 0.3, 1.2, 5.0];
         assert_eq!(note(ProviderName::Traefik, "300ms", &usual), "");

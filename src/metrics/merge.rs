@@ -22,6 +22,7 @@ pub(super) fn merge(
     }
     let has_direct_queues = merge_signals(spec, takes_traffic, &mut direct, &mut merged);
 
+    merged.sidecars = direct.sidecars.take();
     merged.readings.shortest_round_trip = direct.readings.shortest_round_trip;
     merged.readings.probes = std::mem::take(&mut direct.readings.probes);
     (merged.is_probed, merged.probe_gap) = (direct.is_probed, direct.probe_gap.take());
@@ -30,7 +31,7 @@ pub(super) fn merge(
         && (spec.queue_objective.is_none() || has_direct_queues || direct.is_probed);
     if direct_measures_objectives {
         let scraped = merged.readings.interval;
-        ignore_prometheus_failures(spec, &direct, &mut merged);
+        ignore_prometheus_failures(spec, subject, &direct, &mut merged);
         if direct.is_probed && !has_direct_queues {
             keep_interval(&mut merged.readings, scraped);
         }
@@ -67,8 +68,10 @@ fn replace_traffic(spec: &PolicySpec, direct: &mut Measurements, merged: &mut Me
     scraped.routes = std::mem::take(&mut direct.readings.routes);
     scraped.histogram = direct.readings.histogram.take();
     scraped.route_histograms = std::mem::take(&mut direct.readings.route_histograms);
+    scraped.sidecar_wait = direct.readings.sidecar_wait;
+    scraped.route_sidecar_waits = std::mem::take(&mut direct.readings.route_sidecar_waits);
     merged.detail = std::mem::take(&mut direct.detail);
-    (scraped.interval, scraped.partial) = (direct.readings.interval, false);
+    (scraped.interval, scraped.partial) = (direct.readings.interval, direct.readings.partial);
 }
 
 /// Takes each direct signal that the policy has no query for. Returns whether direct reading has
@@ -123,7 +126,12 @@ fn revise_problem(spec: &PolicySpec, direct: &Measurements, merged: &mut Measure
 
 /// When direct reading measures the objectives, a failure of Prometheus is a problem only if the
 /// policy names a source or has queries of its own.
-fn ignore_prometheus_failures(spec: &PolicySpec, direct: &Measurements, merged: &mut Measurements) {
+fn ignore_prometheus_failures(
+    spec: &PolicySpec,
+    subject: &Subject,
+    direct: &Measurements,
+    merged: &mut Measurements,
+) {
     let queries = &spec.metrics.queries;
     for (signal, reading) in &mut merged.readings.signals {
         if *reading == Reading::Failed && !queries.contains_key(signal) {
@@ -146,7 +154,7 @@ fn ignore_prometheus_failures(spec: &PolicySpec, direct: &Measurements, merged: 
         });
     let disputed = direct.problem.clone();
     let disputed = disputed.filter(|problem| problem.reason == Reason::AmbiguousRoute);
-    merged.pending = false;
+    merged.pending = direct.pending && subject.proxies == Proxies::Steered;
     merged.problem = asked
         .or_else(|| objectives::unmet(spec, merged))
         .or(disputed);
@@ -178,6 +186,9 @@ fn has_better_traffic(
         Some(sample.value)
     };
     let queries = &spec.metrics.queries;
+    if subject.proxies == Proxies::Steered {
+        return !queries.contains_key(&Signal::Latency);
+    }
     let Some(read) = proxies(direct).filter(|_| !queries.contains_key(&Signal::Latency)) else {
         return false;
     };

@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 
 use super::{Subject, traffic::TrafficDetail};
 use crate::policy::{
-    PolicyKey, Problem, Reading, Readings, Signal, SourceStatus, StarvationPolicy,
+    PolicyKey, Problem, Reading, Readings, Signal, SourceStatus, StarvationPolicy, sidecar::Orders,
 };
 
 /// Keeps the signals of many policies up to date, in the background.
@@ -17,6 +17,12 @@ pub trait Source: Send + Sync {
 
     /// While a policy is urgent, its pods are read and probed every second, starting at once.
     fn set_urgent(&self, _policy: &PolicyKey, _is_urgent: bool) {}
+
+    /// Sets the orders of the operator's own sidecars, if the policy has any, and returns whether their limit
+    /// has changed. Orders lapse unless they are repeated. `None` lifts the policy's limit.
+    fn steer(&self, _policy: &PolicyKey, _orders: Option<Orders>) -> bool {
+        false
+    }
 
     /// Stops polling for a policy.
     fn forget(&self, policy: &PolicyKey);
@@ -48,6 +54,16 @@ pub struct Measurements {
     pub detail: TrafficDetail,
     /// What is measured less well than the policy asks, and what would change that.
     pub notes: Vec<String>,
+    /// `None` unless the operator's own sidecars are read.
+    pub sidecars: Option<SidecarState>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SidecarState {
+    /// The orders that the sidecars follow. `None` if none has answered.
+    pub orders: Option<Orders>,
+    /// How many sidecars do not take the operator for theirs.
+    pub refusing: usize,
 }
 
 impl Measurements {

@@ -14,6 +14,7 @@ use super::source::{Measurements, Source};
 use super::subject::Subject;
 use crate::policy::{
     PolicyKey, Problem, Signal, SourceName, SourceStatus, StarvationPolicy, UnixTime,
+    sidecar::Orders,
 };
 
 pub struct Sources {
@@ -78,6 +79,10 @@ impl Source for Sources {
         if let Some(direct) = &self.direct {
             direct.set_urgent(policy, is_urgent);
         }
+    }
+
+    fn steer(&self, policy: &PolicyKey, orders: Option<Orders>) -> bool {
+        (self.direct.as_ref()).is_some_and(|direct| direct.steer(policy, orders))
     }
 
     fn forget(&self, policy: &PolicyKey) {

@@ -90,6 +90,8 @@ pub enum Proxies {
     },
     /// Each of the target's pods has a proxy of its own.
     Sidecars,
+    /// Each of the target's pods has the operator's own sidecar.
+    Steered,
 }
 
 impl Subject {

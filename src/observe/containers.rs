@@ -3,12 +3,13 @@
 use crate::{
     cluster::{Container, PodSummary},
     metrics::{ContainerLimits, PodLimits},
-    policy::PolicySpec,
+    policy::{PolicySpec, sidecar},
 };
 
-/// The names of the proxies that service meshes inject. Such a proxy may be busier than a blocked
+/// The names of the proxies that service meshes inject, and of the operator's own. Such a proxy may be busier than a blocked
 /// application, and must not be taken for it.
-const MESH_PROXIES: [&str; 6] = [
+const MESH_PROXIES: [&str; 7] = [
+    sidecar::CONTAINER,
     "istio-proxy",
     "linkerd-proxy",
     "envoy",

@@ -4,6 +4,7 @@ mod containers;
 mod probe_port;
 mod scale_in;
 mod scale_target;
+mod sidecars;
 mod strays;
 mod subject;
 mod template;
@@ -25,7 +26,7 @@ use crate::{
         StackReport, law::Record,
     },
     ingress::{self, Context, Providers},
-    metrics::{Measurements, RuntimeMetrics, Source, Subject},
+    metrics::{Measurements, Proxies, RuntimeMetrics, Source, Subject},
     policy::{Problem, Reason, RuntimeStatus, StarvationPolicy, UnixTime},
 };
 
@@ -59,6 +60,7 @@ impl Observer<'_> {
             .as_ref()
             .is_err_and(|problem| !problem.reason.is_transient())
         {
+            source.steer(&stored.key, None);
             source.forget(&stored.key);
         }
         self.complete(stored, records, service, now).await
@@ -187,6 +189,10 @@ impl Observer<'_> {
             };
             ingress = Some(ingress::inspect(providers, &context, are_apart, now));
         }
+        if subject.proxies == Proxies::Steered {
+            let complete = |state| sidecars::complete(state, &policy.spec, stored.mode, &measured);
+            ingress = ingress.map(|inspected| inspected.and_then(complete));
+        }
         match &ingress {
             Some(Err(problem)) if problem.reason == Reason::CacheNotSynced => {
                 return Err(problem.clone());
@@ -240,7 +246,7 @@ impl Observer<'_> {
             subject::probe_targets(workload, spec, &services, &subject.backends);
         subject.route_labels = providers.route_labels(context);
         if let Some(ingress) = &spec.ingress {
-            subject.ingress = Some(providers.get(ingress.provider).series());
+            subject.ingress = providers.get(ingress.provider).series();
             subject.proxies = providers.proxies(ingress.provider, cluster);
         }
         subject.is_in_episode = stored.status.is_in_episode();

@@ -178,11 +178,13 @@ fn candidates<'a>(
                 declared_name(number),
                 (port.port == 443 && port.name.is_none()).then_some("https"),
             ];
+            let is_behind_sidecar = endpoint.sidecar_port_name.is_some()
+                && endpoint.sidecar_port_name.as_deref() == declared_name(number);
             let is_backend = |backend| service.is_backend(port, backend);
             candidates.push(Candidate {
                 number,
                 names: names.into_iter().flatten().map(PortName).collect(),
-                origin: match backends.iter().any(is_backend) {
+                origin: match is_behind_sidecar || backends.iter().any(is_backend) {
                     true => PortOrigin::IngressBackend,
                     false => PortOrigin::Service,
                 },

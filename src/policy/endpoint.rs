@@ -14,8 +14,10 @@ pub struct PodEndpoint {
     /// The second entry of `status.podIPs`, which a dual-stack pod has.
     pub secondary_ip: Option<IpAddr>,
     pub uses_host_network: bool,
-    /// The TCP ports that its containers declare.
+    /// The TCP ports that its containers declare, as they would be without the operator's sidecar.
     pub ports: Box<[DeclaredPort]>,
+    /// The name of the port that the operator's sidecar has taken over, if the pod has that sidecar.
+    pub sidecar_port_name: Option<Box<str>>,
     pub annotations: ScrapeAnnotations,
 }
 

@@ -15,12 +15,14 @@ pub enum ProviderName {
     EnvoyGateway,
     Istio,
     IngressNginx,
+    PodProxy,
 }
 
 impl ProviderName {
     /// Of several providers that reach a workload, `suggest` chooses the first in this order.
-    /// ingress-nginx comes last, because it cannot limit a total.
-    pub const ALL: [Self; 4] = [
+    /// The operator's sidecar sees every caller, and ingress-nginx cannot limit a total.
+    pub const ALL: [Self; 5] = [
+        Self::PodProxy,
         Self::Traefik,
         Self::EnvoyGateway,
         Self::Istio,
@@ -32,7 +34,7 @@ impl ProviderName {
         match self {
             Self::Traefik => &RouteKind::ALL,
             Self::EnvoyGateway => &[RouteKind::HttpRoute, RouteKind::GrpcRoute],
-            Self::Istio => &[RouteKind::Service],
+            Self::Istio | Self::PodProxy => &[RouteKind::Service],
             Self::IngressNginx => &[RouteKind::Ingress],
         }
     }
@@ -43,7 +45,7 @@ impl ProviderName {
 )]
 pub struct RouteRef {
     /// Traefik takes any of these, but not `Service` and `Ingress` together. EnvoyGateway takes
-    /// `HTTPRoute` and `GRPCRoute`, Istio one `Service`, and IngressNginx `Ingress`.
+    /// `HTTPRoute` and `GRPCRoute`, Istio one `Service`, IngressNginx `Ingress`, and PodProxy `Service`.
     pub kind: RouteKind,
     /// The object's name.
     #[schemars(transform = rules::object_name)]
@@ -134,12 +136,14 @@ pub fn limit_rules(schema: &mut Schema) {
         ),
         "only IngressNginx limits each client address, the others limit the total: remove perClient",
     );
-    require_at(
-        schema,
-        ".rateLimit.by",
-        &format!(
-            "{not_limiting} || self.ingress.provider != 'Istio' || self.rateLimit.by != 'Rate'"
-        ),
-        "Istio can only limit requests in flight: use Auto or Concurrency",
-    );
+    for provider in [ProviderName::Istio, ProviderName::PodProxy] {
+        require_at(
+            schema,
+            ".rateLimit.by",
+            &format!(
+                "{not_limiting} || self.ingress.provider != '{provider:?}' || self.rateLimit.by != 'Rate'"
+            ),
+            &format!("{provider:?} can only limit requests in flight: use Auto or Concurrency"),
+        );
+    }
 }

@@ -15,6 +15,11 @@ pub struct Readings {
     pub histogram: Option<Histogram>,
     /// Each route's latencies, under the keys of `routes`.
     pub route_histograms: BTreeMap<String, Histogram>,
+    /// The part of `latency` that requests spent in the queues of the operator's sidecars. Where this is set,
+    /// `offered` counts requests as they arrive, and not as they end.
+    pub sidecar_wait: Option<Seconds>,
+    /// The same for each route, under the keys of `routes`.
+    pub route_sidecar_waits: BTreeMap<String, Seconds>,
     /// The queue probes, by the pod's name. A pod that has not been probed lately has no entry.
     pub probes: BTreeMap<String, PodProbes>,
     /// The shortest round trip of a queue probe, which is the time of a probe that did not wait.

@@ -136,7 +136,8 @@ pub enum Runtime {
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = providers::target_rules, transform = rules::ingress)]
 pub struct Ingress {
-    /// The proxy in front of the workload. The chart must have it enabled under `providers`.
+    /// The proxy in front of the workload. The chart must have it enabled under `providers`, except for
+    /// `PodProxy`, which is the sidecar that `unstarve sidecar` adds.
     pub provider: ProviderName,
     /// The objects through which the proxy sends traffic to the workload.
     #[schemars(
@@ -150,7 +151,7 @@ pub struct Ingress {
     pub routes: Vec<RouteSettings>,
 }
 
-/// A path or a rule that the objects of `targetRefs` already have.
+/// A path or a rule that the objects of `targetRefs` already have. For PodProxy, any prefix of paths.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = rules::route)]
@@ -215,7 +216,7 @@ pub struct RateLimit {
     pub when: LimitWhen,
     /// What the limit counts: `Concurrency` is requests in flight, `Rate` is requests a second and
     /// suits WebSockets and long uploads. `Auto` prefers concurrency where the proxy offers it.
-    /// Istio has no `Rate`.
+    /// Istio and PodProxy have no `Rate`.
     #[serde(default)]
     pub by: LimitBy,
     /// The floor of the limit.

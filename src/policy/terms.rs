@@ -151,6 +151,9 @@ pub struct Limit {
 /// replaces [`Limit::per_counter`].
 pub type RouteLimits = BTreeMap<String, u32>;
 
+/// In [`RouteLimits`], the number of a route that goes round a sidecar's limit.
+pub const SPARED: u32 = u32::MAX;
+
 impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {

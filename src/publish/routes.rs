@@ -6,7 +6,7 @@ use crate::{
         IngressState,
         law::{Proposal, RouteVitals},
     },
-    policy::RouteStatus,
+    policy::{RouteStatus, SPARED},
 };
 
 const MOST_LISTED: usize = 20;
@@ -57,6 +57,9 @@ fn in_force(
         .find(|state| state.name == route.name)?;
     let group = state.group.as_ref()?;
     let per_counter = ingress.route_limits.get(group).copied().unwrap_or(common);
+    if per_counter == SPARED {
+        return None;
+    }
     let (total, planned_per_counter) = match proposal.limit {
         Some(planned) => {
             let own = proposal.route_limits.get(group).copied();

@@ -12,6 +12,7 @@ mod pod;
 mod pool;
 mod proxy;
 mod scenario;
+mod sidecar;
 #[cfg(test)]
 mod tests;
 mod world;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::autoscaler::SimulatedHpa;
 use super::monitor::{Monitor, QueueProbes};
-use super::scenario::{Path, START, has_just_passed};
+use super::scenario::{Path, START, Scenario, has_just_passed};
 use super::world::World;
 use crate::decide::law::{Proposal, Record};
 use crate::decide::{
@@ -67,6 +67,13 @@ impl<'a> SimulatedOperator<'a> {
         }
     }
 
+    /// Starts with the stored record of an earlier operator.
+    #[cfg(test)]
+    pub fn resuming(self, record: Record) -> Self {
+        let memory = PlannerMemory::resume(record, None);
+        Self { memory, ..self }
+    }
+
     pub fn into_record(self) -> Record {
         self.memory.law.record
     }
@@ -101,7 +108,20 @@ impl<'a> SimulatedOperator<'a> {
 
     fn reconcile(&mut self, world: &mut World) {
         let observation = self.observe(world);
+        let routes = world
+            .paths
+            .iter()
+            .map(|path| route(path, world.scenario, self.settings));
+        world.priorities = routes.map(|route| route.priority).collect();
         let plan = decide(self.settings, &observation, &mut self.memory);
+        let limiter = observation
+            .service
+            .as_ref()
+            .ok()
+            .and_then(ServiceState::limiter);
+        if let Some(orders) = limiter.and_then(|limiter| plan.sidecar_orders(limiter)) {
+            world.queue_ms = orders.queue_ms;
+        }
         self.records = plan.records;
         match plan.limit {
             Some(DesiredLimit::InForce(limit)) => world.written_limit = Some(limit),
@@ -243,33 +263,44 @@ fn fleet(world: &World, hpa: Option<&SimulatedHpa>, resting: u32) -> Fleet {
     }
 }
 
+fn route(path: &Path, scenario: &Scenario, settings: &Settings) -> RouteState {
+    let stated = (settings.routes.iter()).find(|route| route.path.as_ref() == Some(&path.path));
+    let group = match scenario.number_by_path || scenario.has_sidecar() {
+        true => &path.path,
+        false => &scenario.name,
+    };
+    RouteState {
+        name: path.path.clone(),
+        group: (scenario.limit_by_path || scenario.has_sidecar()).then(|| group.clone()),
+        counters: 1,
+        priority: stated.map(|route| route.priority).unwrap_or_default(),
+        latency_objective: (stated.and_then(|route| route.latency_objective))
+            .map(|objective| std::time::Duration::from(objective).as_secs_f64()),
+    }
+}
+
 fn ingress(world: &World, settings: &Settings) -> IngressState {
     let scenario = world.scenario;
-    let route = |path: &Path| {
-        let stated = (settings.routes.iter()).find(|route| route.path.as_ref() == Some(&path.path));
-        let group = if scenario.number_by_path {
-            &path.path
-        } else {
-            &scenario.name
-        };
-        RouteState {
-            name: path.path.clone(),
-            group: scenario.limit_by_path.then(|| group.clone()),
-            counters: 1,
-            priority: stated.map(|route| route.priority).unwrap_or_default(),
-            latency_objective: (stated.and_then(|route| route.latency_objective))
-                .map(|objective| std::time::Duration::from(objective).as_secs_f64()),
-        }
+    let are_told_apart =
+        (scenario.router_metrics || scenario.has_sidecar()) && world.paths.len() > 1;
+    let paths = world.paths.iter().filter(|_| are_told_apart);
+    let limiter = match scenario.has_sidecar() {
+        true => LimiterState {
+            queue_ms: Some(world.queue_ms),
+            ..LimiterState::SIDECAR
+        },
+        false => LimiterState {
+            counters_per_proxy: scenario.known_counters(),
+            write_gap: WRITE_GAP,
+            ..LimiterState::default()
+        },
     };
-    let are_told_apart = scenario.router_metrics && world.paths.len() > 1;
     IngressState {
-        routes: (world.paths.iter().filter(|_| are_told_apart).map(route)).collect(),
+        routes: paths.map(|path| route(path, scenario, settings)).collect(),
         route_limits: world.written_route_limits.clone(),
         limiter: LimiterState {
             in_force: world.written_limit,
-            counters_per_proxy: world.scenario.known_counters(),
-            write_gap: WRITE_GAP,
-            ..LimiterState::default()
+            ..limiter
         },
         ..IngressState::default()
     }

@@ -4,6 +4,7 @@ use fastrand::Rng;
 
 use super::pool::{Pool, Queue, QueuePosition};
 use super::scenario::{HttpProbe, Scenario};
+use super::sidecar::SimulatedSidecar;
 use crate::policy::{PodState, Seconds, UnixTime};
 
 /// A TCP probe fails once the accept queue is full, which takes about this much waiting work. The
@@ -68,6 +69,7 @@ pub struct SimulatedPod {
     pub is_deleted: bool,
     pub restarts: u32,
     pub pool: Pool,
+    pub sidecar: SimulatedSidecar,
     /// CPU time, in seconds of the whole limit.
     pub cpu_seconds: Seconds,
     /// When its container was started, or will be after a back-off.
@@ -92,6 +94,7 @@ impl SimulatedPod {
             is_deleted: false,
             restarts: 0,
             pool: Pool::new(scenario),
+            sidecar: SimulatedSidecar::default(),
             cpu_seconds: 0.0,
             started: now,
             killed_at: None,
@@ -137,6 +140,7 @@ impl SimulatedPod {
         self.started = now + self.back_off.max(1.0);
         self.back_off = (2.0 * self.back_off).clamp(FIRST_BACK_OFF, LONGEST_BACK_OFF);
         self.restarts += 1;
+        self.sidecar = SimulatedSidecar::default();
         self.enter(PodState::Gone, now);
         Some(std::mem::replace(&mut self.pool, Pool::new(scenario)).queue)
     }

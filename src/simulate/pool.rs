@@ -22,6 +22,10 @@ pub struct Work {
     pub count: u32,
     pub path: u8,
     pub relative_length: f32,
+    /// When the work reached its pod, in seconds from the start.
+    pub arrived: Seconds,
+    /// Set for work that passed through the queue of a sidecar, and so counts against its cap.
+    pub sidecar_wait: Option<Seconds>,
 }
 
 /// First in, first out.

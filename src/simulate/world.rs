@@ -13,7 +13,7 @@ use super::outcome::{PoolTotals, Totals};
 use super::pool::{Queue, Work};
 use super::proxy::{Admitted, RequestId, SimulatedProxies};
 use super::scenario::{Path, RequestKind, START, Scenario, WorkSource};
-use crate::policy::{Limit, RouteLimits, Seconds, UnixTime};
+use crate::policy::{Limit, Priority, RouteLimits, Seconds, UnixTime};
 
 const NEVER: UnixTime = UnixTime::from_secs(f64::INFINITY);
 /// A batch is divided among pods if it would take more than one in this many of a pod's threads.
@@ -64,6 +64,10 @@ pub struct World<'a> {
     pub written_limit: Option<Limit>,
     /// The last limits written for single paths, which replace `written_limit` there.
     pub written_route_limits: RouteLimits,
+    /// For how long the sidecars let a request wait.
+    pub queue_ms: u32,
+    /// Each path's priority in the sidecars' queues.
+    pub priorities: Vec<Priority>,
     /// Jobs that wait to be pulled.
     pub broker: Queue,
     pub paths: Vec<Path>,
@@ -92,6 +96,8 @@ impl<'a> World<'a> {
             proxies: SimulatedProxies::new(scenario),
             written_limit: None,
             written_route_limits: RouteLimits::new(),
+            queue_ms: 0,
+            priorities: vec![Priority::default(); paths.len()],
             broker: Queue::default(),
             callers: Callers::new(scenario),
             dependency: scenario.dependency_connections.map(Dependency::new),
@@ -195,10 +201,10 @@ impl<'a> World<'a> {
             .iter()
             .map(|path| self.written_route_limits.get(&path.path).copied());
         let route_limits: Vec<_> = route_limits.collect();
-        if !has_same_endpoints
+        let has_changed = !has_same_endpoints
             || self.proxies.limit != self.written_limit
-            || self.proxies.route_limits != route_limits
-        {
+            || self.proxies.route_limits != route_limits;
+        if has_changed && !self.scenario.has_sidecar() {
             (self.proxies.limit, self.proxies.route_limits) = (self.written_limit, route_limits);
             self.proxies.reload();
         }
@@ -268,6 +274,8 @@ impl<'a> World<'a> {
                     count: admitted,
                     path: requests.path as u8,
                     relative_length: requests.relative_length as f32,
+                    arrived: self.now - START,
+                    sidecar_wait: None,
                 });
             }
         }
@@ -296,13 +304,52 @@ impl<'a> World<'a> {
                 self.endpoints[self.next_endpoint].0,
                 (work.count + part) / parts,
             );
-            (self.deployment.pods[pod].pool.queue).add(Work { count, ..work });
+            self.deliver(pod, Work { count, ..work });
             self.start_work(pod);
+        }
+    }
+
+    /// Puts work in the queue of a pod's sidecar or, if the work goes round that, in the pool's queue.
+    fn deliver(&mut self, pod: usize, work: Work) {
+        let (pod, path) = (
+            &mut self.deployment.pods[pod],
+            &self.paths[usize::from(work.path)],
+        );
+        let is_counted = self.scenario.has_sidecar() && path.requests != RequestKind::Stream;
+        let is_limited = is_counted && !self.written_route_limits.contains_key(&path.path);
+        if is_counted {
+            pod.sidecar.receive(
+                work,
+                is_limited.then(|| self.priorities[usize::from(work.path)]),
+            );
+        }
+        if !is_limited {
+            pod.pool.queue.add(work);
+        }
+    }
+
+    /// Rejects what has queued too long in a pod's sidecar, and passes on what the limit has room for.
+    fn serve_sidecar_queue(&mut self, pod: usize) {
+        let (timeout, now) = (f64::from(self.queue_ms) / 1e3, self.now);
+        while let Some(work) = self.deployment.pods[pod].sidecar.reject_next(timeout, now) {
+            if let Some(admitted) = self.proxies.take(work.id, work.count) {
+                self.proxies.end(&admitted, false, true, now);
+                self.traffic[admitted.requests.path].rejected += f64::from(work.count);
+                self.callers.note_failure(admitted.requests, now);
+            }
+        }
+        let (pod, limit) = (&mut self.deployment.pods[pod], self.written_limit);
+        while let Some(work) = pod
+            .sidecar
+            .admit_next(limit.map(|limit| limit.per_counter), now)
+        {
+            pod.pool.queue.add(work);
         }
     }
 
     /// Starts all the work that a pod has threads for.
     fn start_work(&mut self, pod: usize) {
+        self.serve_sidecar_queue(pod);
         let (pod, scenario, now) = (&mut self.deployment.pods[pod], self.scenario, self.now);
         loop {
             if pod.is_ready()
@@ -336,6 +383,8 @@ impl<'a> World<'a> {
                         work,
                         waiting: Some(admitted),
                     });
+                } else if work.sidecar_wait.is_some() {
+                    pod.sidecar.finish(&work, scenario.objective, now);
                 }
                 continue;
             }
@@ -372,13 +421,16 @@ impl<'a> World<'a> {
         let Some(done) = self.running.pop() else {
             return;
         };
-        if let Some(admitted) = &done.waiting {
-            let is_counted = self.paths[admitted.requests.path].requests != RequestKind::Stream;
-            return self.proxies.end(admitted, true, is_counted, self.now);
-        }
         let (pods, (number, restarts)) = (&mut self.deployment.pods, done.container);
         let pod = pods.binary_search_by_key(&number, |pod| pod.number).ok();
         let pod = pod.filter(|pod| pods[*pod].restarts == restarts);
+        let is_counted = self.paths[usize::from(done.work.path)].requests != RequestKind::Stream;
+        if let Some(pod) = pod.filter(|_| is_counted && self.scenario.has_sidecar()) {
+            (pods[pod].sidecar).finish(&done.work, self.scenario.objective, self.now);
+        }
+        if let Some(admitted) = &done.waiting {
+            return self.proxies.end(admitted, true, is_counted, self.now);
+        }
         self.end(done.work.id, done.work.count, pod.is_some());
         let Some(pod) = pod else { return };
         self.deployment.pods[pod].pool.finish(done.work.count);

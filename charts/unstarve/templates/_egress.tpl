@@ -59,7 +59,8 @@ only the admin can say which ones are in use.
 {{- $served := dict "namespaceSelector" (include "unstarve.namespaceSelector" .Values.namespaces | fromJson) }}
 - to: {{ toJson ($targets.to | default (list $served)) }}
 {{- with $targets.ports }}
-  ports: {{ include "unstarve.tcpPorts" ($.Values.providers.istio.enabled | ternary (append . 15090) .) }}
+  {{- /* These are the ports of the operator's own sidecar, and of Istio's. */}}
+  ports: {{ include "unstarve.tcpPorts" (concat . (include "unstarve.readsDirectly" $ | empty | ternary list (list 15481)) ($.Values.providers.istio.enabled | ternary (list 15090) list)) }}
 {{- else }}
   ports: [{protocol: TCP}]
 {{- end }}

@@ -54,6 +54,7 @@ pub fn expect_labels(world: &World, expected: &[(&str, Option<&str>)]) {
     let provider = world.policy.spec.ingress.as_ref().unwrap().provider;
     for (value, route) in expected {
         let found = crate::ingress::series(provider)
+            .unwrap()
             .route_names
             .route_of(value, &labels);
         assert_eq!(found, *route, "{value}");

@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 use crate::{
     cli::reporting::full_name,
     decide::Settings,
-    ingress::SIMULATED_PROVIDER,
+    ingress::{SIMULATED_PROVIDER, series},
     io::yaml::Yaml,
     policy::{Mode, Runtime, Signal, StarvationPolicy},
     simulate::{Scenario, WorkSource},
@@ -87,7 +87,10 @@ impl Setup {
             scenario.work_from = WorkSource::Service;
         }
         let provider = spec.ingress.as_ref().map(|ingress| ingress.provider);
-        if scenario.has_ingress() && provider != Some(SIMULATED_PROVIDER) {
+        if scenario.has_ingress() && provider.is_some_and(|provider| series(provider).is_none()) {
+            scenario.work_from = WorkSource::Sidecar;
+        } else if scenario.work_from == WorkSource::Ingress && provider != Some(SIMULATED_PROVIDER)
+        {
             let note = format!(
                 "Traffic is simulated as {SIMULATED_PROVIDER:?} measures and limits it, whatever \
                  the policy's ingress."

@@ -155,7 +155,7 @@ impl ProxySettings {
 }
 
 pub fn page(provider: ProviderName) -> Option<&'static ProxyPage> {
-    ingress::series(provider).page.as_ref()
+    ingress::series(provider)?.page.as_ref()
 }
 
 pub fn page_of(pod: &Value, port: &Port, page: &ProxyPage) -> Option<PodPage> {

@@ -20,7 +20,7 @@ fn unmeasured(candidates: &[Candidate], provider: ProviderName) -> Vec<(usize, R
     let selector = |(index, candidate): (usize, &Candidate)| {
         let (found, workload) = (candidate.ingress.as_ref().ok()?, &candidate.workload);
         let is_wanted = found.ingress.provider == provider && !candidate.traffic.has_history();
-        let (namespace, name) = (workload.namespace(), workload.name());
+        let (preset, namespace, name) = (preset?, workload.namespace(), workload.name());
         let (references, backends) = (&found.ingress.target_refs, &found.backends);
         is_wanted.then(|| {
             (
@@ -44,8 +44,10 @@ pub async fn from_history(
     for provider in PROVIDERS {
         let targets = unmeasured(candidates, provider);
         let selectors: Vec<_> = targets.iter().map(|(_, selector)| selector).collect();
-        let preset = ingress::series(provider);
-        let histories = source.traffic_history(preset, &selectors, span).await?;
+        let histories = match ingress::series(provider) {
+            Some(preset) => source.traffic_history(preset, &selectors, span).await?,
+            None => Vec::new(),
+        };
         for ((index, _), history) in targets.iter().zip(histories) {
             candidates[*index].traffic.history = history;
         }
@@ -116,8 +118,10 @@ async fn look(
     span: Duration,
 ) -> (Vec<(usize, Vec<TrafficSummary>)>, Option<String>) {
     let targets = unmeasured(candidates, provider);
+    let Some(preset) = ingress::series(provider).filter(|_| !targets.is_empty()) else {
+        return (Vec::new(), None);
+    };
     let pages = match proxies::page(provider) {
-        _ if targets.is_empty() => return (Vec::new(), None),
         // Where the proxies are sidecars, one pod of each workload is read.
         Some(page) if page.namespaces.is_empty() => {
             let pods = targets
@@ -134,7 +138,7 @@ async fn look(
             }
         },
     };
-    let (table, failures) = look_at_traffic(client, ingress::series(provider), &pages, span).await;
+    let (table, failures) = look_at_traffic(client, preset, &pages, span).await;
     let note = failures.first().map(|(page, cause)| {
         format!(
             "{} of the {} pages of {provider:?} could not be read, such as that of {}/{}: {cause}",

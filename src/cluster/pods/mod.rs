@@ -1,5 +1,6 @@
 //! Pods, reduced to the little that a decision needs.
 
+mod sidecar_ports;
 #[cfg(test)]
 mod tests;
 
@@ -8,6 +9,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, de::IgnoredAny};
 
+use self::sidecar_ports::without_sidecar;
 use super::owner::{OwnerIdentity, OwnerReference};
 use super::raw::RawObject;
 use crate::policy::{
@@ -106,11 +108,13 @@ impl PodSummary {
         let names_default_container = default.is_some();
         let is_running = status.phase == "Running" && metadata.deletion_timestamp.is_none();
         let ip = status.pod_ip.parse().ok().filter(|_| is_running);
+        let (ports, sidecar_port_name) = without_sidecar(spec.ports());
         let endpoint = ip.map(|ip| PodEndpoint {
             ip,
             secondary_ip: (status.pod_ips.get(1)).and_then(|entry| entry.ip.parse().ok()),
             uses_host_network: spec.host_network,
-            ports: spec.ports(),
+            ports,
+            sidecar_port_name,
             annotations: metadata.annotations.scrape.clone(),
         });
         let scheduling = status.condition("PodScheduled");
@@ -215,7 +219,7 @@ struct Spec {
 }
 
 impl Spec {
-    fn ports(&self) -> Box<[DeclaredPort]> {
+    fn ports(&self) -> Vec<DeclaredPort> {
         let sidecars =
             (self.init_containers.iter()).filter(|container| container.restart_policy == "Always");
         let ports = (self.containers.iter().chain(sidecars)).flat_map(|container| &container.ports);

@@ -74,6 +74,12 @@ impl Input {
         self.limiter?.in_force
     }
 
+    /// Whether requests over the limit wait in the queue of the operator's own sidecar.
+    pub(super) fn has_sidecar_queue(&self) -> bool {
+        self.limiter
+            .is_some_and(|limiter| limiter.queue_ms.is_some())
+    }
+
     /// Whether the pod's metrics page went unanswered. A miss during the pod's start-up does not count.
     pub(super) fn misses_scrapes(&self, pod: &Pod, now: UnixTime) -> bool {
         let up = self.last_of_pod(Signal::Up, pod, now);

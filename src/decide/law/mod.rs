@@ -138,6 +138,7 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
         replicas: scaling.replicas,
         routes: verdict::routes(facts, limit.as_ref()),
         limit: limit.as_ref().map(|limit| limit.whole),
+        queue_ms: limit::queue_timeout(facts),
         route_limits: limit.map(|limit| limit.routes).unwrap_or_default(),
         stuck,
         shortfall: scaling.shortfall,

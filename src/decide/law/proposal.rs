@@ -13,6 +13,8 @@ pub struct Proposal {
     /// The limit that should be in force, changed or not. `None` means no limit.
     pub limit: Option<PlannedLimit>,
     pub route_limits: RouteLimits,
+    /// For how long a request over the limit may wait, where the limiter has a queue.
+    pub queue_ms: Option<u32>,
     /// The traffic of each route. Empty where routes are not told apart.
     pub routes: Vec<RouteVitals>,
     pub stuck: Option<StuckPods>,

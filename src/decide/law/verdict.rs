@@ -5,7 +5,7 @@ use super::detect::Diagnosis;
 use super::limit::{self, Division};
 use super::measure::{ENDLESS_WAIT, Facts, route_scope};
 use super::{Explanation, Finding, Harm, Queues, Record, RouteVitals, ScaleInDelay, Vitals};
-use crate::policy::{PodState, Signal, Verdict};
+use crate::policy::{PodState, SPARED, Signal, Verdict};
 
 pub fn verdict(facts: &Facts, diagnosis: &Diagnosis, record: &Record) -> Verdict {
     let open = record
@@ -128,8 +128,9 @@ pub fn vitals(facts: &Facts, diagnosis: &Diagnosis) -> Vitals {
         .filter(|pod| pod.state == PodState::Unready || input.misses_scrapes(pod, now));
     Vitals {
         latency: (diagnosis.lateness.latency)
-            .or(facts.recent.and_then(|traffic| traffic.latency())),
-        queue_wait: facts.wait.filter(|wait| *wait < ENDLESS_WAIT),
+            .or(facts.recent.and_then(|traffic| traffic.callers_latency())),
+        queue_wait: (facts.wait.filter(|wait| *wait < ENDLESS_WAIT))
+            .map(|wait| wait + newest.map_or(0.0, |traffic| traffic.sidecar_wait())),
         offered: whole(Signal::Offered)
             .or(rejected.and(newest.and_then(|traffic| traffic.least_demand()))),
         served: whole(Signal::Served),
@@ -156,10 +157,11 @@ pub fn routes(facts: &Facts, limit: Option<&Division>) -> Vec<RouteVitals> {
         let number = route.zip(limit).and_then(|(route, limit)| {
             let own = limit.routes.get(route.group.as_ref()?);
             Some(*own.unwrap_or(&limit.whole.written.per_counter))
+                .filter(|number| *number != SPARED)
         });
         Some(RouteVitals {
             name: name.clone(),
-            latency: traffic.latency(),
+            latency: traffic.callers_latency(),
             offered: traffic.least_demand(),
             rejected: traffic.rejected(),
             limit: number.map(|number| f64::from(number) * limit::counters(facts)),

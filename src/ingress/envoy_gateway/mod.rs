@@ -51,10 +51,10 @@ const WRITE_GAP: Seconds = 5.0;
 pub struct EnvoyGateway {}
 
 impl Provider for EnvoyGateway {
-    fn series(&self) -> &'static IngressPreset {
+    fn series(&self) -> Option<&'static IngressPreset> {
         static SERIES: LazyLock<IngressPreset> =
             LazyLock::new(|| IngressPreset::parse(include_str!("series.yaml")));
-        &SERIES
+        Some(&SERIES)
     }
 
     fn discovery(&self) -> &'static Discovery {

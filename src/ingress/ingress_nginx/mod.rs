@@ -39,10 +39,10 @@ const WRITE_GAP: Seconds = 30.0;
 pub struct IngressNginx {}
 
 impl Provider for IngressNginx {
-    fn series(&self) -> &'static IngressPreset {
+    fn series(&self) -> Option<&'static IngressPreset> {
         static SERIES: LazyLock<IngressPreset> =
             LazyLock::new(|| IngressPreset::parse(include_str!("series.yaml")));
-        &SERIES
+        Some(&SERIES)
     }
 
     fn discovery(&self) -> &'static Discovery {

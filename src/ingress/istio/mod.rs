@@ -45,10 +45,10 @@ pub struct Istio {
 }
 
 impl Provider for Istio {
-    fn series(&self) -> &'static IngressPreset {
+    fn series(&self) -> Option<&'static IngressPreset> {
         static SERIES: LazyLock<IngressPreset> =
             LazyLock::new(|| IngressPreset::parse(include_str!("series.yaml")));
-        &SERIES
+        Some(&SERIES)
     }
 
     fn discovery(&self) -> &'static Discovery {

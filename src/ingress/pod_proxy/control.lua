@@ -99,10 +99,9 @@ core.register_action("route", { "http-req" }, function(txn)
   local is_unary = method and methods[method] and now() - methods[method].streamed_at > MEMORY
   local backend = "direct-" .. version
   if kind == "request" or is_unary then
-    local counted = counted_route(name)
-    local counters = counters_of(counted)
+    local counters = counters_of(counted_route(name))
     counters.arrived = counters.arrived + 1
-    if not orders.spared[counted] then
+    if not orders.spared[name] then
       backend = "queue-" .. orders.queue .. "-" .. version
       if not in_use[backend] then
         in_use[backend] = true
@@ -199,12 +198,18 @@ local function is_operator(address)
 end
 
 -- The first line is "LIMIT QUEUE_MS OBJECTIVE_MS". Others are "route CLASS OBJECTIVE_MS PATH" and "spare ROUTE".
+-- A policy that only observes sends "-" for the first two numbers, and yields to a policy that gives orders.
 local function obey(text)
-  local limit, queue, objective = text:match("^(%d+) (%d+) (%d+)\n")
-  if not limit or not core.backends["queue-" .. queue .. "-1"] then
+  local limit, queue, objective = text:match("^(%S+) (%S+) (%d+)\n")
+  local at = now()
+  if limit == "-" and at - orders.at <= ORDERS_LIFETIME then
+    return true
+  elseif limit == "-" then
+    limit, queue, at = "0", orders.queue, 0
+  elseif not (tonumber(limit) and core.backends["queue-" .. queue .. "-1"]) then
     return false
   end
-  orders = { limit = tonumber(limit), queue = queue, objective = tonumber(objective), listed = {}, spared = {}, at = now() }
+  orders = { limit = tonumber(limit), queue = queue, objective = tonumber(objective), listed = {}, spared = {}, at = at }
   for class, own, path in text:gmatch("\nroute (%-?%d) (%d+) (%S+)") do
     orders.listed[path] = { class = tonumber(class), objective = tonumber(own) }
   end

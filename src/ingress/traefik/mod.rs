@@ -49,10 +49,10 @@ use crate::{
 };
 
 impl Provider for Traefik {
-    fn series(&self) -> &'static IngressPreset {
+    fn series(&self) -> Option<&'static IngressPreset> {
         static SERIES: LazyLock<IngressPreset> =
             LazyLock::new(|| IngressPreset::parse(include_str!("series.yaml")));
-        &SERIES
+        Some(&SERIES)
     }
 
     fn discovery(&self) -> &'static Discovery {

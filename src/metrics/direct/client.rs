@@ -25,6 +25,8 @@ const TEXT_FORMAT: &str = "text/plain;version=0.0.4";
 const USER_AGENT: &str = concat!("unstarve/", env!("CARGO_PKG_VERSION"));
 /// The read buffer of a connection to a pod. The head of a response must fit in it.
 const CONNECTION_BUFFER: usize = 16 << 10;
+/// The most bytes of an answer to a PUT.
+const LONGEST_ANSWER: usize = 48 << 10;
 /// What one open read is assumed to take, apart from the lines that it keeps.
 const CONNECTION_MEMORY: usize = 2 * CONNECTION_BUFFER;
 /// For all namespaces together. With the allocator's overhead, the process grows by about twice this.
@@ -176,6 +178,25 @@ impl Client {
             page.hold(memory.ok_or(FetchError::OverQuota)?);
         }
         Ok(Fetched { page, at })
+    }
+
+    /// Sends `body` to a pod, and gives the answer. The caller bounds the time.
+    pub async fn put(&self, url: &Url, body: String) -> Result<Vec<u8>, FetchError> {
+        let request = http::Request::put(url.as_str()).header(header::USER_AGENT, USER_AGENT);
+        let request = request.body(body).map_err(|_| FetchError::Unreachable)?;
+        let response = self.for_tenants.request(request).await?;
+        let mut response: Response = response.map(reqwest::Body::wrap).into();
+        if response.status() != StatusCode::OK {
+            return Err(FetchError::Status(response.status()));
+        }
+        let mut answer = Vec::new();
+        while let Some(chunk) = response.chunk().await? {
+            answer.extend_from_slice(&chunk);
+            if answer.len() > LONGEST_ANSWER {
+                return Err(FetchError::Broken);
+            }
+        }
+        Ok(answer)
     }
 
     /// Gives a 200 response whose body is still to be read. The caller bounds its time and size.

@@ -1,5 +1,6 @@
 //! What all readers share.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::client::Client;
@@ -17,6 +18,8 @@ pub struct Context {
     pub interval: Duration,
     /// The time between two reads of a pod whose service is calm.
     pub calm_period: Duration,
+    /// Each of the operator's own sidecars holds a clone, so that they can be counted.
+    pub sidecars: Arc<()>,
 }
 
 impl Context {
@@ -26,6 +29,7 @@ impl Context {
             history_memory: Quota::new(HISTORY_MEMORY),
             updates: Updates::default(),
             interval,
+            sidecars: Arc::default(),
             calm_period: interval.max(Duration::from_secs(15)),
         }
     }

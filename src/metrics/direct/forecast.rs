@@ -1,15 +1,15 @@
 //! Says, without a cluster, which signals direct reading would supply for a policy and what it needs.
 
 use super::{config::DirectConfig, context::Context, probe, usage};
-use crate::metrics::IngressPreset;
+use crate::metrics::{IngressPreset, sidecar_counts::SIDECAR_SIGNALS};
 use crate::policy::{PolicySpec, Signal, SourceName, SourceStatus};
 use crate::runtimes;
 
-/// `ingress` holds the provider's preset, and a text that says where the proxies' pages are.
+/// `ingress` holds the provider's preset if it has one, and a text that says where the proxies' pages are.
 pub fn forecast(
     config: DirectConfig,
     spec: &PolicySpec,
-    ingress: Option<(&IngressPreset, String)>,
+    ingress: Option<(Option<&IngressPreset>, String)>,
 ) -> Vec<SourceStatus> {
     let entry = |source, signals: Vec<Signal>, period: std::time::Duration, message| {
         let signals = signals.into_iter();
@@ -17,6 +17,14 @@ pub fn forecast(
         SourceStatus::new(source, signals, Some(period.as_secs_f64()), Some(message))
     };
     let proxies = ingress.map(|(preset, place)| {
+        let Some(preset) = preset else {
+            return entry(
+                SourceName::Proxies,
+                SIDECAR_SIGNALS.into(),
+                config.interval,
+                place,
+            );
+        };
         let signals = preset.signals().map(|(signal, _)| signal).collect();
         let message = format!("{place}. {}", preset.enable);
         entry(SourceName::Proxies, signals, config.interval, message)

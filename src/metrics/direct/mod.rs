@@ -1,4 +1,4 @@
-//! Reads signals with no Prometheus: traffic from the [`proxies`], the wait for a thread from
+//! Reads signals with no Prometheus: traffic from the [`proxies`] or the [`sidecars`], the wait for a thread from
 //! the queue [`probe`], the runtime's signals from the target's [`pods`], and CPU and memory
 //! ([`usage`], [`nodes`]) from the API server.
 
@@ -13,6 +13,7 @@ mod pods;
 mod probe;
 mod proxies;
 mod quota;
+mod sidecars;
 mod task;
 #[cfg(test)]
 pub(super) mod tests;
@@ -31,6 +32,7 @@ use self::{
     pods::{PodReaders, runtime::CompiledRuntime},
     probe::Prober,
     proxies::{Feed, Membership},
+    sidecars::Sidecars,
     usage::{NamespaceUsage, Usage},
 };
 pub use self::{config::DirectConfig, forecast::forecast};
@@ -40,6 +42,7 @@ use super::subject::{Proxies, Subject};
 use super::traffic::RouteSelector;
 use crate::policy::{
     Ingress, PolicyKey, PolicySpec, ProviderName, Runtime, StarvationPolicy, TargetRef,
+    sidecar::Orders,
 };
 use crate::runtimes;
 
@@ -64,6 +67,7 @@ struct Subscription {
     /// The parts of a policy whose change makes earlier answers meaningless.
     origin: (TargetRef, Option<Runtime>, Option<Ingress>),
     proxies: Option<Membership>,
+    sidecars: Option<Sidecars>,
     pods: Option<PodReaders>,
     usage: Option<Arc<NamespaceUsage>>,
     prober: Option<Prober>,
@@ -88,7 +92,7 @@ impl Direct {
         key: &PolicyKey,
         spec: &PolicySpec,
         subject: &Subject,
-        earlier: Option<Subscription>,
+        mut earlier: Option<Subscription>,
     ) -> Subscription {
         let (context, key) = (&self.context, Arc::new(key.clone()));
         let proxies = spec
@@ -110,6 +114,18 @@ impl Direct {
                 };
                 Membership::new(&key, feed, preset)
             });
+        // The sidecars keep their orders for as long as the policy steers the same pods.
+        let is_steered = subject.proxies == Proxies::Steered;
+        let sidecars = earlier.as_mut().and_then(|earlier| {
+            let sidecars = earlier.sidecars.take()?;
+            let is_kept = is_steered && earlier.origin.0 == spec.target_ref;
+            if !is_kept {
+                sidecars.steer(None);
+            }
+            is_kept.then_some(sidecars)
+        });
+        let sidecars =
+            sidecars.or_else(|| is_steered.then(|| Sidecars::start(context, key.clone())));
         let announces_all = spec.queue_objective.is_some();
         let pods = (spec.runtime.map(|runtime| registry.runtime(runtime)))
             .map(|runtime| PodReaders::new(context, &key, runtime, announces_all));
@@ -123,6 +139,7 @@ impl Direct {
         Subscription {
             origin: (spec.target_ref.clone(), spec.runtime, spec.ingress.clone()),
             proxies,
+            sidecars,
             pods,
             usage: self.usage.as_ref().map(|usage| usage.of(&key.namespace)),
             prober,
@@ -155,6 +172,10 @@ impl Direct {
             let is_awaited = proxies.measure(routes, subject, &mut measured);
             measured.pending |= is_awaited && spec.latency_objective.is_some();
         }
+        if let Some(sidecars) = &subscription.sidecars {
+            // The limit in force is not known before the sidecars have answered.
+            measured.pending |= sidecars.measure(spec, subject, &mut measured);
+        }
         let mut is_queue_awaited = false;
         match &mut subscription.prober {
             Some(prober) => is_queue_awaited = prober.measure(spec, subject, &mut measured),
@@ -164,7 +185,7 @@ impl Direct {
             is_queue_awaited |= pods.measure(subject, spec.metrics.port.as_ref(), &mut measured);
         }
         measured.pending |= is_queue_awaited && objectives::unmet_queue(spec, &measured).is_some();
-        if spec.latency_objective.is_none() {
+        if spec.latency_objective.is_none() && measured.readings.sidecar_wait.is_none() {
             let period = match subscription.pods.is_none() && measured.is_probed {
                 true => probe::calm_period(None),
                 false => period,
@@ -206,7 +227,15 @@ impl Source for Direct {
         {
             (subscription.pods.iter()).for_each(|pods| pods.set_urgent(is_urgent));
             (subscription.prober.iter()).for_each(|prober| prober.set_urgent(is_urgent));
+            (subscription.sidecars.iter()).for_each(|sidecars| sidecars.set_urgent(is_urgent));
         }
+    }
+
+    fn steer(&self, policy: &PolicyKey, orders: Option<Orders>) -> bool {
+        let registry = self.registry.lock();
+        let sidecars =
+            (registry.subscriptions.get(policy)).and_then(|known| known.sidecars.as_ref());
+        sidecars.is_some_and(|sidecars| sidecars.steer(orders))
     }
 
     fn forget(&self, policy: &PolicyKey) {

@@ -126,6 +126,7 @@ fn the_thread_dump_is_beside_the_actuators_metrics_page() {
             ip: [192, 0, 2, 1].into(),
             secondary_ip: None,
             uses_host_network: false,
+            sidecar_port_name: None,
             ports: [].into(),
             annotations: Default::default(),
         };

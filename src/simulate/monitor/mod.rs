@@ -3,18 +3,21 @@
 
 mod pods;
 mod probes;
+mod sidecars;
 mod traffic;
 
-use super::scenario::Scenario;
+use super::scenario::{Scenario, WorkSource};
 use super::world::World;
 use crate::decide::MetricsHealth;
 use crate::policy::{Problem, Reading, Readings, Reason};
 use pods::PodScrapes;
 pub use probes::QueueProbes;
+use sidecars::SidecarReads;
 use traffic::ProxyScrapes;
 
 pub struct Monitor {
     proxies: Option<ProxyScrapes>,
+    sidecars: Option<SidecarReads>,
     pods: PodScrapes,
     /// Whether the last second's scrapes gave samples. A scrape takes a second to reach the
     /// operator.
@@ -26,7 +29,9 @@ pub struct Monitor {
 impl Monitor {
     pub fn new(scenario: &Scenario) -> Self {
         Self {
-            proxies: scenario.has_ingress().then(|| ProxyScrapes::new(scenario)),
+            proxies: (scenario.work_from == WorkSource::Ingress)
+                .then(|| ProxyScrapes::new(scenario)),
+            sidecars: scenario.has_sidecar().then(SidecarReads::default),
             pods: PodScrapes::new(scenario),
             has_new_proxy_samples: true,
             has_new_pod_samples: true,
@@ -46,6 +51,9 @@ impl Monitor {
             if let Some(proxies) = &mut self.proxies {
                 proxies.scrape(world);
                 proxies.deliver(world, &mut self.delivered);
+            }
+            if let Some(sidecars) = &mut self.sidecars {
+                sidecars.read(world, &mut self.delivered);
             }
             return true;
         }

@@ -181,6 +181,8 @@ pub enum WorkSource {
     Ingress,
     /// Callers reach the pods through their Service, with no proxy.
     Service,
+    /// Callers reach the pods through their Service, and each pod has the operator's own sidecar.
+    Sidecar,
     /// A broker hands jobs to the pods at once, and they wait in each pod's pool.
     Push,
     /// Jobs wait at a broker, which reports their number, until a pod has a thread free.
@@ -285,19 +287,25 @@ impl Scenario {
     }
 
     pub fn is_read_directly(&self) -> bool {
-        self.direct_reading
-            .unwrap_or(self.scrape_interval.is_none())
+        self.has_sidecar() || (self.direct_reading).unwrap_or(self.scrape_interval.is_none())
     }
 
     /// Whether the pods get queue probes. A worker that takes jobs from a broker has no port to
     /// probe.
     pub fn is_probed(&self) -> bool {
         self.is_read_directly()
-            && matches!(self.work_from, WorkSource::Ingress | WorkSource::Service)
+            && matches!(
+                self.work_from,
+                WorkSource::Ingress | WorkSource::Service | WorkSource::Sidecar
+            )
     }
 
     pub fn has_ingress(&self) -> bool {
-        self.work_from == WorkSource::Ingress
+        self.work_from == WorkSource::Ingress || self.has_sidecar()
+    }
+
+    pub fn has_sidecar(&self) -> bool {
+        self.work_from == WorkSource::Sidecar
     }
 
     /// The limit counters in each proxy that the operator knows of.

@@ -7,6 +7,7 @@ mod hard_cases;
 mod incidents;
 mod model;
 mod random;
+mod sidecar;
 
 use super::{Frame, START, Scenario, Simulation, Totals, run, run_unaided};
 use crate::decide::Settings;

@@ -81,7 +81,7 @@ fn the_network_policy_follows_what_the_admin_names() {
         json!({"to": [{"ipBlock": {"cidr": "192.0.2.7/32"}}], "ports": tcp(json!([9100]))}),
         json!({"to": [{"ipBlock": {"cidr": "2001:db8::7/128"}}], "ports": tcp(json!([80]))}),
         json!({"ports": tcp(json!([443]))}),
-        json!({"to": peers, "ports": tcp(json!(["metrics", 8080, 15090]))}),
+        json!({"to": peers, "ports": tcp(json!(["metrics", 8080, 15481, 15090]))}),
     ];
     assert_eq!(rendered.egress()[1..], wanted);
 }

@@ -62,7 +62,8 @@ fn judge_one(facts: &Facts, scope: Scope, objective: Seconds, was_missed: bool) 
     };
     let requests = traffic.requests();
     let chance = if was_missed { 1.0 } else { traffic.margin() };
-    let by_mean = traffic.latency() > Some(objective * chance) && requests >= FEWEST_LATE_REQUESTS;
+    let by_mean =
+        traffic.callers_latency() > Some(objective * chance) && requests >= FEWEST_LATE_REQUESTS;
     let by_share = facts.settings.latency_share.is_some_and(|share| {
         let allowed = (1.0 - share) * requests;
         let most = match was_missed {
@@ -73,7 +74,7 @@ fn judge_one(facts: &Facts, scope: Scope, objective: Seconds, was_missed: bool) 
     });
     let has_histogram = facts.input.readings.histogram.is_some();
     lateness.is_missed = by_mean || by_share;
-    lateness.latency = traffic.latency();
+    lateness.latency = traffic.callers_latency();
     lateness.late_share = has_histogram.then(|| traffic.late_share());
     lateness
 }

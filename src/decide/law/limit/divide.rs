@@ -7,7 +7,7 @@ use crate::decide::RouteState;
 use crate::decide::law::PlannedLimit;
 use crate::decide::law::measure::{Facts, Scope};
 use crate::decide::law::statistics::{NOTABLE_CHANGE, with_bursts};
-use crate::policy::{Limit, LimitKind, Priority, RouteLimits, Seconds};
+use crate::policy::{Limit, LimitKind, Priority, RouteLimits, SPARED, Seconds};
 
 /// A counter needs room for this many more requests in random bursts, however little traffic there is.
 const BURST: f64 = 5.0;
@@ -57,7 +57,10 @@ pub fn is_by_route(facts: &Facts) -> bool {
         (facts.settings.limiting.as_ref()).is_some_and(|limit| limit.max_rate.is_some());
     let routes = &facts.input.routes;
     !has_max_rate
-        && facts.input.limiter.is_some_and(|limiter| !limiter.per_pod)
+        && facts
+            .input
+            .limiter
+            .is_some_and(|limiter| !limiter.per_pod || limiter.queue_ms.is_some())
         && routes.len() > 1
         && routes.iter().all(|route| route.group.is_some())
 }
@@ -100,6 +103,25 @@ pub fn divide(
         old.filter(|old| is_loading || is_near((*old).into()))
             .unwrap_or(number as u32)
     };
+    if input.has_sidecar_queue() {
+        let per_counter = steady(total / counters, in_force.map(|limit| limit.per_counter));
+        let is_spared = |name: &&String| {
+            facts.estimates.routes.contains_key(*name)
+                && scope.is_some_and(|limited| !limited.contains(*name))
+        };
+        let spared = input
+            .routes
+            .iter()
+            .map(|route| &route.name)
+            .filter(is_spared);
+        return Division {
+            whole: PlannedLimit {
+                written: Limit { kind, per_counter },
+                total: f64::from(per_counter) * counters,
+            },
+            routes: spared.map(|name| (name.clone(), SPARED)).collect(),
+        };
+    }
     let groups = scope
         .map(|limited| by_group(facts, kind, total, limited, wait))
         .unwrap_or_default();

@@ -5,11 +5,13 @@ mod controller;
 mod culprits;
 mod divide;
 mod kind;
+mod queue;
 mod record;
 mod standing;
 
 pub use controller::Situation;
 pub use divide::{Division, counters, reached_max_rate};
+pub use queue::queue_timeout;
 pub use record::LimitRecord;
 
 use std::collections::BTreeSet;

@@ -120,6 +120,9 @@ impl Facts<'_> {
     /// The requests that arrive in a second, rejected ones included if they are known. While a backlog
     /// is worked off, most requests that end have arrived earlier, so only half of the throughput counts.
     pub fn demand(&self, traffic: &Traffic) -> Option<f64> {
+        if let Some(arrived) = traffic.arrived() {
+            return Some(arrived);
+        }
         let rejected = traffic.rejected().unwrap_or(0.0);
         let is_backlog =
             rejected > 0.0 && (self.wait > Some(self.targets.objective) || traffic.has_failures());

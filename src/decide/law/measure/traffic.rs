@@ -31,6 +31,10 @@ struct Counts {
     /// The ended requests that have a latency, and their latencies added up.
     timed: f64,
     latency_sum: Seconds,
+    /// The time that the ended requests spent in a sidecar's queue, which `latency_sum` leaves out.
+    sidecar_wait_sum: Seconds,
+    /// The requests that arrived, where they are counted on arrival.
+    arrived: f64,
     /// The ended requests that surely took longer than their objective.
     late: f64,
 }
@@ -43,6 +47,8 @@ impl Counts {
         self.timed += other.timed;
         self.latency_sum += other.latency_sum;
         self.late += other.late;
+        self.sidecar_wait_sum += other.sidecar_wait_sum;
+        self.arrived += other.arrived;
     }
 }
 
@@ -56,6 +62,7 @@ pub struct Traffic {
     /// False where a source gives a latency and no rate.
     is_counted: bool,
     counts_rejections: bool,
+    counts_arrivals: bool,
     ready_pod_seconds: f64,
     /// How much the pods' mean wait rose during the span.
     wait_rise: Seconds,
@@ -71,8 +78,23 @@ impl Traffic {
         margin(self.counts.ended)
     }
 
+    /// The mean latency of the pods: the wait for a thread, and the service time.
     pub fn latency(&self) -> Option<Seconds> {
         (self.counts.timed > 0.0).then(|| self.counts.latency_sum / self.counts.timed)
+    }
+
+    /// The mean wait in a sidecar's queue, before the request reached the application.
+    pub fn sidecar_wait(&self) -> Seconds {
+        self.counts.sidecar_wait_sum / self.counts.timed.max(f64::MIN_POSITIVE)
+    }
+
+    pub fn callers_latency(&self) -> Option<Seconds> {
+        Some(self.latency()? + self.sidecar_wait())
+    }
+
+    /// `None` where requests are counted only when they end.
+    pub fn arrived(&self) -> Option<f64> {
+        (self.counts_arrivals).then(|| self.counts.arrived / self.span)
     }
 
     pub fn late_share(&self) -> f64 {
@@ -133,6 +155,7 @@ impl Traffic {
         self.counts.add(&earlier.counts);
         self.is_counted &= earlier.is_counted;
         self.counts_rejections &= earlier.counts_rejections;
+        self.counts_arrivals &= earlier.counts_arrivals;
         self.ready_pod_seconds += earlier.ready_pod_seconds;
         self.wait_rise += earlier.wait_rise;
         self
@@ -213,6 +236,7 @@ impl TrafficHistory {
             &whole,
             span * unseen,
             readings.histogram.as_ref().zip(objective),
+            readings.sidecar_wait,
         );
         let is_limited = self.last_limited.is_some_and(|limited| limited >= from);
         if !is_limited {
@@ -232,7 +256,8 @@ impl TrafficHistory {
                 .and_then(|route| route.latency_objective)
                 .or(objective);
             let histogram = readings.route_histograms.get(name).zip(objective);
-            let mut counts = count(&sample, span * unseen, histogram).0;
+            let sidecar_wait = readings.route_sidecar_waits.get(name).copied();
+            let mut counts = count(&sample, span * unseen, histogram, sidecar_wait).0;
             counts.rejected *= own_share;
             (name.clone(), counts)
         });
@@ -243,6 +268,7 @@ impl TrafficHistory {
             counts,
             is_counted,
             counts_rejections: counts_rejections || !is_limited,
+            counts_arrivals: readings.sidecar_wait.is_some(),
             ready_pod_seconds: f64::from(input.fleet.ready()) * span,
             wait_rise: 0.0,
         };
@@ -313,6 +339,7 @@ fn count(
     sample: &dyn Fn(Signal) -> Option<Sample>,
     span: Seconds,
     histogram: Option<(&Histogram, Seconds)>,
+    sidecar_wait: Option<Seconds>,
 ) -> (Counts, bool, bool) {
     let value = |signal| sample(signal).map(|sample| sample.value);
     let (offered, served) = (value(Signal::Offered), value(Signal::Served));
@@ -324,7 +351,7 @@ fn count(
         .or(served);
     // A latency that comes with no rate is taken as exact.
     let ended = admitted.map_or(ENOUGH_REQUESTS, |rate| rate * span);
-    let latency = value(Signal::Latency);
+    let (latency, sidecar_wait) = (value(Signal::Latency), sidecar_wait.unwrap_or(0.0));
     let late_share = histogram.and_then(|(histogram, objective)| {
         let (_, within) = histogram
             .within
@@ -337,7 +364,9 @@ fn count(
         served: served.map_or(ended, |rate| rate * span),
         rejected: rejected.unwrap_or(0.0) * span,
         timed: latency.map_or(0.0, |_| ended),
-        latency_sum: latency.unwrap_or(0.0) * ended,
+        latency_sum: (latency.unwrap_or(0.0) - sidecar_wait).max(0.0) * ended,
+        sidecar_wait_sum: sidecar_wait * ended,
+        arrived: offered.unwrap_or(0.0) * span,
         late: late_share.unwrap_or(0.0) * ended,
     };
     (counts, admitted.is_some(), rejected.is_some())

@@ -32,7 +32,7 @@ fn reads(world: &World, service: &str) -> bool {
     let (context, spec) = (world.context(&world.store), &world.policy.spec);
     let ingress = spec.ingress.as_ref().unwrap();
     let (preset, backends) = (
-        crate::ingress::series(ingress.provider),
+        crate::ingress::series(ingress.provider).unwrap(),
         world.providers.backends(&context),
     );
     let selector = RouteSelector::new(preset, "shop", "orders", &ingress.target_refs, &backends)

@@ -165,7 +165,7 @@ fn urls(page: &ProxyPage, subject: &Subject) -> (Vec<Url>, Option<String>) {
         Port::Name(name) => name.parse().ok(),
     };
     let results: Vec<Result<Url, String>> = match &subject.proxies {
-        Proxies::Awaited => Vec::new(),
+        Proxies::Awaited | Proxies::Steered => Vec::new(),
         Proxies::Missing(why) => vec![Err(why.to_string())],
         Proxies::Urls(urls) => urls.iter().map(|url| Ok(url.0.clone())).collect(),
         Proxies::Pods { endpoints, port } => (endpoints.iter())

@@ -129,7 +129,7 @@ fn only_the_buckets_of_the_policies_that_ask_are_kept() {
 
 #[test]
 fn envoys_histogram_is_that_of_its_last_flush_in_seconds() {
-    let preset = ingress::series(EnvoyGateway);
+    let preset = ingress::series(EnvoyGateway).unwrap();
     let buckets = ["envoy_cluster_upstream_rq_time_bucket"];
     let wanted: Wanted = preset.metrics().into_iter().chain(buckets).collect();
     let mut spec = behind("EnvoyGateway", "HTTPRoute", "orders", "").spec;

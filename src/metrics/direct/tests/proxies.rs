@@ -130,7 +130,7 @@ async fn requests_that_find_no_ready_pod_are_traffic() {
 
 #[test]
 fn envoys_latency_is_known_between_two_flushes_of_its_histograms() {
-    let preset = ingress::series(EnvoyGateway);
+    let preset = ingress::series(EnvoyGateway).unwrap();
     let wanted: Wanted = preset.metrics().into_iter().collect();
     let policy = behind("EnvoyGateway", "HTTPRoute", "orders", "");
     let references = &policy.spec.ingress.unwrap().target_refs;
@@ -192,7 +192,7 @@ async fn a_sidecar_counts_every_request_into_its_pod_and_none_that_leaves() {
     tokio::spawn(axum::serve(listener, router).into_future());
     let application = Server::paging(lab_ip(), |_| String::new()).await;
     let sidecars = Subject {
-        ingress: Some(ingress::series(crate::policy::ProviderName::Istio)),
+        ingress: ingress::series(crate::policy::ProviderName::Istio),
         proxies: crate::metrics::Proxies::Sidecars,
         ..Subject::default()
     };

@@ -86,6 +86,7 @@ pub fn endpoint(ip: IpAddr, ports: &[(&str, u16)]) -> PodEndpoint {
         ip,
         secondary_ip: None,
         uses_host_network: false,
+        sidecar_port_name: None,
         ports: ports.iter().map(port).collect(),
         annotations: Default::default(),
     }
@@ -119,7 +120,7 @@ pub fn behind(provider: &str, kind: &str, name: &str, more: &str) -> StarvationP
 pub fn through(provider: ProviderName, proxies: &[&Server]) -> Subject {
     let urls = proxies.iter().map(|proxy| proxy.url().try_into().unwrap());
     Subject {
-        ingress: Some(ingress::series(provider)),
+        ingress: ingress::series(provider),
         proxies: Proxies::Urls(urls.collect()),
         ..Subject::default()
     }

@@ -161,7 +161,7 @@ async fn envoys_rules_and_nginxs_paths_are_routes() {
         let target =
             format!("{{provider: {provider:?}, targetRefs: [{{kind: {kind}, name: web}}]}}");
         let policy = policy("shop", &format!("latencyObjective: 1s, ingress: {target}"));
-        let preset = Some(ingress::series(provider));
+        let preset = ingress::series(provider);
         let moment = metrics::inspect(&prometheus.source(), &policy, preset, &[]).await;
         let routes = [
             (slow, [0.4, 11., 10., 1., 10.]),

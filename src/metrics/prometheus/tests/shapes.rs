@@ -33,7 +33,7 @@ async fn read(
         namespace,
         &format!("latencyObjective: 1s, ingress: {target}"),
     );
-    let preset = Some(ingress::series(provider));
+    let preset = ingress::series(provider);
     metrics::inspect(source, &policy, preset, backends)
         .await
         .measurements

@@ -275,7 +275,7 @@ pub fn behind_traefik(namespace: &str, kind: &str, name: &str) -> StarvationPoli
 }
 
 fn traefik() -> &'static IngressPreset {
-    ingress::series(ProviderName::Traefik)
+    ingress::series(ProviderName::Traefik).unwrap()
 }
 
 pub async fn inspect(source: &Server, policy: &StarvationPolicy) -> Moment {

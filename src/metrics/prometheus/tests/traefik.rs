@@ -374,7 +374,7 @@ fn a_route_that_leads_into_another_namespace_does_not_disturb_the_policy_there()
             ..Backend::default()
         }];
         RouteSelector::new(
-            ingress::series(ProviderName::Traefik),
+            ingress::series(ProviderName::Traefik).unwrap(),
             namespace,
             "orders",
             &ingress.unwrap().target_refs,
