@@ -222,7 +222,7 @@ async fn streams_and_spared_routes_go_round_the_limit_and_a_caller_who_leaves_ke
     let application = Application::start(listener);
     sidecar.order("1 25 2000\nspare /cheap\n").await;
     let _streams = [
-        "upgrade: websocket\r\nconnection: upgrade\r\n",
+        "upgrade: websocket\r\nconnection: upgrade\r\nsec-websocket-key: AAAAAAAAAAAAAAAAAAAAAA==\r\n",
         "accept: text/event-stream\r\n",
     ]
     .map(|headers| sidecar.send("/held", headers));
@@ -230,7 +230,7 @@ async fn streams_and_spared_routes_go_round_the_limit_and_a_caller_who_leaves_ke
     let leaving = sidecar.send("/held", "");
     application.wait_for_requests(3).await;
     leaving.abort();
-    assert_eq!(sidecar.send("/cheap/7", "").await.unwrap(), 200);
+    assert_eq!(sidecar.send("/cheap/a7", "").await.unwrap(), 200);
     assert_eq!(sidecar.send("/other", "").await.unwrap(), 429);
     assert_eq!(sidecar.count("arrived").await, 3);
 }
@@ -262,7 +262,7 @@ async fn routes_are_named_by_their_first_word_and_never_by_an_identifier() {
     let (sidecar, listener) = Sidecar::start().await;
     Application::start(listener);
     let paths = [
-        "/api/v2/orders/17",
+        "/api/v2/orders/a17",
         "/items",
         "/a8F3kq9Z/reset",
         "/17/items",

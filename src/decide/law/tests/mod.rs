@@ -78,6 +78,7 @@ impl Rig {
                     per_pod: false,
                     only: None,
                     write_gap: 0.0,
+                    queue_ms: None,
                 }),
                 revision: None,
                 stacks: None,
