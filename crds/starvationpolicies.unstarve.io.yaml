@@ -111,17 +111,18 @@ spec:
                 nullable: true
                 properties:
                   provider:
-                    description: The proxy in front of the workload. The chart must have it enabled under `providers`.
+                    description: The proxy in front of the workload. The chart must have it enabled under `providers`, except for `PodProxy`, which is the sidecar that `unstarve sidecar` adds.
                     enum:
                     - Traefik
                     - EnvoyGateway
                     - Istio
                     - IngressNginx
+                    - PodProxy
                     type: string
                   routes:
                     description: Objectives and priorities of single routes. Routes are measured and limited apart without it.
                     items:
-                      description: A path or a rule that the objects of `targetRefs` already have.
+                      description: A path or a rule that the objects of `targetRefs` already have. For PodProxy, any prefix of paths.
                       properties:
                         latencyObjective:
                           description: This route's own objective. Its requests are then left out of the policy's.
@@ -162,7 +163,7 @@ spec:
                     items:
                       properties:
                         kind:
-                          description: Traefik takes any of these, but not `Service` and `Ingress` together. EnvoyGateway takes `HTTPRoute` and `GRPCRoute`, Istio one `Service`, and IngressNginx `Ingress`.
+                          description: Traefik takes any of these, but not `Service` and `Ingress` together. EnvoyGateway takes `HTTPRoute` and `GRPCRoute`, Istio one `Service`, IngressNginx `Ingress`, and PodProxy `Service`.
                           enum:
                           - Service
                           - Ingress
@@ -193,6 +194,9 @@ spec:
                 - targetRefs
                 type: object
                 x-kubernetes-validations:
+                - fieldPath: .targetRefs
+                  message: PodProxy attaches only to the kind Service
+                  rule: self.provider != 'PodProxy' || self.targetRefs.all(r, r.kind in ['Service'])
                 - fieldPath: .targetRefs
                   message: EnvoyGateway attaches only to the kind HTTPRoute or GRPCRoute
                   rule: self.provider != 'EnvoyGateway' || self.targetRefs.all(r, r.kind in ['HTTPRoute', 'GRPCRoute'])
@@ -286,7 +290,7 @@ spec:
                 properties:
                   by:
                     default: Auto
-                    description: "What the limit counts: `Concurrency` is requests in flight, `Rate` is requests a second and suits WebSockets and long uploads. `Auto` prefers concurrency where the proxy offers it. Istio has no `Rate`."
+                    description: "What the limit counts: `Concurrency` is requests in flight, `Rate` is requests a second and suits WebSockets and long uploads. `Auto` prefers concurrency where the proxy offers it. Istio and PodProxy have no `Rate`."
                     enum:
                     - Auto
                     - Concurrency
@@ -451,6 +455,9 @@ spec:
             - fieldPath: .rateLimit.by
               message: "Istio can only limit requests in flight: use Auto or Concurrency"
               rule: "!has(self.rateLimit) || !has(self.ingress) || self.ingress.provider != 'Istio' || self.rateLimit.by != 'Rate'"
+            - fieldPath: .rateLimit.by
+              message: "PodProxy can only limit requests in flight: use Auto or Concurrency"
+              rule: "!has(self.rateLimit) || !has(self.ingress) || self.ingress.provider != 'PodProxy' || self.rateLimit.by != 'Rate'"
           status:
             description: What the operator last saw and did. Only it writes here.
             nullable: true

@@ -11,6 +11,11 @@ pub fn size(facts: &Facts, kind: LimitKind) -> Option<f64> {
     let capacity = capacity.filter(|pod| pod.measured && facts.wait.is_some())?;
     let rate = capacity.per_pod * facts.ready();
     let traffic = facts.traffic.since(None, UnixTime::EPOCH)?;
+    // A sidecar's queue takes the bursts, so its cap needs no room for them.
+    if facts.input.has_sidecar_queue() {
+        let size = rate * (facts.service_time(None)? + facts.targets.wait);
+        return Some(size.max(traffic.in_flight()?));
+    }
     let (size, used) = match kind {
         LimitKind::Concurrency => {
             let latency = facts.service_time(None)? + facts.targets.starved;

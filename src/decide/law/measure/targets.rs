@@ -11,6 +11,8 @@ const STARVED_SHARE: f64 = 0.6;
 const LEAST_STARVED_SHARE: f64 = 0.2;
 /// The limit aims for this share of the starved wait, because the pods' queues are uneven.
 const TARGET_SHARE: f64 = 0.5;
+/// A sidecar evens out the queue of its own pod, and takes the rest of the starved wait for its own queue.
+const TARGET_SHARE_BEHIND_SIDECAR: f64 = 0.3;
 /// A wait under this share of the target is noise.
 const NOISE_SHARE: f64 = 0.2;
 /// The network and a busy node delay a probe that finds a free thread by up to this many times its
@@ -64,7 +66,11 @@ impl Targets {
         let usual_noise = USUAL_WAITS * estimates.usual_wait.unwrap_or(0.0);
         let least_noise = usual_noise.clamp(NOISE.0, NOISE.1);
         let starved = shortest(by_latency.map(|waits| waits.0)).max(2.0 * least_noise);
-        let wait = (TARGET_SHARE * starved)
+        let share = match input.has_sidecar_queue() {
+            true => TARGET_SHARE_BEHIND_SIDECAR,
+            false => TARGET_SHARE,
+        };
+        let wait = (share * starved)
             .min(longest_wait_for_quick_routes(input, estimates).unwrap_or(starved));
         Self {
             noise: (NOISE_SHARE * wait).max(least_noise),
