@@ -1,5 +1,6 @@
 //! The operator against the real API server and Prometheus, with scripted readings and no load.
 
+mod argo_cd;
 mod bad_input;
 mod crashes;
 mod deadlines;
@@ -14,6 +15,7 @@ mod outages;
 mod ownership;
 mod quotas;
 mod relay;
+mod remedy_watch;
 mod scene;
 mod stacks;
 mod strays;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::{Namespace, lab_dir, output, prometheus_url, repository};
@@ -33,18 +33,23 @@ impl<'a> Release<'a> {
         release
     }
 
-    pub async fn upgrade(&self, values: &str) {
-        let ns = self.ns;
-        let lab_values = lab_dir().join(format!("values-{ns}.json"));
-        let content = json!({
+    /// The values of a release that serves `namespaces` and shares the lab with others.
+    pub fn lab_values(namespaces: &[&str]) -> Value {
+        json!({
             "image": {"repository": "lab.local/unstarve", "tag": "test"},
             "sources": {"default": {"url": prometheus_url()}},
-            "namespaces": [ns.name()],
+            "namespaces": namespaces,
             // The lab's Traefiks are processes, and have no pod to show this.
             "providers": {"traefik": {"safeNaming": false}},
             // Many releases share the cluster, so none of them may own the CRD.
             "crds": {"install": false},
-        });
+        })
+    }
+
+    pub async fn upgrade(&self, values: &str) {
+        let ns = self.ns;
+        let lab_values = lab_dir().join(format!("values-{ns}.json"));
+        let content = Self::lab_values(&[ns.name()]);
         std::fs::write(&lab_values, content.to_string()).unwrap();
         let mut helm = self.helm("upgrade");
         helm.arg(Self::packaged().await).arg("--install");
