@@ -2,7 +2,7 @@
 SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 .NOTPARALLEL:
-.PHONY: help setup generate test lint demo bench bench-scale
+.PHONY: help setup generate test test-upgrade lint demo bench bench-scale
 
 # The lab ends with make, even if make is killed.
 LAB := setpriv --pdeathsig TERM tests/lab/run
@@ -12,7 +12,7 @@ TEST_THREADS ?= 8
 RELEASE_BINARY := $(or $(CARGO_TARGET_DIR),target)/release/unstarve
 
 help: ## List the targets
-	@awk -F ':.*## ' 'NF == 2 {printf "make %-12s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' 'NF == 2 {printf "make %-13s %s\n", $$1, $$2}' Makefile
 
 setup: ## Install the lab's programs
 	@tests/lab/setup
@@ -22,9 +22,16 @@ generate: ## Rewrite the CRD, the chart's copy and the policy reference from the
 
 test: setup ## Run every test, on a throwaway kind cluster
 	cargo test --locked --no-fail-fast
-	$(LAB) cargo test --locked --tests --no-fail-fast -- --ignored --skip incidents:: --skip runtimes::probe:: --test-threads $(TEST_THREADS)
+	$(LAB) cargo test --locked --tests --no-fail-fast -- --ignored --skip controller::upgrade:: --skip incidents:: --skip runtimes::probe:: --test-threads $(TEST_THREADS)
 	$(LAB) bash -ec 'for group in runtimes::probe incidents::{calm,look_alikes,culprits,overload}; do \
 	  cargo test --locked --test cluster -- --ignored $$group --test-threads $(TEST_THREADS) --show-output; done'
+
+# Not part of `test`: it compiles a second operator, and needs the history and a cluster of its own.
+test-upgrade: export PREVIOUS_RELEASE ?= 1a02822
+test-upgrade: setup ## Upgrade the chart from the previous release, in the middle of an episode
+	cargo test --locked --test cluster --no-run
+	tests/lab/archive release $(PREVIOUS_RELEASE) >/dev/null
+	$(LAB) cargo test --locked --test cluster -- --ignored controller::upgrade::
 
 lint: setup ## Check the dependencies, and the Rust, shell, Helm, workflow, Python and C# code
 	cargo fmt --check

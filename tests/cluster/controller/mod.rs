@@ -20,3 +20,4 @@ mod scene;
 mod stacks;
 mod strays;
 mod targets;
+mod upgrade;
