@@ -6,6 +6,7 @@ mod examples;
 mod generated;
 mod imports;
 mod manual;
+mod package;
 mod provider_names;
 mod replay_command;
 mod runtimes;
