@@ -172,7 +172,10 @@ impl ProbedPod {
         let Err(failure) = result else {
             return;
         };
-        self.failure = Some(failure);
+        self.failure = Some(match failure {
+            Failure::Refused | Failure::Broken if self.has_answered => Failure::TurnedAway,
+            _ => failure,
+        });
         if failure != Failure::TimedOut && self.oldest_timed().is_none() {
             self.silent_since = None;
         }

@@ -47,6 +47,12 @@ pub enum Failure {
          unstarve.io/probe-port, and any mesh that requires mTLS"
     )]
     Broken,
+    /// `Refused` or `Broken`, at an address that is known to be right.
+    #[error(
+        "has answered before, and now refuses or closes connections: the server may be stopping \
+         or have a full backlog, or a mesh may have begun to require mTLS"
+    )]
+    TurnedAway,
     #[error("gives no answer within {} s", DEADLINE.as_secs())]
     TimedOut,
 }

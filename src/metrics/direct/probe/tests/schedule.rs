@@ -20,6 +20,8 @@ const STEP: Duration = Duration::from_millis(10);
 enum Behaviour {
     AnswersAfter(u64),
     Refuses,
+    /// As a .NET pod does whose pool has been deadlocked for a while.
+    Closes,
     /// As behind a NetworkPolicy.
     DropsPackets,
 }
@@ -111,6 +113,7 @@ impl World {
     fn deliver(&mut self, due: DueProbe) {
         let (millis, result) = match self.pods[due.pod.parse::<usize>().unwrap()] {
             Refuses => (0, Err(Failure::Refused)),
+            Closes => (0, Err(Failure::Broken)),
             DropsPackets if due.is_connect_timed => (120_000, Err(Failure::TimedOut)),
             DropsPackets => (5000, Err(Failure::Unreachable)),
             AnswersAfter(millis) => {
@@ -239,6 +242,18 @@ fn a_hung_pod_of_a_large_service_stays_in_the_sample() {
     let before = world.open.iter().filter(|open| open.0.pod == "0").count();
     world.run(5.0);
     assert!(before > 0 && world.probed.iter().any(|pod| pod == "0"));
+}
+
+#[test]
+fn the_port_is_blamed_only_if_the_pod_has_never_answered_there() {
+    for behaviour in [Refuses, Closes] {
+        for (mut world, is_blamed) in [(World::new(vec![QUICK]), true), (World::warm(1), false)] {
+            world.pods[0] = behaviour;
+            world.run(30.0);
+            let obstacle = world.schedule.obstacle(world.now).unwrap();
+            assert_eq!(obstacle.contains("probe-port"), is_blamed, "{obstacle}");
+        }
+    }
 }
 
 #[test]
