@@ -158,13 +158,14 @@ fn of_policy(
     history
 }
 
-/// Whether Prometheus scraped the policy at each of its samples in `span`.
+/// Whether Prometheus scraped the policy at each of its samples in `span`. A short span may have no
+/// sample, so the next one counts too.
 fn covers(journal: &PolicyJournal, span: Range<UnixTime>) -> bool {
-    let mut samples = journal
-        .verdicts
-        .iter()
-        .filter(|(time, _)| span.contains(time));
-    !journal.verdicts.is_empty() && samples.all(|(_, verdict)| verdict.is_some())
+    let samples = &journal.verdicts;
+    let first = samples.partition_point(|(time, _)| *time < span.start);
+    let count = samples[first..].partition_point(|(time, _)| *time < span.end) + 1;
+    let mut within = samples[first..].iter().take(count);
+    first < samples.len() && within.all(|(_, verdict)| verdict.is_some())
 }
 
 /// The episodes that reach into the period, or whose remedies do. Of an episode that both sources

@@ -142,6 +142,9 @@ fn a_full_status_is_incomplete_unless_prometheus_has_the_time_before_it() {
     assert_eq!(read(vec![]), (5, true));
     assert_eq!(read(vec![("orders", since(20))]), (6, true));
     assert_eq!(read(vec![("orders", since(0))]), (6, false));
+
+    let between_samples = NOW - DAY + 60.0..NOW - DAY + 120.0;
+    assert!(covers(&since(0), between_samples.clone()) && !covers(&since(160), between_samples));
 }
 
 #[test]
