@@ -43,7 +43,8 @@ pub fn examine(policies: &[Value], template: &Value, port: &ApplicationPort) -> 
         } else if rule["ports"].items().any(has_name) {
             findings.warnings.push(format!(
                 "NetworkPolicy {policy} admits the port by name, and some network plugins do not \
-                 find the names of a sidecar's ports. Add port {traffic} to that rule."
+                 find the names of a sidecar's ports. Add the ports {} and {traffic} to that rule.",
+                port.number
             ));
         } else if admits(rule, port.number) {
             findings.blocking.push(format!(

@@ -53,7 +53,19 @@ pub fn add(target: &Target, request: &Request) -> anyhow::Result<Plan> {
     obstacles::check(target, &template)?;
     let wanted =
         (request.port.as_deref()).or(present.as_ref().map(|found| &*found.application_port));
-    let port = port::choose(&template, &Vec::from_iter(&target.services), wanted)?;
+    // A Service that names the sidecar's port by number leads to the application too.
+    let mut services = target.services.clone();
+    for service in &mut services {
+        for entry in items_mut(&mut service["spec"], "ports") {
+            if let Some(present) = present
+                .as_ref()
+                .filter(|_| entry["targetPort"] == TRAFFIC_PORT)
+            {
+                entry["targetPort"] = present.port_name.clone().into();
+            }
+        }
+    }
+    let port = port::choose(&template, &Vec::from_iter(&services), wanted)?;
 
     let mut plan = Plan::default();
     plan.notes
@@ -119,12 +131,18 @@ pub fn remove(target: &Target) -> anyhow::Result<Plan> {
     let (mut needs_name, mut needs_another_run) = (false, false);
     for service in &target.services {
         let targets = || (service["spec"]["ports"].items()).map(|entry| &entry["targetPort"]);
-        ensure!(
-            !targets().any(|name| name == APPLICATION_PORT_NAME),
-            "Service {} sends traffic to the port name {APPLICATION_PORT_NAME}, which goes with \
-             the sidecar. Give it the port's number first",
-            service.name()
-        );
+        let goes_with_sidecar =
+            |target: &&Value| **target == APPLICATION_PORT_NAME || **target == TRAFFIC_PORT;
+        if let Some(lost) = targets()
+            .find(goes_with_sidecar)
+            .filter(|_| present.is_some())
+        {
+            bail!(
+                "Service {} has the targetPort {lost}, which goes with the sidecar. Give it the \
+                 number of the application's port first",
+                service.name()
+            );
+        }
         let uses_given_name = targets().any(template::is_given_name);
         needs_name |= uses_given_name;
         let serves_other_sidecars = target.pods_behind(service).any(|pod| {

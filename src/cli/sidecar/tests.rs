@@ -309,3 +309,18 @@ fn the_operator_is_one_address_or_one_full_name() {
     let refusal = operator::serving(&[service("a"), service("b")], "shop").unwrap_err();
     assert!(refusal.to_string().contains("a.ops, b.ops"), "{refusal}");
 }
+
+#[test]
+fn a_service_with_the_sidecars_port_number_allows_an_update_and_no_removal() {
+    let mut target = target();
+    let manifest = add(&target, None).unwrap().manifests.remove(1);
+    let added = &manifest["spec"]["template"]["spec"];
+    pod_spec(&mut target)["initContainers"] = added["initContainers"].clone();
+    pod_spec(&mut target)["volumes"] = added["volumes"].clone();
+    pod_spec(&mut target)["containers"][0]["ports"][0]["name"] = json!("unstarve-app");
+    target.workload["metadata"]["annotations"][LAST_APPLIED] = manifest.to_string().into();
+    target.services[0]["spec"]["ports"][0]["targetPort"] = json!(15480);
+    assert_eq!(add(&target, None).unwrap().manifests[1], manifest);
+    let refusal = plan::remove(&target).err().unwrap().to_string();
+    assert!(refusal.contains("targetPort 15480"), "{refusal}");
+}

@@ -206,6 +206,8 @@ impl<'a> Routes<'a> {
         };
         let mut edited_routes = routes.iter().filter(|_| edits_routes(provider));
         let why_no_rate_limit = shared_with(workload, &services, &reached, others, gets_traffic)
+            // The operator's sidecars limit only their own pods.
+            .filter(|_| provider != ProviderName::PodProxy)
             .map(|other| format!("a limit there would also hit {other}."))
             .or(discovery(provider).why_no_rate_limit.map(String::from))
             .or_else(|| edited_routes.find_map(|(route, _)| hazards::reverted_limit(route.object)));

@@ -8,8 +8,8 @@ use super::inventory::Inventory;
 use super::numbers::{self, Basis, Bounds};
 use super::workload::{KINDS, controller};
 use super::{runtime, singleton};
-use crate::cli::hazards;
 use crate::cli::listing::{self, Fields};
+use crate::cli::{hazards, sidecar};
 use crate::io::yaml::Yaml;
 use crate::policy::{self, ProviderName, Seconds};
 
@@ -169,7 +169,9 @@ impl Candidate<'_> {
     }
 
     fn write_ingress(&self, yaml: &mut Document) {
-        let Ok(found) = &self.ingress else { return };
+        let Ok(found) = &self.ingress else {
+            return self.offer_sidecar(yaml);
+        };
         let provider = found.ingress.provider;
         yaml.comment(1, &found.reason);
         yaml.line(1, "ingress:");
@@ -189,6 +191,43 @@ impl Candidate<'_> {
             Some(why) => yaml.comment(1, &format!("No rateLimit: {why}")),
             None => yaml.line(1, "rateLimit: {}"),
         }
+    }
+
+    fn offer_sidecar(&self, yaml: &mut Document) {
+        let (workload, services) = (&self.workload, self.workload.services());
+        if services.is_empty() {
+            return;
+        }
+        if let Err(why) = sidecar::check_possible(workload.template, &services) {
+            return yaml.comment(1, &format!("It cannot get the sidecar as it is: {why}."));
+        }
+        let (kind, name) = match workload.object["spec"]["workloadRef"]["name"].as_str() {
+            Some(deployment) => ("deployment".into(), deployment),
+            None => (workload.kind().to_lowercase(), workload.name()),
+        };
+        yaml.comment(
+            1,
+            "To measure its latency and limit its traffic, add the sidecar, which replaces its pods:",
+        );
+        let (target, namespace) = (
+            string(&format!("{kind}/{name}")),
+            string(workload.namespace()),
+        );
+        yaml.line(
+            1,
+            format!("#   unstarve sidecar {target} -n {namespace} | kubectl apply -f -"),
+        );
+        let service = services
+            .iter()
+            .min_by_key(|service| service.name() != workload.name());
+        let service = string(service.map_or("", |service| service.name()));
+        yaml.comment(1, "Then add these two fields:");
+        let targets = format!("[{{kind: Service, name: {service}}}]");
+        yaml.line(
+            1,
+            format!("#   ingress: {{provider: PodProxy, targetRefs: {targets}}}"),
+        );
+        yaml.line(1, "#   rateLimit: {}");
     }
 }
 

@@ -146,3 +146,49 @@ fn a_workload_that_would_not_be_probed_is_skipped_with_the_reason() {
         );
     }
 }
+
+#[test]
+fn a_service_with_no_ingress_is_offered_the_sidecar() {
+    let container = json!({"ports": [{"name": "http", "containerPort": 80}]});
+    let mut objects = vec![deployment("orders", container), service("web", "orders")];
+    let yaml = suggest(objects.clone()).unwrap().yaml;
+    let command = "  #   unstarve sidecar deployment/orders -n shop | kubectl apply -f -\n";
+    assert!(yaml.contains(command), "{yaml}");
+    let accepted = yaml.replace(command, "").replace("#   ", "");
+    let policy = crate::policy::admit(serde_yaml::from_str(&accepted).unwrap());
+    assert!(
+        policy.is_ok() && accepted.contains("\n  rateLimit"),
+        "{accepted}"
+    );
+
+    objects[0]["spec"]["template"]["spec"]["os"]["name"] = json!("windows");
+    let yaml = suggest(objects).unwrap().yaml;
+    assert!(
+        yaml.contains("Windows") && !yaml.contains(command),
+        "{yaml}"
+    );
+}
+
+#[test]
+fn a_service_with_the_sidecar_is_limited_there_whatever_else_is_in_front() {
+    let mut workload = deployment("orders", json!({}));
+    workload["spec"]["template"]["spec"]["initContainers"] = json!([{
+        "name": "unstarve-proxy",
+        "restartPolicy": "Always",
+        "ports": [{"name": "http", "containerPort": 15480}],
+    }]);
+    let mut web = service("web", "orders");
+    web["spec"]["ports"][0]["targetPort"] = json!("http");
+    let mut canary = workload.clone();
+    canary["metadata"]["name"] = json!("orders-canary");
+    for others in [vec![], vec![ingress("r", None, &["web"])], vec![canary]] {
+        let objects = [vec![workload.clone(), web.clone()], others].concat();
+        let spec = &suggest(objects).unwrap().object["spec"];
+        let targets = json!([{"kind": "Service", "name": "web"}]);
+        assert_eq!(
+            spec["ingress"],
+            json!({"provider": "PodProxy", "targetRefs": targets})
+        );
+        assert_eq!(spec["rateLimit"], json!({}));
+    }
+}
