@@ -22,6 +22,9 @@ use crate::policy::{
 /// namespace from being deleted.
 pub const FINALIZER: &str = "unstarve.io/release";
 
+/// The index key of a policy whose status shows an episode. No object can have such a name.
+const IN_EPISODE: &str = "@episode";
+
 #[derive(Clone)]
 pub struct StoredPolicy {
     pub key: PolicyKey,
@@ -148,7 +151,9 @@ impl StoredPolicy {
             .iter()
             .map(|undo| undo.target.name.as_str());
         let own = raised.chain([self.own_name.as_str()]);
-        self.refers_to().into_iter().chain(own).collect()
+        let episode = self.status.is_in_episode().then_some(IN_EPISODE);
+        let keys = self.refers_to().into_iter().chain(own);
+        keys.chain(episode).collect()
     }
 
     /// The names of the target and of the limited routes. Policies that overlap have one of them in
@@ -226,6 +231,20 @@ impl Policies {
 
     pub fn get(&self, key: &PolicyKey) -> Result<Option<Arc<StoredPolicy>>, Problem> {
         self.cache.get(&key.namespace, &key.name)
+    }
+
+    /// A policy that another one names. A namespace that is not watched has none, and gets no watch.
+    pub fn get_if_watched(&self, key: &PolicyKey) -> Option<Arc<StoredPolicy>> {
+        let is_watched = |scope: &String| scope.is_empty() || *scope == key.namespace;
+        self.scopes
+            .iter()
+            .any(is_watched)
+            .then(|| self.get(key).ok()?)?
+    }
+
+    pub fn in_episode(&self) -> Vec<Arc<StoredPolicy>> {
+        let of_scope = |scope: &String| self.cache.peek(scope, Some(&[IN_EPISODE])).ok();
+        self.scopes.iter().filter_map(of_scope).flatten().collect()
     }
 
     /// The policies that name a workload or a route, or that create objects of that name.

@@ -7,6 +7,7 @@ mod attachment;
 mod autoscaled;
 mod budget;
 mod ceiling;
+mod chain;
 mod clock;
 mod conflicts;
 mod counts;
@@ -29,6 +30,7 @@ mod totals;
 
 pub use budget::{Budget, BudgetRequest, added_replicas, allowance};
 pub use ceiling::{PodObstacle, PodSupply, WaitingPod};
+pub use chain::{ChainState, StarvingDependency, WaitingCallers};
 pub use effectiveness::IneffectiveLimit;
 pub use give_back::{GiveBackScope, give_back};
 pub use memory::PlannerMemory;

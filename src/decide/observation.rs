@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Fleet, LimiterState, RouteState, ceiling::PodSupply, replicas::ReplicaCount};
+use super::{
+    ChainState, Fleet, LimiterState, RouteState, ceiling::PodSupply, replicas::ReplicaCount,
+};
 use crate::policy::{
     BlockedFrame, LimitUndo, Mode, Overrides, PolicyStatus, Problem, Readings, ReplicaCeiling,
     ReplicasUndo, RouteLimits, RuntimeStatus, Seconds, Signal, SourceStatus, UnixTime,
@@ -63,6 +65,7 @@ pub struct ServiceState {
     pub supply: PodSupply,
     /// `None` if the policy has no `ingress`. An error if no limit can be applied at all.
     pub ingress: Option<Result<IngressState, Problem>>,
+    pub chain: ChainState,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -147,6 +150,7 @@ impl Observation {
                 fleet,
                 count,
                 autoscaled: None,
+                chain: ChainState::default(),
                 ingress: Some(Ok(IngressState {
                     limiter,
                     ..IngressState::default()

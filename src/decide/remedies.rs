@@ -139,6 +139,7 @@ impl RemedyPlanner<'_> {
             limiter: service.limiter().filter(|_| permissions.plans_limit),
             routes,
             route_limits,
+            chain: service.chain.clone(),
             stacks: self.observation.stacks.clone(),
             enforcing: permissions.enforcing,
         }

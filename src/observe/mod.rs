@@ -1,5 +1,6 @@
 //! Builds the one [`Observation`] of a policy, from the cluster, the metrics and the ingress.
 
+mod chain;
 mod containers;
 mod probe_port;
 mod scale_in;
@@ -17,6 +18,7 @@ pub use scale_target::{CountObject, ScaleTarget};
 pub use strays::{StaleOwnership, Strays};
 pub use template::probe_port_of_template;
 
+use self::chain::KnownPolicies;
 use self::probe_port::SelectingService;
 use self::workload::WorkloadSnapshot;
 use crate::{
@@ -206,7 +208,12 @@ impl Observer<'_> {
         }
         let is_raised = records.replicas.is_some() || records.ceiling.is_some();
         let quotas = is_raised.then(|| Quotas::of(&cluster.caches, &stored.key.namespace));
+        let known = KnownPolicies {
+            get: &|key| cluster.policies.get_if_watched(key),
+            in_episode: &|| cluster.policies.in_episode(),
+        };
         let service = ServiceState {
+            chain: known.chain_of(stored, now),
             readings: (!measured.pending).then_some(measured.readings),
             metrics: MetricsHealth {
                 problem: measured.problem,

@@ -28,6 +28,9 @@ pub struct PolicyStatus {
     /// set while that service is the cause of this one's trouble, and never names this policy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked_by: Option<BlockedBy>,
+    /// How many other policies name this one in their `blockedBy`, while this service starves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked_callers: Option<u32>,
     /// Ready, Starved, ScalingLimited and RateLimited.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]

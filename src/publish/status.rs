@@ -62,6 +62,9 @@ impl StatusDraft {
                 let message =
                     Message::of_plan(plan, spec.runtime).map(|message| message.to_string());
                 self.set_verdict(proposal.verdict, &message.unwrap_or_default());
+                self.status.blocked_by.clone_from(&proposal.blocked_by);
+                self.status.blocked_callers =
+                    proposal.blocked_callers().map(|callers| callers.count);
                 self.set_measurements(proposal, record);
                 self.set_sources_and_notes(spec, service);
                 self.set_remedies(spec, proposal, service);
@@ -156,6 +159,7 @@ impl StatusDraft {
     /// Sets the verdict to `Unknown` and removes the figures, for a pass that could decide nothing.
     fn clear_decision(&mut self, problem: &Problem) {
         self.set_verdict(Verdict::Unknown, &problem.message);
+        (self.status.blocked_by, self.status.blocked_callers) = (None, None);
         self.status.vitals.clear();
         self.status.routes.clear();
         (self.status.proposed, self.status.proposed_limit) = (None, None);
@@ -181,7 +185,11 @@ impl StatusDraft {
         status
             .notes
             .extend(limit.map(|limit| scale_in_note(limit).into()));
-        for note in at_the_ingress
+        for note in service
+            .chain
+            .notes
+            .iter()
+            .chain(at_the_ingress)
             .chain(&service.metrics.notes)
             .map(|note| clipped(note))
         {

@@ -123,6 +123,7 @@ fn urgent_fields(status: &PolicyStatus) -> impl PartialEq {
                 has_remedies.then(|| record.urgent_fields()),
             ),
             status.vitals.get("clockSkew"),
+            (&status.blocked_by, status.blocked_callers.is_some()),
         ),
         (
             status.verdict,

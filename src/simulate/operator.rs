@@ -206,6 +206,7 @@ impl<'a> SimulatedOperator<'a> {
                 count: counts[0].clone(),
                 autoscaled: counts.get(1).cloned(),
                 supply: deployment.supply(),
+                chain: Default::default(),
                 ingress: world
                     .scenario
                     .has_ingress()

@@ -35,7 +35,26 @@ pub struct Dependency {
     pub bound: Option<DependencyBound>,
 }
 
+/// A dependency that can serve no more, as the limit needs to know it.
+#[derive(Clone, Copy, Debug)]
+pub struct FullDependency {
+    /// The requests a second that it lets this service complete.
+    pub served: f64,
+    /// The service time without the wait in the dependency.
+    pub service_time: Seconds,
+    /// The dependency's own policy has measured its queue.
+    pub has_policy: bool,
+}
+
 impl Dependency {
+    pub fn full(&self) -> Option<FullDependency> {
+        Some(FullDependency {
+            served: self.bound?.served,
+            service_time: self.baseline?.service_time,
+            has_policy: false,
+        })
+    }
+
     /// Gives the finding that a dependency is full, if there is one. `scope` is the traffic that
     /// causes the overload.
     pub fn check(

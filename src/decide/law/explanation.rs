@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::CauseFigures;
+use crate::decide::WaitingCallers;
 use crate::policy::{Cause, Seconds, Signal, UnixTime};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,6 +33,9 @@ pub struct Explanation {
     pub resources: Resources,
     /// Nothing has been seen to complete since the pods began to queue, so no pods are added.
     pub is_blocked: bool,
+    /// All pods have stopped together, which is put down to something that they share.
+    pub have_all_stopped: bool,
+    pub callers: Option<WaitingCallers>,
     /// More replicas were tried, and served no more.
     pub bound: Option<DependencyBound>,
     /// The policy's `maxRequestsPerSecond`, if that is what rejects requests.

@@ -1,6 +1,6 @@
 //! What the control law is given, read without the samples that are old, invalid or of dead pods.
 
-use crate::decide::{Fleet, LimiterState, Pod, RouteState, StackReport};
+use crate::decide::{ChainState, Fleet, LimiterState, Pod, RouteState, StackReport};
 use crate::policy::{
     Limit, PodState, Reading, Readings, RouteLimits, Sample, Seconds, Signal, UnixTime,
 };
@@ -21,6 +21,7 @@ pub struct Input {
     pub routes: Vec<RouteState>,
     /// The limits in force for single routes, where they differ from the common limit.
     pub route_limits: RouteLimits,
+    pub chain: ChainState,
     pub stacks: Option<StackReport>,
     /// False when the plan will only be reported: `Observe` mode, `suspend`, a replay, a back-off.
     pub enforcing: bool,

@@ -1,6 +1,7 @@
 //! The control law: a pure function with no I/O and no clock. `docs/how-it-decides.md` has its model.
 
 mod cause;
+mod chain;
 mod deadlines;
 mod dependency;
 mod detect;
@@ -43,6 +44,7 @@ pub struct Memory {
     pub record: Record,
     history: measure::History,
     detector: detect::Detector,
+    chain: chain::Chain,
     limiter: limit::Limiter,
     cause_finder: cause::CauseFinder,
     hysteresis: hysteresis::Hysteresis,
@@ -65,11 +67,12 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
         record,
         history,
         detector,
+        chain,
         limiter,
         cause_finder,
         hysteresis,
     } = memory;
-    let is_calm = record.overloaded_since.is_none();
+    let is_calm = record.overloaded_since.is_none() && !input.chain.has_overloaded_dependency();
     let facts = &measure::measure(
         settings,
         input,
@@ -86,6 +89,7 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
         .is_some_and(|total| total.keeps_threads_free);
     let is_limit_justified = keeps_threads_free
         || record.dependency.bound.is_some()
+        || input.chain.has_overloaded_dependency()
         || limit::reached_max_rate(facts).is_some();
     let diagnosis = &detector.detect(
         facts,
@@ -97,7 +101,9 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
     let culprits = &record.limit.update_culprits(facts, diagnosis);
     let scope = Some(culprits).filter(|routes| !routes.is_empty());
     let bound = record.dependency.check(facts, diagnosis, scope);
-    episodes::update(&mut record.episodes, facts, diagnosis, bound.is_some());
+    let chain = &chain.update(facts, diagnosis);
+    let is_dependency_bound = bound.is_some() || chain.is_dependency_bound;
+    episodes::update(&mut record.episodes, facts, diagnosis, is_dependency_bound);
     cause_finder.update(facts, diagnosis, culprits, &mut record.episodes);
 
     let situation = limit::Situation {
@@ -108,7 +114,7 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
         full_pools_hang: diagnosis.overloaded_since.is_some()
             && (record.episodes.last()).is_some_and(|episode| episode.stuck_pods.len() > 1),
         culprits,
-        dependency: bound.zip(record.dependency.baseline),
+        dependency: chain::full_dependency(facts, diagnosis, scope).or(record.dependency.full()),
     };
     let limit = limiter.plan(&situation, &mut record.limit);
 
@@ -129,11 +135,13 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
         diagnosis,
         &record.deadlines,
         &record.dependency,
+        chain,
         record.evictions.replicas,
     );
 
     let mut proposal = Proposal {
-        verdict: verdict::verdict(facts, diagnosis, record),
+        verdict: chain.verdict(verdict::verdict(facts, diagnosis, record), diagnosis),
+        blocked_by: None,
         explanation: verdict::explain(facts, diagnosis, record),
         replicas: scaling.replicas,
         routes: verdict::routes(facts, limit.as_ref()),
@@ -148,5 +156,6 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
         is_urgent: diagnosis.is_urgent,
     };
     hysteresis.apply(&mut proposal, record, now);
+    proposal.blocked_by = chain.blocked_by(proposal.verdict);
     proposal
 }

@@ -1,11 +1,14 @@
 //! What should be true of a workload, and why.
 
 use super::{Explanation, Vitals};
-use crate::policy::{Limit, RouteLimits, Seconds, Signal, Verdict};
+use crate::decide::WaitingCallers;
+use crate::policy::{BlockedBy, Limit, RouteLimits, Seconds, Signal, Verdict};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Proposal {
     pub verdict: Verdict,
+    /// The deepest starving service that this one calls, if the verdict is put down to it.
+    pub blocked_by: Option<BlockedBy>,
     pub explanation: Explanation,
     /// A new replica count, or a new minimum for the target's autoscaler. `None` changes nothing.
     /// It is absolute, so carrying it out twice does no harm.
@@ -26,6 +29,13 @@ pub struct Proposal {
     pub own_rejections: Option<f64>,
     /// The pods should be read and probed each second.
     pub is_urgent: bool,
+}
+
+impl Proposal {
+    /// The services that wait for this one, while this one starves.
+    pub fn blocked_callers(&self) -> Option<&WaitingCallers> {
+        (self.explanation.callers.as_ref()).filter(|_| self.verdict.is_starved())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -77,6 +77,8 @@ pub fn explain(facts: &Facts, diagnosis: &Diagnosis, record: &Record) -> Explana
         },
         resources: diagnosis.resources,
         is_blocked: diagnosis.is_blocked && diagnosis.is_starved && settings.scaling.is_some(),
+        have_all_stopped: diagnosis.have_all_stopped,
+        callers: facts.input.chain.callers.clone(),
         bound: record.dependency.bound,
         ceiling: limit::reached_max_rate(facts).filter(|_| diagnosis.is_shedding),
         enforcing: facts.input.enforcing,

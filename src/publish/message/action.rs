@@ -36,6 +36,7 @@ fn restraint(proposal: &Proposal) -> Option<String> {
             "evicts no pod for {} more, because eviction.maxPerHour is used up",
             minutes(*left)
         ),
+        _ if proposal.blocked_by.is_some() => "adds no pods while the dependency starves".into(),
         _ if proposal.explanation.is_blocked => {
             "adds no pods until requests are seen to complete".into()
         }

@@ -25,9 +25,12 @@ fn next_step(proposal: &Proposal, words: Vocabulary) -> Option<String> {
         Verdict::Healthy => return None,
         Verdict::Unknown if facts.finding == Finding::ScaledToZero => return None,
         Verdict::Unknown => "see the Ready condition and status.sources for the reason".into(),
-        Verdict::DependencyBound => {
-            "look at what the service calls, and do not add replicas by hand".into()
-        }
+        Verdict::DependencyBound => match &proposal.blocked_by {
+            Some(dependency) => {
+                format!("look at {dependency}, and do not add replicas here by hand")
+            }
+            None => "look at what the service calls, and do not add replicas by hand".into(),
+        },
         _ if matches!(
             remedy,
             Some(StuckRemedy::NotAllowed | StuckRemedy::BudgetSpent { .. })

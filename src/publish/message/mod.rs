@@ -4,6 +4,7 @@
 mod action;
 mod advice;
 mod cause;
+mod chain;
 mod harm;
 #[cfg(test)]
 mod tests;
@@ -46,6 +47,7 @@ impl Message {
     fn new(proposal: &Proposal, runtime: Option<Runtime>, spent_budget: Option<u32>) -> Self {
         let words = Vocabulary::of(runtime, &proposal.explanation);
         let mut evidence = harm::clauses(proposal, words);
+        evidence.extend(chain::clauses(proposal));
         evidence.extend(cause::clauses(proposal, words));
         let mut message = Self {
             evidence: sentences(&evidence),

@@ -1,6 +1,7 @@
 //! The second step: whether the service is starved, and when an overload begins and ends.
 
 mod finding;
+mod held_up;
 mod objectives;
 mod resources;
 mod stuck;
@@ -47,6 +48,8 @@ pub struct Diagnosis {
     pub has_just_opened: bool,
     /// Nothing has been seen to complete since the pods began to queue.
     pub is_blocked: bool,
+    /// All pods have stopped together, so they are taken to wait for something that they share.
+    pub have_all_stopped: bool,
     pub stuck_pods: Vec<String>,
     /// The pods should be probed each second.
     pub is_urgent: bool,
@@ -111,7 +114,10 @@ impl Detector {
             false => is_shedding && are_pools_full && facts.has_queue() == Some(true),
         };
         let is_overloaded = input.fleet.wanted > 0
-            && (is_starved || holds_back_overload || (is_short && is_harm_lasting));
+            && (is_starved
+                || holds_back_overload
+                || held_up::by_dependency(facts, lateness.is_missed)
+                || (is_short && is_harm_lasting));
 
         // Missing or partial data, and a service with no ready pod, cannot show a recovery.
         let may_recover = deadlines.blind_since.is_none()
@@ -129,9 +135,12 @@ impl Detector {
             overloaded_since.get_or_insert(now.floor());
         }
 
-        let stuck_pods = self
+        let is_blocked = is_blocked(facts);
+        let have_all_stopped = is_blocked && stuck::have_all_stopped(facts);
+        let mut stuck_pods = self
             .stuck
             .find(facts, shortage, *overloaded_since, episodes);
+        stuck_pods.retain(|_| !have_all_stopped);
         let is_troubled = overloaded_since.is_some()
             || is_harmed
             || is_shedding
@@ -147,7 +156,8 @@ impl Detector {
             is_overloaded,
             overloaded_since: *overloaded_since,
             has_just_opened: is_overloaded && !was_open,
-            is_blocked: is_blocked(facts),
+            is_blocked,
+            have_all_stopped,
             stuck_pods,
             is_urgent: self.suspicion.update(facts, is_troubled),
         }

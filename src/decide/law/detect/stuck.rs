@@ -18,6 +18,9 @@ const ASSUMED_LOAD_FACTOR: f64 = 4.0;
 const BACKLOG_LIFETIME: Seconds = 3600.0;
 /// Behind a longer backlog a probe may reach its deadline, so that a working pod answers none.
 const LONGEST_KNOWN_BACKLOG: Seconds = 40.0;
+/// Pods that have all stopped together are taken to wait for a dependency, such as a locked table, for
+/// this long. From then on they count as stuck, in case they have deadlocked.
+const LONGEST_SHARED_BLOCK: Seconds = 120.0;
 
 #[derive(Clone, Debug, Default)]
 pub struct StuckFinder {
@@ -51,7 +54,9 @@ impl StuckFinder {
         let serves_nothing = (facts.traffic.since(None, facts.now - allowed_silence))
             .is_none_or(|traffic| traffic.served().is_none_or(|served| served == 0.0));
         let has_healthy_peer = facts.pods.iter().any(|pod| pod.wait < target);
-        if !(has_healthy_peer || serves_nothing) || shortage == Some(Verdict::NodeBound) {
+        // A starving dependency explains why no pod answers.
+        let may_all_be_stuck = serves_nothing && facts.input.chain.starving.is_none();
+        if !(has_healthy_peer || may_all_be_stuck) || shortage == Some(Verdict::NodeBound) {
             return Vec::new();
         }
         let is_stuck = |measured: &&PodWait| {
@@ -138,6 +143,22 @@ impl StuckFinder {
             && measured.wait > ASSUMED_LOAD_FACTOR * allowed_silence
             && facts.recent.is_some_and(|traffic| traffic.has_failures())
     }
+}
+
+/// Whether the pods of a service that completes nothing are taken to wait for a dependency.
+///
+/// No probe can tell that from a deadlock in every pod. Only a replacement can, and if a dependency is
+/// at fault, the replacement adds its connections to those that the evicted pod leaves waiting. So
+/// that trial is made early only where a limit can keep the replacement from deadlocking too, and
+/// where the service is not the inner part of a chain.
+pub fn have_all_stopped(facts: &Facts) -> bool {
+    let (input, now) = (facts.input, facts.now);
+    let is_recent = |since| now - since < LONGEST_SHARED_BLOCK;
+    (input.limiter.is_none() || input.chain.callers.is_some())
+        && facts.pods.len() > 1
+        && (facts.queued_since).is_some_and(|since| now - since > allowed_silence(facts))
+        && (facts.pods.iter()).all(|pod| pod.wait > facts.targets.starved)
+        && (facts.pods.iter()).any(|pod| pod.silent_since.is_some_and(is_recent))
 }
 
 /// How long a pod with no backlog may answer no probe.

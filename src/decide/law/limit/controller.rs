@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use super::divide::{self, counters, reached_max_rate};
 use super::record::Total;
-use crate::decide::law::DependencyBound;
 use crate::decide::law::deadlines::Deadlines;
-use crate::decide::law::dependency::Baseline;
+use crate::decide::law::dependency::FullDependency;
 use crate::decide::law::detect::Diagnosis;
 use crate::decide::law::measure::{Facts, STEADY_WAIT, Scope};
 use crate::decide::law::statistics::{NOTABLE_CHANGE, with_bursts};
@@ -45,7 +44,7 @@ pub struct Situation<'a> {
     /// Several pods have hung in the open overload, so a pool that fills is taken to deadlock.
     pub full_pools_hang: bool,
     pub culprits: &'a BTreeSet<String>,
-    pub dependency: Option<(DependencyBound, Baseline)>,
+    pub dependency: Option<FullDependency>,
 }
 
 pub struct Controller<'a> {
@@ -105,8 +104,20 @@ impl<'a> Controller<'a> {
         Some(threads.max(self.pods))
     }
 
+    /// The size with which requests wait for the target wait in a dependency that has a policy.
+    pub fn size_for_dependency(&self) -> Option<f64> {
+        let full = self.situation.dependency.filter(|full| full.has_policy)?;
+        Some(match self.kind {
+            LimitKind::Concurrency => full.served * (full.service_time + self.target_wait),
+            LimitKind::Rate => RATE_MARGIN * full.served,
+        })
+    }
+
     /// The size that the threads, the service time and the target wait call for.
     pub fn first_size(&self) -> Option<f64> {
+        if let Some(size) = self.size_for_dependency() {
+            return Some(size);
+        }
         let facts = self.situation.facts;
         // A service that has never been seen calm is taken to need the target wait for each request.
         let service_time = self.service_time.unwrap_or(facts.targets.wait);
@@ -180,9 +191,21 @@ impl<'a> Controller<'a> {
         match self.kind {
             LimitKind::Concurrency => threads
                 .max(self.pods)
+                .max(self.room_for_siblings())
                 .max(settings.min_rate * self.service_time.unwrap_or(0.0)),
             LimitKind::Rate => settings.min_rate,
         }
+    }
+
+    /// A cap that is sized for a dependency may be far under the threads. A spared route that has to
+    /// take the same number must still fit under it.
+    fn room_for_siblings(&self) -> f64 {
+        let facts = self.situation.facts;
+        let limited = self.size_for_dependency().and(self.scope);
+        let siblings = limited.map(|limited| divide::spared_siblings(facts, limited));
+        let needs = (siblings.into_iter().flatten())
+            .map(|(rate, service_time)| with_bursts(with_bursts(rate * service_time)));
+        needs.fold(0.0, f64::max)
     }
 
     /// Scales the size with the ready pods. A cap grows only so far that the latency objective would
@@ -265,7 +288,7 @@ impl<'a> Controller<'a> {
         let usual = facts
             .usual_service_time(self.scope)
             .unwrap_or(f64::INFINITY);
-        let without_wait = dependency.map(|(_, before)| before.service_time.min(usual));
+        let without_wait = dependency.map(|full| full.service_time.min(usual));
         let service_time = without_wait.or(self.service_time)?;
         let (target, target_latency) = (self.target_wait, service_time + self.target_wait);
         let settled_at =
@@ -282,7 +305,7 @@ impl<'a> Controller<'a> {
         };
         let ratio = target_latency / (service_time + wait);
         let has_lost_throughput = (dependency.zip(traffic.served()))
-            .is_some_and(|((bound, _), served)| served * traffic.margin() < bound.served);
+            .is_some_and(|(full, served)| served * traffic.margin() < full.served);
         let is_everywhere = dependency.is_some()
             || self.most_for_free_threads().is_some()
             || facts.wait? > DEAD_BAND.0 * target;

@@ -10,7 +10,7 @@ mod record;
 mod standing;
 
 pub use controller::Situation;
-pub use divide::{Division, counters, reached_max_rate};
+pub use divide::{Division, counters, is_by_route, reached_max_rate};
 pub use queue::queue_timeout;
 pub use record::LimitRecord;
 
@@ -163,11 +163,17 @@ impl Limiter {
         if deadlines.limit_has_expired(now) {
             return None;
         }
-        let Some(old) = old.filter(is_same) else {
+        // A limit that was sized for the service's own threads is far too large for its dependency.
+        let for_dependency = controller.size_for_dependency();
+        let suits_dependency = |old: &&Total| {
+            for_dependency.is_none_or(|size| is_in_force && old.size <= LARGEST_STEP * size)
+        };
+        let Some(old) = old.filter(is_same).filter(suits_dependency) else {
             if old.is_none() {
                 (self.needless_since, self.raises) = (None, 0.0);
             }
-            let is_needed = diagnosis.is_starved || (old.is_some() && is_open);
+            let is_needed =
+                diagnosis.is_starved || for_dependency.is_some() || (old.is_some() && is_open);
             return controller.first_size().filter(|_| is_needed).or(standing);
         };
         // A limit that is not in force has no effect that could be measured, so its size is calculated.

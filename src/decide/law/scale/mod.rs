@@ -8,6 +8,7 @@ mod state;
 
 pub use state::Scaler;
 
+use super::chain::ChainFinding;
 use super::deadlines::Deadlines;
 use super::dependency::Dependency;
 use super::detect::Diagnosis;
@@ -30,6 +31,7 @@ impl Scaler {
         diagnosis: &Diagnosis,
         deadlines: &Deadlines,
         dependency: &Dependency,
+        chain: &ChainFinding,
         for_eviction: Option<u32>,
     ) -> Scaling {
         let (fleet, now) = (&facts.input.fleet, facts.now);
@@ -57,8 +59,9 @@ impl Scaler {
             }
         } else if needs_more_pods {
             self.note_need(held, settings, facts);
-            let cannot_help =
-                diagnosis.is_blocked || diagnosis.shortage == Some(Verdict::NodeBound);
+            let cannot_help = diagnosis.is_blocked
+                || chain.adds_no_pods
+                || diagnosis.shortage == Some(Verdict::NodeBound);
             let step = self.scale_out(
                 facts,
                 diagnosis,

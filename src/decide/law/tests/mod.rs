@@ -2,6 +2,7 @@
 
 mod bad_data;
 mod causes;
+mod chains;
 mod deadlines;
 mod diagnosis;
 mod flapping;
@@ -81,6 +82,7 @@ impl Rig {
                     queue_ms: None,
                 }),
                 revision: None,
+                chain: Default::default(),
                 stacks: None,
                 enforcing: true,
             },

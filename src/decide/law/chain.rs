@@ -1,0 +1,96 @@
+//! What follows from a service's place in a call chain. While its threads wait for a service that it
+//! calls, more pods would only send that service more requests.
+
+use super::dependency::FullDependency;
+use super::detect::Diagnosis;
+use super::limit;
+use super::measure::{Facts, Scope};
+use crate::policy::{BlockedBy, Seconds, UnixTime, Verdict};
+
+/// A caller gets no pods for this long after its overload begins, because a dependency's status may
+/// show the cause some seconds later. It gets none for as long after a dependency has recovered,
+/// while its own backlog drains.
+const GRACE: Seconds = 10.0;
+
+/// A restart loses nothing that matters, because the statuses of the other policies are stored.
+#[derive(Clone, Debug, Default)]
+pub struct Chain {
+    /// When the service last waited for a dependency, and that dependency's policy if it has one.
+    last_waited: Option<(UnixTime, Option<BlockedBy>)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ChainFinding {
+    /// The trouble of this service is put down to a dependency.
+    pub is_dependency_bound: bool,
+    /// The deepest starving service, where the dependency has a policy.
+    blocked_by: Option<BlockedBy>,
+    pub adds_no_pods: bool,
+}
+
+impl ChainFinding {
+    /// Replaces the service's `own` verdict where a dependency is at fault. A service that its
+    /// starving dependency does not harm stays healthy.
+    pub fn verdict(&self, own: Verdict, diagnosis: &Diagnosis) -> Verdict {
+        match own {
+            _ if !self.is_dependency_bound => own,
+            Verdict::StuckPod | Verdict::Unknown => own,
+            Verdict::Healthy if !diagnosis.is_overloaded => own,
+            _ => Verdict::DependencyBound,
+        }
+    }
+
+    pub fn blocked_by(&self, verdict: Verdict) -> Option<BlockedBy> {
+        (self.blocked_by.clone()).filter(|_| verdict == Verdict::DependencyBound)
+    }
+}
+
+impl Chain {
+    pub fn update(&mut self, facts: &Facts, diagnosis: &Diagnosis) -> ChainFinding {
+        let (chain, now) = (&facts.input.chain, facts.now);
+        let starving = chain.starving.as_ref().map(|starving| &starving.policy);
+        if starving.is_some() || diagnosis.have_all_stopped {
+            self.last_waited = Some((now, starving.cloned()));
+        }
+        // After the grace, only a queue of its own shows that the service needs pods. Rejections do
+        // not, because the limit was sized for the dependency.
+        self.last_waited.take_if(|(at, _)| {
+            let has_ended = diagnosis.overloaded_since.is_none();
+            let is_own_overload = diagnosis.is_overloaded && (now - *at).abs() >= GRACE;
+            *at != now && (has_ended || is_own_overload)
+        });
+        let awaits_statuses = chain.has_dependencies
+            && (diagnosis.overloaded_since).is_some_and(|since| now - since < GRACE);
+        ChainFinding {
+            is_dependency_bound: self.last_waited.is_some(),
+            blocked_by: self.last_waited.clone().and_then(|(_, policy)| policy),
+            adds_no_pods: self.last_waited.is_some() || awaits_statuses,
+        }
+    }
+}
+
+/// What the limit needs to know of an overloaded dependency, so that the dependency's queue counts as
+/// this service's own. `culprits` are the routes that cause the overload.
+pub fn full_dependency(
+    facts: &Facts,
+    diagnosis: &Diagnosis,
+    culprits: Scope,
+) -> Option<FullDependency> {
+    if !facts.input.chain.has_overloaded_dependency() || diagnosis.overloaded_since.is_none() {
+        return None;
+    }
+    let scope = culprits.filter(|_| limit::is_by_route(facts));
+    let usual_rate = match scope {
+        None => facts.estimates.whole?.usual_rate?,
+        Some(names) => (names.iter())
+            .filter_map(|name| facts.estimates.routes.get(name)?.usual_rate)
+            .sum(),
+    };
+    // The dependency is known to carry the usual traffic, even if nothing completes at the moment.
+    let served = facts.traffic.recent(scope, 0.0)?.served()?.max(usual_rate);
+    Some(FullDependency {
+        served,
+        service_time: facts.usual_service_time(scope)?,
+        has_policy: true,
+    })
+}
