@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{PolicyKey, rules};
 
+pub const MOST_DEPENDENCIES: usize = 32;
 /// The entry of `callerNamespaces` that stands for every namespace.
 const EVERY_NAMESPACE: &str = "*";
 

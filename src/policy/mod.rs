@@ -29,7 +29,7 @@ mod totals;
 mod undo;
 mod validation;
 
-pub use chain::{BlockedBy, PolicyRef, consents};
+pub use chain::{BlockedBy, MOST_DEPENDENCIES, PolicyRef, consents};
 pub use conditions::ConditionType;
 pub use definition::definition;
 pub use endpoint::{

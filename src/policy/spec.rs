@@ -12,8 +12,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    LimitBy, LimitWhen, Mode, PolicyRef, PolicyStatus, ProviderName, RouteRef, Signal, TargetRef,
-    providers, rules,
+    LimitBy, LimitWhen, MOST_DEPENDENCIES, Mode, PolicyRef, PolicyStatus, ProviderName, RouteRef,
+    Signal, TargetRef, providers, rules,
 };
 
 /// The workload to watch, what counts as too slow, and which remedies may be applied. Everything
@@ -99,7 +99,7 @@ pub struct PolicySpec {
     /// The policies of the services that this one calls. While one of them starves, or a service
     /// further down the chain does, this one gets no more pods and its traffic is limited.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 32))]
+    #[schemars(length(max = MOST_DEPENDENCIES))]
     pub depends_on: Vec<PolicyRef>,
     /// The other namespaces whose policies may depend on this one, and so learn when it starves.
     /// `*` stands for all. Policies in the same namespace always may.
@@ -129,6 +129,7 @@ pub enum Runtime {
     Puma,
     PhpFpm,
     Gunicorn,
+    FastApi,
     Node,
 }
 

@@ -67,6 +67,7 @@ registry! {
     Tomcat => "tomcat", Some(jvm::STACK_FORMAT);
     Puma => "puma", None;
     PhpFpm => "php_fpm", None;
+    FastApi => "fastapi", None;
     Gunicorn => "gunicorn", None;
     Node => "node", None;
 }

@@ -18,6 +18,8 @@ pub struct RuntimePreset {
     pub page: PageLocation,
     /// Replaces the queue probe's default path, if the server answers that path without a thread.
     pub probe_path: Option<String>,
+    /// What the queue probe needs on this server, which `suggest` says beside the runtime.
+    pub probe_advice: Option<String>,
     /// The starts of metric names that Prometheus 3 may store with dots in place of underscores.
     /// They are listed because some back ends refuse a regex for a metric's name.
     #[serde(default)]

@@ -1,5 +1,6 @@
 //! `unstarve check`
 
+mod dependencies;
 mod feasibility;
 mod references;
 mod results;
@@ -11,6 +12,7 @@ use std::{path::PathBuf, process::ExitCode};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
+use self::dependencies::PolicyIndex;
 use self::references::ObjectIndex;
 use self::results::{CheckResults, CheckedPolicy};
 use super::flags::{ClusterArgs, PrometheusArgs};
@@ -57,14 +59,21 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         .collect();
     let config = args.prometheus.load_if_given()?;
     let mut objects = ObjectIndex::in_files(&manifests.others, &args.namespace);
+    let valid = policies
+        .iter()
+        .filter_map(|checked| checked.policy.as_ref());
+    let mut dependencies = PolicyIndex::in_files(valid.clone());
     if args.cluster || args.connection.kubeconfig.is_some() || args.connection.context.is_some() {
         let client = args.connection.client_in(None).await?;
-        let valid = policies
-            .iter()
-            .filter_map(|checked| checked.policy.as_ref());
-        objects.add_cluster(&client, valid).await?;
+        objects.add_cluster(&client, valid.clone()).await?;
+        dependencies.add_cluster(&client, valid).await?;
     }
     for checked in &mut policies {
+        let warnings = checked
+            .policy
+            .iter()
+            .flat_map(|policy| dependencies.warnings(policy));
+        checked.warnings.extend(warnings);
         check_surroundings(checked, &objects, &config);
     }
     // If the configuration has no Prometheus and the policy needs none, there is nothing to query.

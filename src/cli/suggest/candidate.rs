@@ -11,7 +11,7 @@ use super::workload::Workload;
 use crate::cli::listing::Fields;
 use crate::metrics::survey::Exporter;
 use crate::observe::probe_port_of_template;
-use crate::policy::Runtime;
+use crate::policy::{PolicyRef, Runtime};
 use crate::runtimes;
 
 /// The namespaces of the system. A name also matches with a dash and a suffix, as `kube` matches
@@ -37,6 +37,7 @@ pub struct Candidate<'a> {
     pub traffic: Traffic,
     /// The fewest and the most replicas in the history.
     pub past_replicas: Option<(u32, u32)>,
+    pub depends_on: Vec<PolicyRef>,
 }
 
 /// A workload, and why it gets no policy.
@@ -60,6 +61,7 @@ pub fn find<'a>(
                 exporter: None,
                 traffic: Traffic::default(),
                 past_replicas: None,
+                depends_on: Vec::new(),
                 workload,
             }),
         }

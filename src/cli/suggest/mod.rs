@@ -1,6 +1,7 @@
 //! `unstarve suggest`
 
 mod candidate;
+mod dependencies;
 mod document;
 mod inventory;
 mod numbers;
@@ -20,6 +21,7 @@ use anyhow::Context;
 use indicatif::ProgressBar;
 use serde_json::json;
 
+use self::dependencies::ConfigMaps;
 use self::inventory::Inventory;
 use self::numbers::Basis;
 use self::proxies::{PROVIDERS, ProxySettings};
@@ -88,6 +90,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         let look = survey::from_pages(&mut candidates, &client, &settings, args.look);
         notes.extend(each_second(&progress, look).await);
     }
+
+    let (config_maps, unread) = ConfigMaps::read(&client, &candidates).await;
+    notes.extend(unread);
+    dependencies::find(
+        &mut candidates,
+        &inventory,
+        &config_maps,
+        settings.direct.probes(),
+    );
 
     let mut suggestions = Vec::new();
     for candidate in &candidates {

@@ -25,7 +25,7 @@ pub struct Suggestion {
 impl Candidate<'_> {
     /// Names the policy after the workload. The kind is appended if a policy already has that name,
     /// or if a workload of another kind would get it too.
-    fn policy_name(&self, inventory: &Inventory) -> String {
+    pub fn policy_name(&self, inventory: &Inventory) -> String {
         let (namespace, name) = (self.workload.namespace(), self.workload.name());
         let has = |kind, name: &str| inventory.get(kind, namespace, name).is_some();
 
@@ -68,6 +68,7 @@ impl Candidate<'_> {
         );
         let basis = self.write_objective(&mut yaml);
         self.write_runtime(&mut yaml);
+        self.write_dependencies(&mut yaml);
         let note = self.write_scaling(&mut yaml, inventory);
         self.write_ingress(&mut yaml);
 
@@ -124,6 +125,9 @@ impl Candidate<'_> {
         let Some(runtime) = self.runtime() else {
             return;
         };
+        if let Some(advice) = &crate::runtimes::preset(runtime).probe_advice {
+            yaml.comment(1, advice);
+        }
         yaml.line(1, format!("runtime: {runtime:?}"));
         if let Some(port) = runtime::metrics_port(&self.workload).filter(|port| port.must_be_named)
         {
@@ -132,6 +136,27 @@ impl Candidate<'_> {
                 "Of its ports, this one is named or numbered as an exporter's.",
             );
             yaml.line(1, format!("metrics: {{port: {}}}", port.number));
+        }
+    }
+
+    fn write_dependencies(&self, yaml: &mut Document) {
+        if self.depends_on.is_empty() {
+            return;
+        }
+        yaml.comment(1, "Its settings name the Services of these policies. While one of them starves, this workload gets no more pods. Remove any that its requests do not wait for.");
+        yaml.line(1, "dependsOn:");
+        for reference in &self.depends_on {
+            let name = string(&reference.name);
+            let Some(namespace) = reference.namespace.as_deref().map(string) else {
+                yaml.line(2, format!("- {{name: {name}}}"));
+                continue;
+            };
+            let own = self.workload.namespace();
+            yaml.comment(
+                2,
+                &format!("That policy must list {own} in its callerNamespaces."),
+            );
+            yaml.line(2, format!("- {{name: {name}, namespace: {namespace}}}"));
         }
     }
 

@@ -48,6 +48,10 @@ families:
 
 page: {path: /metrics}
 
+probeAdvice: >-
+  The queue probe measures sync and threaded workers with no set-up, so the runtime's metrics are
+  optional.
+
 detection:
   programs: [gunicorn]
   imageWords: [gunicorn]

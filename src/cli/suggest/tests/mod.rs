@@ -1,5 +1,6 @@
 //! Objects and helpers for the tests of whole suggestions.
 
+mod dependencies;
 mod queue;
 mod routes;
 mod scaling;

@@ -21,6 +21,14 @@ fn the_runtime_is_told_from_the_template_and_no_secret_is_quoted() {
             json!({"command": ["sh", "-c", "exec /venv/bin/gunicorn --key hunter2 app"]}),
             Some("Gunicorn"),
         ),
+        (
+            json!({"args": ["python3", "-m", "uvicorn", "main:app"]}),
+            Some("FastApi"),
+        ),
+        (
+            json!({"args": ["gunicorn", "-k", "uvicorn.workers.UvicornWorker"]}),
+            Some("FastApi"),
+        ),
         (json!({"image": "php:8.3-fpm-alpine"}), Some("PhpFpm")),
         (
             json!({"image": "node:22", "args": ["bundle", "exec", "puma"]}),
