@@ -23,7 +23,7 @@ generate: ## Rewrite the CRD, the chart's copy and the policy reference from the
 test: setup ## Run every test, on a throwaway kind cluster
 	cargo test --locked --no-fail-fast
 	$(LAB) cargo test --locked --tests --no-fail-fast -- --ignored --skip controller::upgrade:: --skip incidents:: --skip runtimes::probe:: --test-threads $(TEST_THREADS)
-	$(LAB) bash -ec 'for group in runtimes::probe incidents::{calm,look_alikes,culprits,overload}; do \
+	$(LAB) bash -ec 'for group in runtimes::probe incidents::{calm,chain,look_alikes,culprits,overload}; do \
 	  cargo test --locked --test cluster -- --ignored $$group --test-threads $(TEST_THREADS) --show-output; done'
 
 # Not part of `test`: it compiles a second operator, and needs the history and a cluster of its own.

@@ -1,6 +1,7 @@
 //! Races unstarve against Kubernetes' own autoscaler on a real cluster. `make bench` runs it, and
 //! `make demo` runs it with `--demo`.
 
+mod chain;
 mod chart;
 mod contender;
 mod demo;
@@ -63,6 +64,10 @@ struct Options {
     #[arg(long)]
     demo: bool,
 
+    /// Play the incidents of a call chain, with and without the operator.
+    #[arg(long)]
+    chain: bool,
+
     /// `cargo bench` passes this.
     #[arg(long, hide = true)]
     bench: bool,
@@ -73,6 +78,10 @@ async fn main() -> Result<ExitCode> {
     let options = Options::parse();
     if options.demo {
         demo::run(options.seconds).await;
+        return Ok(ExitCode::SUCCESS);
+    }
+    if options.chain {
+        chain::run().await;
         return Ok(ExitCode::SUCCESS);
     }
     let time = Timestamp::now().strftime("%Y%m%d-%H%M%S").to_string();

@@ -3,6 +3,7 @@
 //! their neighbours, so `make test` runs each of these modules by itself.
 
 mod calm;
+mod chain;
 mod culprits;
 mod look_alikes;
 mod overload;

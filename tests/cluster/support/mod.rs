@@ -8,6 +8,7 @@
 mod account;
 mod api_service;
 mod causes;
+mod chain;
 mod chart;
 mod cluster;
 mod dependency;
@@ -19,6 +20,7 @@ mod namespace;
 mod operator;
 mod plain_service;
 mod poll;
+mod postgres;
 mod process;
 mod prometheus;
 mod scenario;
@@ -32,6 +34,7 @@ mod workloads;
 
 pub use api_service::serve_api;
 pub use causes::assert_no_cause_but;
+pub use chain::{CHAIN_REPLICAS, Chain, ChainIncident, ChainReport, ChainSample, INNER, OUTER};
 pub use chart::Release;
 pub use cluster::{ApiServer, Cluster};
 pub use dependency::Dependency;
