@@ -195,6 +195,11 @@
 - {name: an address for a source, spec: {metrics: {source: "http://localhost"}}, field: spec.metrics.source, says: not an address}
 - {name: PromQL for a container, spec: {metrics: {container: 'a"} or up{a="'}}, field: spec.metrics.container, says: a container's name}
 
+# Call chains
+- {name: a chain, spec: {dependsOn: [{name: stock}, {name: tax, namespace: money}], callerNamespaces: [web, "*"]}}
+- {name: a namespace in a dependency's name, spec: {dependsOn: [{name: money/tax}]}, field: "spec.dependsOn[0].name", says: no kind or namespace}
+- {name: a pattern for the callers, spec: {callerNamespaces: ["team-*"]}, field: "spec.callerNamespaces[0]", says: for all namespaces}
+
 # Slips
 - {name: a misspelt field, spec: {rateLimt: {}}, field: spec.rateLimt, says: did you mean rateLimit, server: unknown field}
 - {name: the wrong case, spec: {scaling: {maxReplicas: 3, minreplicas: 1}}, field: spec.scaling.minreplicas, says: did you mean minReplicas, server: unknown field}

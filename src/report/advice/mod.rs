@@ -46,13 +46,13 @@ fn cause_other_than_blocking(facts: &Facts) -> Option<Advice> {
     let (topic, finding, action) = match facts.cause()? {
         Verdict::DependencyBound if !facts.verdict.is_starved() => (
             Topic::Dependency,
-            "In the last episode the bottleneck was behind the service: more replicas served no more.".into(),
+            "In the last episode the bottleneck was behind the service, so more replicas could serve no more.".into(),
             "Look at what all replicas share: a database and its connection limit, a lock, another \
              service or its quota.".into(),
         ),
         Verdict::DependencyBound => (
             Topic::Dependency,
-            "The bottleneck is behind the service: more replicas were tried and served no more.".into(),
+            "The bottleneck is behind the service, so more replicas would serve no more.".into(),
             "Look at what all replicas share: a database and its connection limit, a lock, another \
              service or its quota. Keep the limit until that has more room.".into(),
         ),
