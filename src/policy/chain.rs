@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{PolicyKey, rules};
+use super::rules;
 
 pub const MOST_DEPENDENCIES: usize = 32;
 /// The entry of `callerNamespaces` that stands for every namespace.
@@ -24,16 +24,6 @@ pub struct PolicyRef {
     pub namespace: Option<String>,
 }
 
-impl PolicyRef {
-    /// The policy that is meant when a policy in `own_namespace` has this reference.
-    pub fn key(&self, own_namespace: &str) -> PolicyKey {
-        PolicyKey {
-            namespace: self.namespace.as_deref().unwrap_or(own_namespace).into(),
-            name: self.name.clone(),
-        }
-    }
-}
-
 /// The deepest starving service of a chain.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct BlockedBy {
@@ -41,15 +31,6 @@ pub struct BlockedBy {
     pub name: String,
     /// The namespace of that service's policy.
     pub namespace: String,
-}
-
-impl From<&PolicyKey> for BlockedBy {
-    fn from(key: &PolicyKey) -> Self {
-        Self {
-            name: key.name.clone(),
-            namespace: key.namespace.clone(),
-        }
-    }
 }
 
 impl fmt::Display for BlockedBy {

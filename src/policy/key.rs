@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 
 use super::{
-    StarvationPolicy,
+    BlockedBy, PolicyRef, StarvationPolicy,
     marks::{NAME_PREFIX, fnv1a},
 };
 
@@ -33,5 +33,24 @@ impl PolicyKey {
         let words = short.split(['.', '-']).filter(|word| !word.is_empty());
         let words: Vec<_> = words.collect();
         format!("{NAME_PREFIX}{}-{hash:08x}", words.join("-"))
+    }
+}
+
+impl PolicyRef {
+    /// The policy that is meant when a policy in `own_namespace` has this reference.
+    pub fn key(&self, own_namespace: &str) -> PolicyKey {
+        PolicyKey {
+            namespace: self.namespace.as_deref().unwrap_or(own_namespace).into(),
+            name: self.name.clone(),
+        }
+    }
+}
+
+impl From<&PolicyKey> for BlockedBy {
+    fn from(key: &PolicyKey) -> Self {
+        Self {
+            name: key.name.clone(),
+            namespace: key.namespace.clone(),
+        }
     }
 }

@@ -338,6 +338,7 @@ spec:
                 - Puma
                 - PhpFpm
                 - Gunicorn
+                - FastApi
                 - Node
                 - null
                 nullable: true
@@ -497,6 +498,11 @@ spec:
                 - name
                 - namespace
                 type: object
+              blockedCallers:
+                description: How many other policies name this one in their `blockedBy`, while this service starves.
+                minimum: 0
+                nullable: true
+                type: integer
               capacity:
                 description: What one pod has been seen to serve.
                 nullable: true
