@@ -116,7 +116,7 @@ fn limit(proposal: &Proposal) -> Option<Phrase> {
     };
     if proposal.verdict == Verdict::Healthy || (facts.calm && !facts.shedding) {
         let rest = format!("a limit of {} in place", amount(limit.total));
-        return Some(Phrase("keeping", "keep", rest));
+        return Some(Phrase("leaving", "leave", rest));
     }
     let mut routes: Vec<_> = (proposal.routes.iter())
         .filter_map(|route| Some((route, route.limit?)))

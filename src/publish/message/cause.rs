@@ -102,6 +102,7 @@ fn queues(proposal: &Proposal, words: Vocabulary) -> Option<String> {
                 .filter(|_| !is_wait_already_given)
             {
                 Some(wait) => format!("{} {pods}", words.waiting(wait)),
+                None if measured == 1 => return None,
                 None => format!("there is a queue {pods}"),
             }
         }
