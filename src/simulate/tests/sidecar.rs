@@ -53,6 +53,7 @@ fn rescued(scenario: &Scenario, when: LimitWhen) -> Simulation {
 
 #[test]
 fn each_incident_keeps_its_share_of_good_requests() {
+    const SEEDS: u64 = 3;
     let mut short = Vec::new();
     // The share is that of the last path, which is the cheap or the important one.
     for (name, starving, always) in [
@@ -64,15 +65,13 @@ fn each_incident_keeps_its_share_of_good_requests() {
         ("priority", 96.0, 99.5),
         ("bursts", 89.0, 91.0),
     ] {
+        let incident = incident(name);
         for (when, least) in [(LimitWhen::Starving, starving), (LimitWhen::Always, always)] {
-            let good = mean_good_percent(&incident(name), |scenario| {
-                let simulation = rescued(scenario, when);
-                let totals = *simulation.paths.last().unwrap();
-                Simulation {
-                    totals,
-                    ..simulation
-                }
+            let shares = seeds(&incident, SEEDS).map(|scenario| {
+                let simulation = rescued(&scenario, when);
+                simulation.paths.last().unwrap().good_share().unwrap()
             });
+            let good = 100.0 * shares.sum::<f64>() / SEEDS as f64;
             println!("{name} {when:?}: {good:.1}");
             short.extend((good < least).then(|| format!("{name} {when:?}: {good:.1}")));
         }
@@ -90,7 +89,8 @@ fn trace() {
     } else {
         LimitWhen::Starving
     };
-    let simulation = rescued(&incident(&name), when);
+    let seed = std::env::var("SEED").map_or(1, |s| s.parse().unwrap());
+    let simulation = rescued(&Scenario { seed, ..incident(&name) }, when);
     for f in &simulation.frames {
         let (t, p) = (f.traffic, &f.proposal);
         println!(

@@ -298,6 +298,11 @@ impl<'a> Controller<'a> {
             settled_at,
             (2.0 * target_latency).max(RAISE_EVERY),
         )?;
+        // A sidecar admits nothing until the backlog from before its cap is gone. A lower cap would not
+        // shorten that backlog, and would leave threads idle after it.
+        if facts.input.has_sidecar_queue() && traffic.in_flight()? > LARGEST_STEP * size {
+            return None;
+        }
         let waits = facts.waits_during(&traffic)?;
         let wait = match dependency {
             Some(_) => (traffic.latency()? - service_time).max(0.0),
