@@ -7,15 +7,23 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use crate::external_metrics::Adapter;
-use crate::support::{Operator, Scenario, Setup, Stage, lab_dir, output, prometheus_url, unstarve};
+use crate::support::{
+    Front, Operator, Scenario, Setup, Stage, lab_dir, output, prometheus_url, unstarve,
+};
+
+/// The cap that the capped peer is given for a pool of no fixed size.
+const ELASTIC_CAP: u32 = 20;
 
 /// The contenders' names, in the report's order.
-pub const NAMES: [&str; 11] = [
+pub const NAMES: [&str; 14] = [
     "none",
     "queue",
     "tuned",
     "starving",
     "always",
+    "capped",
+    "sidecar",
+    "sidecar-always",
     "both",
     "prometheus",
     "prometheus-always",
@@ -51,6 +59,9 @@ Contenders:
   tuned              The HPA on the ingress's request rate, at 75% of a pod's true capacity
   starving           unstarve with `when: Starving`, Traefik's stock arguments and no Prometheus
   always             `starving` with `when: Always`
+  capped             `tuned`, and an HAProxy in each pod that is told the threads and queues for 500 ms
+  sidecar            unstarve with its own sidecar, no `runtime`, and no access to Traefik
+  sidecar-always     `sidecar` with `when: Always`, after an earlier overload of 20 s
   both               `starving` with a Prometheus too, which scrapes every 30 s
   prometheus         `starving` on Prometheus alone, with 5 s scrapes and router metrics
   prometheus-always  `prometheus` with `when: Always`
@@ -75,6 +86,10 @@ enum Contender {
         /// `None` for a policy with no `rateLimit`.
         when: Option<&'static str>,
         runtime: Option<&'static str>,
+        binary: PathBuf,
+    },
+    Sidecar {
+        when: &'static str,
         binary: PathBuf,
     },
 }
@@ -119,7 +134,7 @@ impl Entry {
         Ok(entries)
     }
 
-    fn parse(scenario: Scenario, text: &str) -> Result<Self> {
+    fn parse(mut scenario: Scenario, text: &str) -> Result<Self> {
         let (kind, path) = text.split_once('@').unzip();
         let kind = kind.unwrap_or(text);
         let binary = path.map_or_else(unstarve, PathBuf::from);
@@ -131,12 +146,18 @@ impl Entry {
         let unstarve = |when, runtime| Contender::Unstarve {
             when,
             runtime,
-            binary,
+            binary: binary.clone(),
+        };
+        let sidecar = |when| Contender::Sidecar {
+            when,
+            binary: binary.clone(),
         };
         let contender = match kind {
             "none" => Contender::None,
             "queue" => Contender::QueueHpa,
-            "tuned" => Contender::TunedHpa,
+            "tuned" | "capped" => Contender::TunedHpa,
+            "sidecar" => sidecar("Starving"),
+            "sidecar-always" => sidecar("Always"),
             "starving" | "both" | "prometheus" => unstarve(Some("Starving"), Some("DotNet")),
             "always" | "prometheus-always" => unstarve(Some("Always"), Some("DotNet")),
             "legacy" => unstarve(Some("Starving"), None),
@@ -145,10 +166,18 @@ impl Entry {
             _ => bail!("no contender `{kind}`; see --help"),
         };
         let setup = match kind {
-            "queue" | "tuned" | "prometheus" | "prometheus-always" => Setup::Tuned,
+            "queue" | "tuned" | "capped" | "prometheus" | "prometheus-always" => Setup::Tuned,
             "both" => Setup::StockScraped,
             _ => Setup::Stock,
         };
+        let front = match contender {
+            Contender::Sidecar { .. } => Front::Sidecar,
+            _ if kind == "capped" => {
+                Front::FixedCap(scenario.service.threads().unwrap_or(ELASTIC_CAP))
+            }
+            _ => Front::Nothing,
+        };
+        scenario.service = scenario.service.behind(front);
         Ok(Self {
             scenario,
             name,
@@ -175,7 +204,7 @@ impl Entry {
         let forwarding = if backend.is_some() { 0.003 } else { 0.0024 };
         let upkeep = match self.contender {
             Contender::None | Contender::QueueHpa => 0.02,
-            Contender::TunedHpa | Contender::Unstarve { .. } => 0.06,
+            Contender::TunedHpa | Contender::Unstarve { .. } | Contender::Sidecar { .. } => 0.06,
         };
         let tries = (peak_rate + beside.map_or(0.0, |(_, rate)| rate)) * f64::from(1 + retries);
         upkeep + tries * (forwarding + request_cpu)
@@ -202,6 +231,22 @@ impl Entry {
                     None => scenario.policy_without_limit(*runtime),
                 };
                 stage.guard_with(&policy).await;
+                return (stage, Some(operator));
+            }
+            Contender::Sidecar { when, binary } => {
+                let config = lab_dir().join(format!("operator-{ns}.yaml"));
+                std::fs::write(&config, "providers: {traefik: {enabled: false}}").unwrap();
+                let operator =
+                    Operator::start_binary(binary, &[ns], &["--config", config.to_str().unwrap()])
+                        .await;
+                match *when {
+                    "Always" => {
+                        stage
+                            .guard_after_lesson(&scenario.policy_for_sidecar(when))
+                            .await
+                    }
+                    _ => stage.guard_with(&scenario.policy_for_sidecar(when)).await,
+                }
                 return (stage, Some(operator));
             }
             Contender::QueueHpa => {

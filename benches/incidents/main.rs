@@ -8,6 +8,7 @@ mod demo;
 mod external_metrics;
 mod heat;
 mod machine;
+mod overhead;
 mod report;
 mod result;
 #[path = "../../tests/cluster/support/mod.rs"]
@@ -68,6 +69,10 @@ struct Options {
     #[arg(long)]
     chain: bool,
 
+    /// Only measure the memory and the latency that the sidecar adds to a pod.
+    #[arg(long)]
+    overhead: bool,
+
     /// `cargo bench` passes this.
     #[arg(long, hide = true)]
     bench: bool,
@@ -82,6 +87,10 @@ async fn main() -> Result<ExitCode> {
     }
     if options.chain {
         chain::run().await;
+        return Ok(ExitCode::SUCCESS);
+    }
+    if options.overhead {
+        overhead::run().await?;
         return Ok(ExitCode::SUCCESS);
     }
     let time = Timestamp::now().strftime("%Y%m%d-%H%M%S").to_string();

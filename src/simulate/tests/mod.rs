@@ -63,5 +63,9 @@ fn cap(frame: &Frame, scenario: &Scenario) -> Option<f64> {
     let limit = frame
         .limit
         .filter(|limit| limit.kind == LimitKind::Concurrency)?;
-    Some(f64::from(limit.per_counter) * f64::from(scenario.counters()))
+    let counters = match scenario.has_sidecar() {
+        true => frame.pools.ready,
+        false => scenario.counters(),
+    };
+    Some(f64::from(limit.per_counter) * f64::from(counters))
 }

@@ -306,3 +306,37 @@ spec:
         );
     }
 }
+
+#[tokio::test]
+#[ignore = "needs a cluster: run make test"]
+async fn with_the_sidecar_too_they_get_no_remedy() {
+    let ns = Namespace::new("look-alike-sidecar").await;
+    let all = look_alikes()
+        .into_iter()
+        .flat_map(|service| service.odd_traffic);
+    let service = LookAlike {
+        name: "everything",
+        metrics_status: None,
+        odd_traffic: all.collect(),
+    };
+    let traefik = Traefik::stock(&ns);
+    service.deploy(&ns).await;
+    ns.add_sidecar(service.name).await;
+    traefik.wait_for_route("everything.lab").await;
+    let usual = Load::to_host(traefik.address(), "everything.lab")
+        .phase(3, secs(600))
+        .start();
+    let config = json!({"providers": {"traefik": {"enabled": false}}});
+    let _operator = Operator::start_with_config(&ns, &config.to_string()).await;
+    assert_eq!(enforce_suggestions(&ns, &config).await, 1);
+    assert_eq!(
+        ns.policy(service.name).await["spec"]["ingress"]["provider"],
+        "PodProxy"
+    );
+    wait_until_healthy(&ns, service.name).await;
+
+    let (unserved, slow) = tokio::join!(service.play(&traefik), watch_for_remedies(&ns));
+    assert_eq!(unserved, [""; 0]);
+    assert_eq!(usual.record().total().rejected, 0);
+    assert!(slow.contains(service.name), "the latency was never missed");
+}

@@ -38,6 +38,7 @@ pub use chain::{CHAIN_REPLICAS, Chain, ChainIncident, ChainReport, ChainSample, 
 pub use chart::Release;
 pub use cluster::{ApiServer, Cluster};
 pub use dependency::Dependency;
+pub use http::Connection;
 pub use image::load_image;
 pub use lab::{free_port, host_ip, lab_dir, prometheus_url, repository, secs, serve};
 pub use load::{Load, Outcome, Record, Running, Tally};
@@ -54,4 +55,4 @@ pub use stage::{Setup, Stage};
 pub use timeline::{State, Timeline};
 pub use traefik::Traefik;
 pub use traefik_pods::TraefikPods;
-pub use workloads::{Orders, idle_deployment};
+pub use workloads::{Front, Orders, idle_deployment};

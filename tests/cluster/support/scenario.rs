@@ -32,6 +32,8 @@ pub struct Scenario {
     pub retries: u32,
     /// Whether the rate climbs over the whole incident, or steps at its start.
     pub gradual: bool,
+    /// The incident is made of bursts: seconds at the peak rate, and then seconds at the calm one.
+    pub bursts: Option<(u32, u32)>,
     /// Whether the rate wanders between the two throughout, with no incident.
     pub is_noisy: bool,
     pub incident: Range<u32>,
@@ -75,6 +77,7 @@ impl Scenario {
             needs_router_metrics: false,
             retries: 0,
             gradual: false,
+            bursts: None,
             is_noisy: false,
             incident: 60..210,
             length: 300,
@@ -151,6 +154,13 @@ impl Scenario {
                 ..spike(
                     "twice",
                     "Two spikes of 90 s, with 150 s of calm between them",
+                )
+            },
+            Self {
+                bursts: Some((10, 40)),
+                ..spike(
+                    "bursts",
+                    "Three bursts of 10 s at 120 a second, with 40 s of calm after each",
                 )
             },
             Self {
@@ -259,6 +269,11 @@ impl Scenario {
     pub fn policy(&self, when: &str, runtime: Option<&str>) -> String {
         let scaling = self.policy_without_limit(runtime);
         format!("{scaling}  rateLimit: {{when: {when}}}\n")
+    }
+
+    /// The policy of a service that has the sidecar and exports no metrics.
+    pub fn policy_for_sidecar(&self, when: &str) -> String {
+        self.policy(when, None).replace("Traefik", "PodProxy")
     }
 
     /// The policy of a service that has no ingress and exports no metrics.

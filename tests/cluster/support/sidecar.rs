@@ -45,7 +45,9 @@ impl Namespace {
                 let (status, wanted) = (&object["status"], &object["spec"]["replicas"]);
                 let counts = ["replicas", "updatedReplicas", "readyReplicas"];
                 status["observedGeneration"] == object["metadata"]["generation"]
-                    && counts.iter().all(|count| status[count] == *wanted)
+                    && counts
+                        .iter()
+                        .all(|count| status[count].as_u64().or(Some(0)) == wanted.as_u64())
             },
         )
         .await;

@@ -109,6 +109,29 @@ impl Stage {
             .await;
     }
 
+    /// Overloads the service for a short while, so that the operator learns the size of its pools. The
+    /// policy has no `scaling` until that overload is over.
+    pub async fn guard_after_lesson(&self, policy: &str) {
+        let lines = policy.lines().filter(|line| !line.contains("scaling:"));
+        self.guard_with(&Vec::from_iter(lines).join("\n")).await;
+        let overload = Load::to(&self.ns).through(&self.traefik);
+        overload
+            .phase(2.0 * self.scenario.calm_rate + 12.0, secs(20))
+            .run()
+            .await;
+        let has_ended =
+            |policy: &serde_json::Value| policy["status"]["episodes"][0]["end"].is_string();
+        (self.ns.wait_for(
+            "StarvationPolicy",
+            "orders",
+            "has had an episode",
+            secs(90),
+            has_ended,
+        ))
+        .await;
+        self.guard_with(policy).await;
+    }
+
     /// The scenario's load, to which a test may add phases.
     pub fn load(&self, seed: u64) -> Load {
         let Scenario {
@@ -125,6 +148,13 @@ impl Stage {
         if self.scenario.is_noisy {
             return callers.noise(calm_rate..peak_rate, secs(length));
         }
+        if let Some((on, off)) = self.scenario.bursts {
+            let starts = incident.clone().step_by((on + off) as usize);
+            let load = starts.fold(callers.phase(calm_rate, secs(incident.start)), |load, _| {
+                load.phase(peak_rate, secs(on)).phase(calm_rate, secs(off))
+            });
+            return load.phase(calm_rate, secs(length - incident.end));
+        }
         (0..rounds).fold(callers, |load, _| {
             load.phase(calm_rate, secs(incident.start))
                 .ramp(first_rate, peak_rate, secs(incident.end - incident.start))
@@ -132,11 +162,11 @@ impl Stage {
         })
     }
 
-    async fn address_of_a_pod(&self) -> SocketAddr {
+    pub async fn address_of_a_pod(&self, port: u16) -> SocketAddr {
         let pods = self.ns.api("Pod").await;
         let pods = pods.list(&ListParams::default().labels("app=orders")).await;
         let ip = &pods.unwrap().items[0].data["status"]["podIP"];
-        SocketAddr::new(ip.as_str().unwrap().parse().unwrap(), 8080)
+        SocketAddr::new(ip.as_str().unwrap().parse().unwrap(), port)
     }
 
     /// Starts the load, the dependency's part in the incident, and the record of what happens.
@@ -166,7 +196,10 @@ impl Stage {
             });
         }
         if self.scenario.hangs {
-            let (pod, onset) = (self.address_of_a_pod().await, self.scenario.incident.start);
+            let (pod, onset) = (
+                self.address_of_a_pod(8080).await,
+                self.scenario.incident.start,
+            );
             tokio::spawn(async move {
                 tokio::time::sleep(secs(onset)).await;
                 let mut connection = Connection::open(pod).await.unwrap();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::{Namespace, Traefik};
+use super::{Namespace, Traefik, load_image};
 
 /// A Deployment whose pods only sleep, in a container named `app`, labelled `app: NAME`.
 pub fn idle_deployment(name: &str, replicas: u32) -> String {
@@ -39,6 +39,46 @@ pub struct Orders {
     paths: Vec<&'static str>,
     path_apart: Option<&'static str>,
     env: BTreeMap<&'static str, String>,
+    front: Front,
+}
+
+/// What takes a pod's requests before the application does.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Front {
+    Nothing,
+    /// Nothing yet, but the Service names its port, so that one rollout can add the sidecar.
+    NamedPort,
+    /// unstarve's sidecar, for an operator that runs as a process beside the cluster.
+    Sidecar,
+    /// A plain HAProxy with this fixed `maxconn`, and a queue of 500 ms.
+    FixedCap(u32),
+}
+
+const FIXED_CAP_CONTAINER: &str = "
+        - name: cap
+          image: lab.local/haproxy:1
+          args: [-f, /etc/cap]
+          resources: {requests: {cpu: 20m}}
+          volumeMounts: [{name: cap, mountPath: /etc/cap}]
+          lifecycle: {preStop: {sleep: {seconds: 3}}}
+      volumes: [{name: cap, configMap: {name: cap}}]";
+
+fn fixed_cap_config(cap: u32) -> String {
+    let config = format!(
+        "global
+  nbthread 1
+  maxconn 2000
+listen orders
+  mode http
+  bind :8081
+  timeout connect 1m
+  timeout client 1h
+  timeout server 1h
+  timeout queue 500ms
+  server orders 127.0.0.1:8080 maxconn {cap}
+"
+    );
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "cap"}, "data": {"haproxy.cfg": config}}).to_string()
 }
 
 impl Orders {
@@ -51,6 +91,7 @@ impl Orders {
             is_scraped: true,
             paths: vec!["/"],
             path_apart: None,
+            front: Front::Nothing,
             // Idle threads that spin would cost more CPU than the requests do.
             env: [("DOTNET_ThreadPool_UnfairSemaphoreSpinLimit", "0".into())].into(),
         }
@@ -100,6 +141,20 @@ impl Orders {
         self
     }
 
+    pub fn behind(mut self, front: Front) -> Self {
+        self.front = front;
+        self
+    }
+
+    /// The threads of a pod, or `None` for .NET's default pool.
+    pub fn threads(&self) -> Option<u32> {
+        let threads = self
+            .env
+            .get("THREADS")
+            .map_or(8, |text| text.parse().unwrap());
+        (threads > 0).then_some(threads)
+    }
+
     pub fn resting_replicas(&self) -> u32 {
         self.replicas
     }
@@ -123,7 +178,25 @@ impl Orders {
 
     /// Creates the objects, and does not wait.
     pub async fn apply(&self, ns: &Namespace) {
-        ns.apply(&self.workload()).await;
+        match self.front {
+            Front::Nothing | Front::NamedPort => ns.apply(&self.workload()).await,
+            Front::Sidecar => {
+                // Adding the sidecar before there are pods saves a rollout.
+                ns.apply(&self.clone().replicas(0).workload()).await;
+                ns.add_sidecar("orders").await;
+                ns.patch(
+                    "Deployment",
+                    "orders",
+                    json!({"spec": {"replicas": self.replicas}}),
+                )
+                .await;
+            }
+            Front::FixedCap(cap) => {
+                load_image(&["server", "haproxy"]).await;
+                ns.apply(&fixed_cap_config(cap)).await;
+                ns.apply(&self.workload()).await;
+            }
+        }
         Self::route(ns, "orders", &self.paths).await;
         if let Some(path) = self.path_apart {
             Self::route(ns, "apart", &[path]).await;
@@ -178,6 +251,11 @@ spec:
             .iter()
             .map(|(name, value)| json!({"name": name, "value": value}));
         let env = json!(env.collect::<Vec<_>>());
+        let (target_port, proxy) = match self.front {
+            Front::Nothing => ("8080", ""),
+            Front::NamedPort | Front::Sidecar => ("http", ""),
+            Front::FixedCap(_) => ("8081", FIXED_CAP_CONTAINER),
+        };
         format!(
             "
 apiVersion: apps/v1
@@ -204,14 +282,14 @@ spec:
           readinessProbe: {{{readiness}, initialDelaySeconds: {ready_after}}}
           {liveness}
           # Traefik goes on routing to a pod for a moment after its deletion.
-          lifecycle: {{preStop: {{sleep: {{seconds: 3}}}}}}
+          lifecycle: {{preStop: {{sleep: {{seconds: 3}}}}}}{proxy}
 ---
 apiVersion: v1
 kind: Service
 metadata: {{name: orders}}
 spec:
   selector: {{app: orders}}
-  ports: [{{port: 80, targetPort: 8080}}]
+  ports: [{{port: 80, targetPort: {target_port}}}]
 "
         )
     }

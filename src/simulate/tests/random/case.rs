@@ -2,7 +2,7 @@
 
 use crate::decide::Settings;
 use crate::policy::{Seconds, StarvationPolicy};
-use crate::simulate::scenario::{Period, Scenario};
+use crate::simulate::scenario::{Period, Scenario, WorkSource};
 
 pub const SCALE_IN_AFTER: Seconds = 60.0;
 
@@ -34,6 +34,16 @@ impl Case {
     pub fn settings(&self) -> Settings {
         let policy: StarvationPolicy = serde_yaml::from_str(&self.policy).unwrap();
         Settings::from(&policy.spec)
+    }
+
+    /// The same case with the operator's own sidecar in place of the ingress, if it has one.
+    pub fn behind_sidecar(mut self) -> Self {
+        if self.scenario.has_ingress() {
+            self.scenario.work_from = WorkSource::Sidecar;
+            self.policy =
+                (self.policy.replace("Traefik", "PodProxy")).replace("by: Rate", "by: Auto");
+        }
+        self
     }
 
     /// The scenario's fields that are not at their defaults, one on each line.

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 use crate::simulate::Totals;
+use case::Case;
 use draws::Draws;
 use generator::generate;
 use promises::{Judgement, PROMISES, Promise, Trial};
@@ -21,6 +22,8 @@ const QUICK_SERVICES: u64 = 200;
 
 /// No service may have so many points fewer good requests than with no operator.
 const WORST_LOSS: f64 = 10.0;
+
+type Generator = fn(&Draws) -> Case;
 
 struct Outcome {
     seed: u64,
@@ -59,7 +62,7 @@ fn map_in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync)
     results.into_iter().map(|(_, result)| result).collect()
 }
 
-fn judge(seed: u64) -> Outcome {
+fn judge(seed: u64, generate: Generator) -> Outcome {
     let trial = Trial::play(generate(&Draws::new(seed)));
     Outcome {
         seed,
@@ -82,7 +85,13 @@ fn shrink(mut draws: Draws, fails: impl Fn(&Draws) -> bool) -> Draws {
 }
 
 /// With files that `unstarve simulate scenario.yaml -f policy.yaml` takes.
-fn describe_breach(seed: u64, (name, _, judge): Promise, how: &str, shrinks: bool) -> String {
+fn describe_breach(
+    generate: Generator,
+    seed: u64,
+    (name, _, judge): Promise,
+    how: &str,
+    shrinks: bool,
+) -> String {
     let breach = |draws: &Draws| judge(&Trial::play(generate(draws)))?.err();
     let (mut draws, mut heading) = (Draws::new(seed), format!("{name}, seed {seed}: {how}"));
     if shrinks {
@@ -134,10 +143,19 @@ fn summary(outcomes: &[Outcome]) -> String {
 
 #[test]
 fn random_services_get_what_is_promised() {
+    check_promises(generate, QUICK_SERVICES);
+}
+
+#[test]
+fn random_services_behind_sidecars_get_what_is_promised() {
+    check_promises(|draws| generate(draws).behind_sidecar(), QUICK_SERVICES / 2);
+}
+
+fn check_promises(generate: Generator, services: u64) {
     let first = setting("SIMULATE_SEED", 1);
-    let seeds: Vec<_> = (first..first + setting("SIMULATE_SERVICES", QUICK_SERVICES)).collect();
+    let seeds: Vec<_> = (first..first + setting("SIMULATE_SERVICES", services)).collect();
     let shrunk = setting("SIMULATE_SHRINK", 0);
-    let outcomes = map_in_parallel(&seeds, |seed| judge(*seed));
+    let outcomes = map_in_parallel(&seeds, |seed| judge(*seed, generate));
 
     let mut breaches = Vec::new();
     for (index, promise) in PROMISES.into_iter().enumerate() {
@@ -150,7 +168,7 @@ fn random_services_get_what_is_promised() {
         );
     }
     let reports = map_in_parallel(&breaches, |(seed, promise, how, shrinks)| {
-        describe_breach(*seed, *promise, how, *shrinks)
+        describe_breach(generate, *seed, *promise, how, *shrinks)
     });
     println!("{}\n{}", reports.join("\n"), summary(&outcomes));
     for (index, (name, allowed_percent, _)) in PROMISES.into_iter().enumerate() {
