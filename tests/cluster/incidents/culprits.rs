@@ -77,7 +77,11 @@ async fn the_sidecar_serves_the_important_route_and_obeys_only_the_charts_operat
     (priority.peak_rate, priority.beside) = (36.0, Some((CHECKOUT_PATH, 5.0)));
     (priority.incident, priority.max_replicas) = (20..90, MIN_REPLICAS);
     let stage = Stage::set(priority, "sidecar", Setup::Stock).await;
-    let _release = Release::install(&stage.ns, "sources: null").await;
+    let _release = Release::install(
+        &stage.ns,
+        "{sources: null, providers: {traefik: {enabled: false}}}",
+    )
+    .await;
     stage.ns.add_sidecar_with("orders", &[]).await;
     stage
         .guard_with(&stage.scenario.policy_for_sidecar("Starving"))

@@ -325,7 +325,10 @@ impl<'a> Controller<'a> {
                     RATE_MARGIN * self.drain_share() / (1.0 + traffic.wait_slope().max(0.0))
                 }
             };
-            return Some(size * share.max(1.0 / LARGEST_STEP));
+            // Each pod has its own cap, so the threads that are busy under it surely exist.
+            let busy = (traffic.served().map(|served| served * service_time))
+                .filter(|_| facts.input.has_sidecar_queue() && dependency.is_none());
+            return Some((size * share.max(1.0 / LARGEST_STEP)).max(busy.unwrap_or(0.0).min(size)));
         }
         let may_reject = traffic.is_rejecting() != Some(false);
         let is_too_tight = wait < DEAD_BAND.0 * target && may_reject;

@@ -32,6 +32,8 @@ pub struct Targets {
     pub starved: Seconds,
     /// With this wait, a missed latency objective is put down to the queue.
     pub starved_if_late: Seconds,
+    /// The wait that callers can bear. The kubelet's probes may make `starved` shorter.
+    pub bearable: Seconds,
     /// The latency that callers can bear.
     pub objective: Seconds,
 }
@@ -51,13 +53,14 @@ impl Targets {
                 .routes
                 .iter()
                 .filter_map(|route| route.latency_objective);
+            let bearable = STARVED_SHARE * slack;
             // The kubelet's probes wait in the same queue, however patient the callers are.
             let strictest = own
                 .chain(input.fleet.probe_timeout)
                 .fold(objective, f64::min);
             let slack = slack.min(input.fleet.probe_timeout.unwrap_or(slack));
             let least = LEAST_STARVED_SHARE * strictest;
-            ((STARVED_SHARE * slack).max(least), least)
+            ((STARVED_SHARE * slack).max(least), least, bearable)
         });
         let shortest = |by_latency: Option<Seconds>| {
             let waits = by_latency.into_iter().chain(settings.queue_objective);
@@ -77,6 +80,7 @@ impl Targets {
             wait: wait.max(1.5 * least_noise),
             starved,
             starved_if_late: shortest(by_latency.map(|waits| waits.1)).max(2.0 * least_noise),
+            bearable: shortest(by_latency.map(|waits| waits.2)).max(starved),
             objective: settings.latency_objective.unwrap_or(service_time + starved),
         }
     }
