@@ -142,7 +142,7 @@ impl Executor<'_, '_> {
             }
             outcome
                 .actions
-                .push(Action::CountSet(count.clone(), write.value));
+                .push(Action::CountSet(Box::new(count.clone()), write.value));
         }
         Ok(())
     }

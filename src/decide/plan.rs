@@ -46,7 +46,7 @@ pub enum DesiredLimit {
 #[derive(Debug)]
 pub enum Action {
     /// Has the count as it was read, and the value that was written.
-    CountSet(super::ReplicaCount, u32),
+    CountSet(Box<super::ReplicaCount>, u32),
     LimitWritten,
     /// Somebody had deleted the operator's own object.
     Recreated {

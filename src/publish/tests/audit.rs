@@ -58,7 +58,7 @@ fn a_long_episode_has_each_change_in_one_of_few_events_and_pushes_no_action_out(
     assert_eq!(messages.len(), 20);
     assert!(messages[1].starts_with("Evicted") && messages[2].contains("in several steps to"));
 
-    let steps = (1..=30).map(|to| Action::CountSet(ReplicaCount::default(), to));
+    let steps = (1..=30).map(|to| Action::CountSet(Box::default(), to));
     let scaled = Pass::new(Mode::Enforce).after(&status, &Vec::from_iter(steps));
     assert!(scaled.actions.len() == 20 && scaled.actions[19].message.ends_with("to 30 replicas"));
 }

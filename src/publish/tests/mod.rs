@@ -6,7 +6,7 @@ use super::{
 };
 use crate::decide::{
     Action, Assessment, ChangeRecords, Fleet, IngressState, LimiterState, Observation, Plan,
-    ReplicaCount, RouteState,
+    RouteState,
     law::{Episode, PlannedLimit, Proposal, Record, RouteVitals, Shortfall},
 };
 use crate::policy::{
@@ -289,7 +289,7 @@ fn the_workload_hears_of_an_episode_s_turns_and_not_of_each_number() {
     };
     pass.record.episodes.push(Episode::default());
     pass.put_in_force(4);
-    let scaled = Action::CountSet(ReplicaCount::default(), 7);
+    let scaled = Action::CountSet(Box::default(), 7);
     assert_eq!(
         workload_events(&pass, &[scaled]),
         "EpisodeOpened Limited Scaled"
