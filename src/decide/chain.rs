@@ -16,8 +16,8 @@ pub struct ChainState {
 #[derive(Clone, Debug, PartialEq)]
 pub struct StarvingDependency {
     pub policy: BlockedBy,
-    /// Fewer requests would help the dependency. That is not so for a stuck pod, or once its queue
-    /// has gone.
+    /// Fewer requests would help the dependency. That is not so if it only has a stuck pod, or is
+    /// healthy again.
     pub is_overloaded: bool,
 }
 

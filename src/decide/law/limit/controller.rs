@@ -106,7 +106,10 @@ impl<'a> Controller<'a> {
 
     /// The size with which requests wait for the target wait in a dependency that has a policy.
     pub fn size_for_dependency(&self) -> Option<f64> {
-        let full = self.situation.dependency.filter(|full| full.has_policy)?;
+        let full = self
+            .situation
+            .dependency
+            .filter(|full| full.has_policy && !self.has_drained(*full))?;
         Some(match self.kind {
             LimitKind::Concurrency => full.served * (full.service_time + self.target_wait),
             LimitKind::Rate => RATE_MARGIN * full.served,
@@ -228,6 +231,16 @@ impl<'a> Controller<'a> {
         (old.size * self.pods / old.pods).min(bearable.max(old.size * NOTABLE_CHANGE))
     }
 
+    /// Whether requests no longer wait in a dependency that has a policy. Its status says so only later.
+    fn has_drained(&self, full: FullDependency) -> bool {
+        let facts = self.situation.facts;
+        let since = facts.now - RAISE_EVERY - facts.input.readings.interval;
+        let traffic = facts.traffic.since(self.scope, since);
+        let latency = traffic.and_then(|traffic| traffic.latency());
+        let most = full.service_time + DEAD_BAND.0 * self.target_wait;
+        full.has_policy && latency.is_some_and(|latency| latency < most)
+    }
+
     /// Whether the limit may be rejecting although the pods have no queue.
     pub fn is_needless(&self) -> bool {
         let Situation {
@@ -260,7 +273,7 @@ impl<'a> Controller<'a> {
         may_reject
             && is_idle
             && !self.keeps_threads_free()
-            && dependency.is_none()
+            && dependency.is_none_or(|full| self.has_drained(full))
             && reached_max_rate(facts).is_none()
     }
 

@@ -108,6 +108,19 @@ fn a_late_caller_with_free_threads_is_limited_only_if_fewer_requests_would_help(
 }
 
 #[test]
+fn a_callers_limit_goes_once_its_requests_are_quick_whatever_the_dependency_still_says() {
+    let mut rig = caller();
+    rig.seen.chain.starving = dependency(true);
+    rig.play(15.0, traffic(3.0, 100.0, Some(0.0)));
+    let plans = rig.play(40.0, |rig| {
+        calm(rig);
+        rig.set(Signal::Offered, 200.0);
+    });
+    assert!(plans[0].limit.is_some());
+    assert_eq!((rig.limit(), rig.wanted()), (None, 4));
+}
+
+#[test]
 fn a_callers_pod_is_stuck_if_it_hangs_alone_and_not_if_all_wait_for_the_dependency() {
     let mut rig = caller();
     rig.seen.chain.starving = dependency(true);
