@@ -316,24 +316,30 @@ async fn unary_grpc_calls_are_limited_and_streaming_ones_are_not() {
             .header("content-type", "application/grpc")
             .header(header, "1");
         let mut client = client.clone().ready().await.unwrap();
-        client
+        let (response, _) = client
             .send_request(request.body(()).unwrap(), true)
-            .unwrap()
-            .0
+            .unwrap();
+        response.await.unwrap()
     };
     let mut open = Vec::new();
     for _ in 0..3 {
-        open.push(call("Watch", "plain").await.await.unwrap());
+        open.push(call("Watch", "plain").await);
     }
-    let mut first = call("Get", "plain").await.await.unwrap();
+    let mut first = call("Get", "plain").await;
     assert_eq!(
         first.body_mut().trailers().await.unwrap().unwrap()["grpc-status"],
         "0"
     );
     until(async || sidecar.count("ended").await == 1).await;
 
-    let _held = call("Get", "held").await;
-    assert_eq!(call("Get", "plain").await.await.unwrap().status(), 429);
-    open.push(call("Watch", "plain").await.await.unwrap());
+    let second_call = async {
+        until(async || sidecar.count("arrived").await == 1).await;
+        assert_eq!(call("Get", "plain").await.status(), 429);
+        open.push(call("Watch", "plain").await);
+    };
+    tokio::select! {
+        _ = call("Get", "held") => panic!("the held call was answered"),
+        () = second_call => {}
+    }
     assert!(open.iter().all(|stream| stream.status() == 200));
 }

@@ -62,6 +62,11 @@ fn read_policy(state: &mut State, policy: &Value) {
     let text = |value: &Value| value.as_str().map(str::to_owned);
     state.verdict = text(&policy["status"]["verdict"]);
     state.message = text(&policy["status"]["message"]);
+    // No object holds a sidecar's limit.
+    if policy["spec"]["ingress"]["provider"] == "PodProxy" {
+        let each = policy["status"]["limit"]["perCounter"].as_u64();
+        state.limit = each.map(|amount| format!("{amount} a pod"));
+    }
     let limited = condition(policy, "ScalingLimited");
     state.scaling_limited = text(&limited["message"]).filter(|_| limited["status"] == "True");
 }
