@@ -62,8 +62,8 @@ pub struct Measurements {
 pub struct SidecarState {
     /// The orders that the sidecars follow. `None` if none has answered.
     pub orders: Option<Orders>,
-    /// How many sidecars do not take the operator for theirs.
-    pub refusing: usize,
+    /// Whether some sidecar keeps refusing the operator's orders.
+    pub is_refused: bool,
 }
 
 impl Measurements {

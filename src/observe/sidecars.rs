@@ -28,7 +28,7 @@ pub fn complete(
     if spec.rate_limit.is_none() {
         return Ok(state);
     }
-    if sidecars.refusing > 0 {
+    if sidecars.is_refused {
         let message = "A sidecar refuses the operator's orders, so that sidecar has no limit. Its variable \
                        OPERATOR must resolve to the operator's pods: run `unstarve sidecar` again";
         (state.problem).get_or_insert(Problem::new(Reason::WriteRefused, message));

@@ -99,9 +99,11 @@ core.register_action("route", { "http-req" }, function(txn)
   local is_unary = method and methods[method] and now() - methods[method].streamed_at > MEMORY
   local backend = "direct-" .. version
   if kind == "request" or is_unary then
-    local counters = counters_of(counted_route(name))
+    local counted = counted_route(name)
+    local counters = counters_of(counted)
     counters.arrived = counters.arrived + 1
-    if not orders.spared[name] then
+    -- While there is room for it, a route that this pod has yet to find is not treated as "/".
+    if not (orders.spared[name] or (orders.spared[counted] and found_routes >= MOST_FOUND_ROUTES)) then
       backend = "queue-" .. orders.queue .. "-" .. version
       if not in_use[backend] then
         in_use[backend] = true
@@ -154,7 +156,9 @@ local function count(line)
   local latency = answered >= 0 and queued + answered or math.max(total, queued)
   local has_succeeded = answered >= 0 and status < 400 and (grpc_status == "-" or grpc_status == "0")
   if kind ~= "request" then
-    local is_stream = total - latency > STREAM_AFTER_HEADERS or total > STREAM_IN_ALL
+    -- A method that has ended quickly before is blocked, and does not stream, when it takes long to answer.
+    local was_quick = methods[kind] and methods[kind].streamed_at == 0
+    local is_stream = total - latency > STREAM_AFTER_HEADERS or (total > STREAM_IN_ALL and not was_quick)
     if not note_call(kind, is_stream, has_succeeded) then
       return
     end
@@ -217,7 +221,7 @@ local function obey(text)
     orders.spared[name] = true
   end
   for name, counters in pairs(routes) do
-    if not (counters.is_found or orders.listed[name] or name == "/") then
+    if not (counters.is_found or orders.listed[name] or name == "/") and now() - counters.at > ORDERS_LIFETIME then
       routes[name] = nil
     end
   end

@@ -258,6 +258,36 @@ async fn only_the_operator_sets_the_limit_and_a_limit_that_is_not_renewed_lifts(
 
 #[tokio::test]
 #[ignore = "needs haproxy: run make test"]
+async fn a_caller_that_keeps_its_connection_is_soon_asked_to_open_another() {
+    let (sidecar, listener) = Sidecar::start().await;
+    Application::start(listener);
+    let stream = TcpStream::connect((sidecar.ip, TRAFFIC_PORT))
+        .await
+        .unwrap();
+    let (mut caller, connection) =
+        hyper::client::conn::http1::handshake(hyper_util::rt::TokioIo::new(stream))
+            .await
+            .unwrap();
+    tokio::spawn(connection);
+    for _ in 0..2000 {
+        let request = http::Request::get("/")
+            .header("host", "a")
+            .body(String::new());
+        caller.ready().await.unwrap();
+        let answer = caller.send_request(request.unwrap()).await.unwrap();
+        if answer
+            .headers()
+            .get("connection")
+            .is_some_and(|value| value == "close")
+        {
+            return;
+        }
+    }
+    panic!("the connection was never closed");
+}
+
+#[tokio::test]
+#[ignore = "needs haproxy: run make test"]
 async fn routes_are_named_by_their_first_word_and_never_by_an_identifier() {
     let (sidecar, listener) = Sidecar::start().await;
     Application::start(listener);

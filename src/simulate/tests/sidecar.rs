@@ -106,3 +106,11 @@ fn a_standing_limit_rejects_nothing_while_streams_or_long_polls_stay_open() {
         assert_eq!(traffic(&frames[230..]).rejected, 0.0, "{name}");
     }
 }
+
+#[test]
+fn after_an_overload_a_standing_limit_holds_for_every_route_again() {
+    let frames = rescued(&incident("priority"), LimitWhen::Always).frames;
+    let [during, after] = [150, 290].map(|second| &frames[second].proposal);
+    assert!(during.route_limits.contains_key("/pay"));
+    assert!(after.limit.is_some() && after.route_limits.is_empty());
+}

@@ -78,7 +78,12 @@ impl Limiter {
                 routes: BTreeSet::new(),
             });
         let old = record.total.take().or(found);
+        // A spared route goes round a sidecar's limit altogether, so a standing limit spares none.
+        let stands_for_all = input.has_sidecar_queue()
+            && settings.when == LimitWhen::Always
+            && diagnosis.overloaded_since.is_none();
         let routes = match &old {
+            _ if stands_for_all => BTreeSet::new(),
             _ if diagnosis.is_overloaded && divide::is_by_route(facts) => {
                 situation.culprits.clone()
             }

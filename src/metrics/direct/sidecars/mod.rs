@@ -19,6 +19,10 @@ use crate::policy::{PolicyKey, PolicySpec, Seconds, SourceName, SourceStatus, Un
 
 /// A sidecar's last rates stand for the present until it has missed this many rounds.
 const MISSED_ROUNDS: f64 = 3.0;
+/// A sidecar lifts a limit that is not renewed for this long.
+const LIMIT_LIFETIME: Seconds = 55.0;
+/// A sidecar may take this long to learn the address of a new pod of the operator.
+const DNS_DELAY: Seconds = 45.0;
 
 /// The sidecars of one policy's workload. Dropping this leaves a limit in force, so that the next leader
 /// can carry on with that limit.
@@ -80,13 +84,9 @@ impl Sidecars {
             self.shared.wake.notify_one();
         }
         let (period, now) = (state.period.as_secs_f64(), UnixTime::now());
-        let lifetime =
-            MISSED_ROUNDS * period.max(self.context.calm_period.as_secs_f64() / MISSED_ROUNDS);
         let is_current = |sidecar: &Sidecar| {
-            sidecar
-                .rates
-                .as_ref()
-                .is_some_and(|rates| now - rates.at <= lifetime)
+            let is_recent = |at| sidecar.failure.is_none() || now - at <= MISSED_ROUNDS * period;
+            (sidecar.rates.as_ref()).is_some_and(|rates| is_recent(rates.at))
         };
         let failure = failure(&state);
         let traffic = sum(state
@@ -119,8 +119,8 @@ impl Sidecars {
             interval,
             failure,
         ));
-        measured.sidecars = Some(summarise(&state));
-        let may_answer = |sidecar: &Sidecar| !matches!(sidecar.answer, Some(Err(_)));
+        measured.sidecars = Some(summarise(&state, now));
+        let may_answer = |sidecar: &Sidecar| sidecar.failure.is_none();
         traffic.is_none() && state.sidecars.values().any(may_answer)
     }
 
@@ -174,11 +174,8 @@ fn judged_objective(spec: &PolicySpec, route: Option<&str>) -> Option<Seconds> {
 }
 
 fn failure(state: &State) -> Option<String> {
-    let answers = state
-        .sidecars
-        .values()
-        .filter_map(|sidecar| sidecar.answer.as_ref());
-    let errors: Vec<_> = answers.filter_map(|answer| answer.as_ref().err()).collect();
+    let sidecars = state.sidecars.values();
+    let errors: Vec<_> = sidecars.filter_map(|sidecar| sidecar.failure).collect();
     Some(format!(
         "The sidecar in {} of {} pods {}. Check that no NetworkPolicy keeps the operator from port {CONTROL_PORT}",
         errors.len(),
@@ -188,22 +185,20 @@ fn failure(state: &State) -> Option<String> {
 }
 
 /// The limit in force is that of the orders once a sidecar has it, and otherwise any that a sidecar has.
-fn summarise(state: &State) -> SidecarState {
-    let reports = || {
-        state
-            .sidecars
-            .values()
-            .filter_map(|sidecar| sidecar.answer.as_ref()?.as_ref().ok())
-    };
-    let obeying = reports().filter(|report| !report.refused);
-    let held = obeying.map(|report| Orders {
-        limit: Some(report.limit).filter(|limit| *limit > 0),
-        queue_ms: report.queue_ms,
-        spared: report.spared.clone(),
-    });
+fn summarise(state: &State, now: UnixTime) -> SidecarState {
+    let sidecars = || state.sidecars.values();
+    let reports = sidecars().filter_map(|sidecar| sidecar.report.as_ref());
+    let held = reports
+        .filter(|(at, _)| now - *at <= LIMIT_LIFETIME)
+        .map(|(_, report)| Orders {
+            limit: Some(report.limit).filter(|limit| *limit > 0),
+            queue_ms: report.queue_ms,
+            spared: report.spared.clone(),
+        });
     let wanted = state.orders.as_ref().map(|(orders, _)| orders);
+    let mut refusals = sidecars().filter_map(|sidecar| sidecar.refusing_since);
     SidecarState {
         orders: held.max_by_key(|orders| (Some(orders) == wanted, orders.limit.is_some())),
-        refusing: reports().filter(|report| report.refused).count(),
+        is_refused: refusals.any(|since| now - since > DNS_DELAY),
     }
 }

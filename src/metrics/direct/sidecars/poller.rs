@@ -47,8 +47,11 @@ pub struct State {
 
 pub struct Sidecar {
     pub url: Url,
-    /// `None` until the first exchange.
-    pub answer: Option<Result<Report, FetchError>>,
+    /// The last report, which outlasts a failed exchange as the sidecar's limit does.
+    pub report: Option<(UnixTime, Report)>,
+    /// Why the last exchange failed.
+    pub failure: Option<FetchError>,
+    pub refusing_since: Option<UnixTime>,
     /// The counts from which the next rates are taken.
     baseline: Option<(UnixTime, BTreeMap<String, RouteCounts>)>,
     pub rates: Option<Rates>,
@@ -66,7 +69,9 @@ impl Sidecar {
     pub fn new(url: Url, context: &Context) -> Self {
         Self {
             url,
-            answer: None,
+            report: None,
+            failure: None,
+            refusing_since: None,
             baseline: None,
             rates: None,
             _counted: context.sidecars.clone(),
@@ -75,7 +80,7 @@ impl Sidecar {
 
     /// Takes rates from a report. A report that only acknowledges new orders may follow the last one too
     /// closely for that, and its requests are then counted with the next report.
-    fn note(&mut self, report: &Report, at: UnixTime, shortest_span: Duration) {
+    fn take_rates(&mut self, report: &Report, at: UnixTime, shortest_span: Duration) {
         if let Some((from, earlier)) = &self.baseline {
             let span = at - *from;
             if (0.0..shortest_span.as_secs_f64()).contains(&span) {
@@ -141,8 +146,13 @@ pub async fn run(shared: Arc<Shared>, context: Arc<Context>, policy: Arc<PolicyK
         let mut state = shared.state.lock();
         for ((pod, _), (answer, at)) in pods.iter().zip(answers) {
             if let Some(sidecar) = state.sidecars.get_mut(pod) {
-                (answer.iter()).for_each(|report| sidecar.note(report, at, shortest_span));
-                sidecar.answer = Some(answer);
+                sidecar.failure = answer.as_ref().err().copied();
+                if let Ok(report) = answer {
+                    sidecar.take_rates(&report, at, shortest_span);
+                    sidecar.refusing_since =
+                        report.refused.then(|| sidecar.refusing_since.unwrap_or(at));
+                    sidecar.report = Some((at, report));
+                }
             }
         }
         if !pods.is_empty() && !state.is_forgotten {
