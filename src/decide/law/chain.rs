@@ -48,7 +48,10 @@ impl ChainFinding {
 impl Chain {
     pub fn update(&mut self, facts: &Facts, diagnosis: &Diagnosis) -> ChainFinding {
         let (chain, now) = (&facts.input.chain, facts.now);
-        let starving = chain.starving.as_ref().map(|starving| &starving.policy);
+        // Threads that wait for a dependency use no CPU, so a caller that has run out needs pods of its own.
+        let is_computing = diagnosis.shortage == Some(Verdict::CpuBound);
+        let starving = chain.starving.as_ref().filter(|_| !is_computing);
+        let starving = starving.map(|starving| &starving.policy);
         if starving.is_some() || diagnosis.have_all_stopped {
             self.last_waited = Some((now, starving.cloned()));
         }
