@@ -125,8 +125,8 @@ impl Comparison {
             .limiting
             .as_ref()
             .map(|_| match self.limit_stands() {
-                true => "keep a limit armed at the ingress".to_owned(),
-                false => "limit traffic at the ingress".to_owned(),
+                true => "keep a limit armed".to_owned(),
+                false => "limit traffic".to_owned(),
             });
         let evict = settings
             .evictions_per_hour

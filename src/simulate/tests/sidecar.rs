@@ -104,6 +104,8 @@ fn a_standing_limit_rejects_nothing_while_streams_or_long_polls_stay_open() {
     for name in ["websockets", "longpolls"] {
         let frames = rescued(&incident(name), LimitWhen::Always).frames;
         assert_eq!(traffic(&frames[230..]).rejected, 0.0, "{name}");
+        let spares_polls = frames[290].proposal.route_limits.contains_key("/poll");
+        assert_eq!(spares_polls, name == "longpolls");
     }
 }
 

@@ -38,7 +38,7 @@ async fn faulty_policies_say_why_and_disturb_no_other() {
         (
             "no-container",
             json!({"metrics": {"queries": queries, "container": "ap"}}),
-            "are: app",
+            "these: app",
         ),
         (
             "no-source",

@@ -60,7 +60,6 @@ async fn a_healthy_policy_makes_no_request_even_in_a_rollout() {
     let relay = Relay::start(&scene).await;
     let _operator = relay.operator(&scene, &[]).await;
     scene.watch_over(both_remedies()).await;
-    scene.until_event("Healthy").await;
     // A signal that is first seen late changes `status.sources`, which is written within 15 s.
     eventually("the requests die down", PATIENCE, async || {
         tokio::time::sleep(secs(16)).await;

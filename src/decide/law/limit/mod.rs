@@ -78,12 +78,11 @@ impl Limiter {
                 routes: BTreeSet::new(),
             });
         let old = record.total.take().or(found);
-        // A spared route goes round a sidecar's limit altogether, so a standing limit spares none.
-        let stands_for_all = input.has_sidecar_queue()
+        let is_standing_in_sidecar = input.has_sidecar_queue()
             && settings.when == LimitWhen::Always
             && diagnosis.overloaded_since.is_none();
         let routes = match &old {
-            _ if stands_for_all => BTreeSet::new(),
+            _ if is_standing_in_sidecar => standing::sidecar_routes(facts),
             _ if diagnosis.is_overloaded && divide::is_by_route(facts) => {
                 situation.culprits.clone()
             }
@@ -159,7 +158,8 @@ impl Limiter {
                 .threads
                 .is_some_and(|threads| threads.measured)
             && self.lifted_at.is_none_or(|at| now - at >= REARM_AFTER);
-        let standing = standing::size(facts, controller.kind).filter(|_| may_stand);
+        let standing =
+            standing::size(facts, controller.kind, controller.scope).filter(|_| may_stand);
         let is_in_force = facts.input.limit_in_force().is_some() && facts.input.enforcing;
         let is_same = |old: &&Total| {
             old.kind == controller.kind

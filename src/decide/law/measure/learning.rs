@@ -78,7 +78,10 @@ pub fn learn(facts: &Facts, is_calm: bool) -> Option<Estimates> {
         let longer = facts.traffic.recent(Some(&scope), traffic.span)?;
         let in_progress = longer.admitted()? * load.service_time / longer.margin();
         if let Some(all) = all_threads.filter(|_| is_calm) {
-            load.holds_no_thread = in_progress > NOTABLE_CHANGE * all;
+            // The threads of added pods do not disprove what was seen without them.
+            let has_added_pods = facts.input.fleet.held() > facts.fewest_replicas();
+            load.holds_no_thread =
+                in_progress > NOTABLE_CHANGE * all || (load.holds_no_thread && has_added_pods);
         }
         if let Some(((_, service_time), busy)) = learned.zip(busy.as_mut()) {
             *busy -= f64::from(load.holds_no_thread) * own.admitted()? * service_time;

@@ -161,3 +161,15 @@ fn pods_that_stop_together_are_blocked_on_a_dependency_and_only_later_stuck() {
     rig.play(40.0, stopped);
     assert_eq!(rig.last().verdict, Verdict::StuckPod);
 }
+
+#[test]
+fn a_caller_that_runs_out_of_cpu_gets_pods_whatever_its_dependency_does() {
+    let mut rig = caller();
+    rig.seen.chain.starving = dependency(false);
+    rig.play(40.0, |rig| {
+        queueing(rig);
+        rig.set_pods(Signal::Cpu, |_, _| Some(0.95));
+    });
+    assert_eq!(rig.last().verdict, Verdict::CpuBound);
+    assert!(rig.wanted() > 4);
+}
