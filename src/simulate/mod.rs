@@ -11,6 +11,7 @@ mod outcome;
 mod pod;
 mod pool;
 mod proxy;
+mod running;
 mod scenario;
 mod sidecar;
 #[cfg(test)]

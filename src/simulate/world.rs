@@ -1,6 +1,6 @@
 //! Callers, the proxies and the pods, moved forward together from one event to the next.
 
-use std::{cmp::Ordering, collections::BinaryHeap, mem};
+use std::{collections::BinaryHeap, mem};
 
 use fastrand::Rng;
 
@@ -11,7 +11,8 @@ use super::dependency::Dependency;
 use super::deployment::Deployment;
 use super::outcome::{PoolTotals, Totals};
 use super::pool::{Queue, Work};
-use super::proxy::{Admitted, RequestId, SimulatedProxies};
+use super::proxy::{RequestId, SimulatedProxies};
+use super::running::RunningWork;
 use super::scenario::{Path, RequestKind, START, Scenario, WorkSource};
 use crate::policy::{Limit, Priority, RouteLimits, Seconds, UnixTime};
 
@@ -22,37 +23,6 @@ const SMALL_BATCH: u32 = 16;
 /// of the service time. Threads that are freed together then start work together, so batches do not
 /// split without end.
 const GRID: u32 = 64;
-
-/// Work that ends at a known moment.
-struct RunningWork {
-    until: UnixTime,
-    /// The pod's number, and how often it had been restarted.
-    container: (u32, u32),
-    work: Work,
-    /// Set for work that waits without a thread.
-    waiting: Option<Admitted>,
-}
-
-impl Ord for RunningWork {
-    /// The work that ends first is the greatest, and so is at the top of the heap.
-    fn cmp(&self, other: &Self) -> Ordering {
-        (other.until.total_cmp(&self.until)).then(other.container.0.cmp(&self.container.0))
-    }
-}
-
-impl PartialOrd for RunningWork {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for RunningWork {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for RunningWork {}
 
 pub struct World<'a> {
     pub scenario: &'a Scenario,

@@ -4,12 +4,11 @@
 use super::dependency::FullDependency;
 use super::detect::Diagnosis;
 use super::limit;
-use super::measure::{Facts, Scope};
+use super::measure::{Facts, Scope, WARM_UP};
 use crate::policy::{BlockedBy, Seconds, UnixTime, Verdict};
 
 /// A caller gets no pods for this long after its overload begins, because a dependency's status may
-/// show the cause some seconds later. It gets none for as long after a dependency has recovered,
-/// while its own backlog drains.
+/// show the cause some seconds later.
 const GRACE: Seconds = 10.0;
 
 /// A restart loses nothing that matters, because the statuses of the other policies are stored.
@@ -55,11 +54,12 @@ impl Chain {
         if starving.is_some() || diagnosis.have_all_stopped {
             self.last_waited = Some((now, starving.cloned()));
         }
-        // After the grace, only a queue of its own shows that the service needs pods. Rejections do
-        // not, because the limit was sized for the dependency.
+        // A dependency's episode ends as its new pods turn ready, and the caller goes on waiting until those
+        // are warm and have its connections. After that, only a queue of its own shows that the caller needs
+        // pods. Rejections do not, because the limit was sized for the dependency.
         self.last_waited.take_if(|(at, _)| {
             let has_ended = diagnosis.overloaded_since.is_none();
-            let is_own_overload = diagnosis.is_overloaded && (now - *at).abs() >= GRACE;
+            let is_own_overload = diagnosis.is_overloaded && (now - *at).abs() >= WARM_UP;
             *at != now && (has_ended || is_own_overload)
         });
         let awaits_statuses = chain.has_dependencies

@@ -68,7 +68,7 @@ fn a_caller_is_limited_and_not_scaled_until_its_queue_outlasts_the_dependencys()
     );
 
     rig.seen.chain.starving = None;
-    rig.play(5.0, queueing);
+    rig.play(25.0, queueing);
     assert_eq!(rig.wanted(), 4);
     rig.play(15.0, queueing);
     assert_eq!(rig.last().blocked_by, None);
