@@ -35,16 +35,18 @@ pub async fn run() -> Result<()> {
 
     let mut callers = Vec::new();
     for port in [APPLICATION_PORT, SIDECAR_PORT] {
-        callers.push((
-            Connection::open(SocketAddr::new(ip, port)).await?,
-            Vec::new(),
-        ));
+        let address = SocketAddr::new(ip, port);
+        callers.push((address, Connection::open(address).await?, Vec::new()));
     }
     let mut ticks = tokio::time::interval(GAP / 2);
     for _ in 0..2 * REQUESTS {
-        for (connection, times) in &mut callers {
+        for (address, connection, times) in &mut callers {
             ticks.tick().await;
             let sent = Instant::now();
+            // The sidecar makes its callers reconnect now and then, which is a part of its cost.
+            if !connection.is_open() {
+                *connection = Connection::open(*address).await?;
+            }
             let status =
                 tokio::time::timeout(secs(10), connection.get("orders", CHEAP_PATH)).await??;
             ensure!(status == 200, "the pod answered {status}");
@@ -52,7 +54,7 @@ pub async fn run() -> Result<()> {
         }
     }
     println!("| Milliseconds | Median | 99th percentile |\n|---|---|---|");
-    for (name, (_, times)) in ["Direct", "Through the sidecar"].iter().zip(&mut callers) {
+    for (name, (.., times)) in ["Direct", "Through the sidecar"].iter().zip(&mut callers) {
         let times = &mut times[REQUESTS..];
         times.sort_by(f64::total_cmp);
         println!(
