@@ -13,12 +13,8 @@ pub fn steer_sidecars(
     observation: &Observation,
     plan: &Plan,
 ) -> Option<Action> {
+    // A plan that says nothing about the limit leaves the orders as they are.
     plan.limit?;
-    let limiter = observation
-        .service
-        .as_ref()
-        .ok()
-        .and_then(|service| service.limiter());
-    let orders = limiter.and_then(|limiter| plan.sidecar_orders(limiter));
-    source.steer(policy, orders).then_some(Action::LimitWritten)
+    let has_changed = source.steer(policy, plan.sidecar_orders(observation));
+    has_changed.then_some(Action::LimitWritten)
 }

@@ -1,7 +1,7 @@
 //! What is to be done about a policy.
 
 use super::{
-    ChangeRecords, LimiterState, effectiveness::IneffectiveLimit, law::Proposal,
+    ChangeRecords, Observation, effectiveness::IneffectiveLimit, law::Proposal,
     replicas::CountWrite,
 };
 use crate::policy::{Limit, Problem, RouteLimits, sidecar::Orders};
@@ -78,8 +78,10 @@ impl Plan {
         }
     }
 
-    /// The orders for the operator's own sidecars. `None` if `limiter` is another, or the policy gives none.
-    pub fn sidecar_orders(&self, limiter: LimiterState) -> Option<Orders> {
+    /// The orders for the operator's own sidecars. `None` if the service has no such sidecars, or if
+    /// the policy leaves them alone.
+    pub fn sidecar_orders(&self, observation: &Observation) -> Option<Orders> {
+        let limiter = observation.service.as_ref().ok()?.limiter()?;
         let limit = match self.limit? {
             DesiredLimit::InForce(limit) => Some(limit.per_counter),
             DesiredLimit::Standby => None,

@@ -114,12 +114,7 @@ impl<'a> SimulatedOperator<'a> {
             .map(|path| route(path, world.scenario, self.settings));
         world.priorities = routes.map(|route| route.priority).collect();
         let plan = decide(self.settings, &observation, &mut self.memory);
-        let limiter = observation
-            .service
-            .as_ref()
-            .ok()
-            .and_then(ServiceState::limiter);
-        if let Some(orders) = limiter.and_then(|limiter| plan.sidecar_orders(limiter)) {
+        if let Some(orders) = plan.sidecar_orders(&observation) {
             world.queue_ms = orders.queue_ms;
         }
         self.records = plan.records;

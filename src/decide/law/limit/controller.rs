@@ -338,7 +338,7 @@ impl<'a> Controller<'a> {
                     RATE_MARGIN * self.drain_share() / (1.0 + traffic.wait_slope().max(0.0))
                 }
             };
-            // Each pod has its own cap, so the threads that are busy under it surely exist.
+            // Each pod has its own cap, so the threads that are busy under that cap exist. The cap stays above them.
             let busy = (traffic.served().map(|served| served * service_time))
                 .filter(|_| facts.input.has_sidecar_queue() && dependency.is_none());
             return Some((size * share.max(1.0 / LARGEST_STEP)).max(busy.unwrap_or(0.0).min(size)));

@@ -57,10 +57,8 @@ pub fn is_by_route(facts: &Facts) -> bool {
         (facts.settings.limiting.as_ref()).is_some_and(|limit| limit.max_rate.is_some());
     let routes = &facts.input.routes;
     !has_max_rate
-        && facts
-            .input
-            .limiter
-            .is_some_and(|limiter| !limiter.per_pod || limiter.queue_ms.is_some())
+        && (facts.input.limiter.is_some_and(|limiter| !limiter.per_pod)
+            || facts.input.has_sidecar_queue())
         && routes.len() > 1
         && routes.iter().all(|route| route.group.is_some())
 }
