@@ -1,6 +1,8 @@
 //! The observed state of the workload's pods and of the limiter.
 
-use crate::policy::{Limit, LimitKind, PodState, Priority, Seconds, UnixTime};
+use std::time::Duration;
+
+use crate::policy::{Limit, LimitKind, PodState, Priority, RouteSettings, Seconds, UnixTime};
 
 /// A workload's replica counts and pods.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,6 +49,22 @@ pub struct RouteState {
     pub counters: u32,
     pub priority: Priority,
     pub latency_objective: Option<Seconds>,
+}
+
+impl RouteState {
+    /// A route with one counter for each proxy. `settings` is its entry in `ingress.routes`.
+    pub fn new(name: &str, group: Option<&str>, settings: Option<&RouteSettings>) -> Self {
+        let objective = settings.and_then(|settings| settings.latency_objective);
+        Self {
+            name: name.into(),
+            group: group.map(String::from),
+            counters: 1,
+            priority: settings
+                .map(|settings| settings.priority)
+                .unwrap_or_default(),
+            latency_objective: objective.map(|objective| Duration::from(objective).as_secs_f64()),
+        }
+    }
 }
 
 /// How the proxies can limit the service's traffic, and the limit that they have now.

@@ -13,17 +13,11 @@ use crate::{
 const MOST_LISTED: usize = 20;
 
 pub fn state(route: &NamedRoute, layout: &Layout) -> RouteState {
-    let (settings, counted) = (route.settings.as_ref(), layout.groups.get(&route.name));
-    let objective = settings.and_then(|settings| settings.latency_objective);
+    let counted = layout.groups.get(&route.name);
+    let group = counted.map(|counted| counted.group.as_str());
     RouteState {
-        name: route.name.clone(),
-        group: counted.map(|counted| counted.group.clone()),
         counters: counted.map_or(1, |counted| counted.counters),
-        priority: settings
-            .map(|settings| settings.priority)
-            .unwrap_or_default(),
-        latency_objective: objective
-            .map(|objective| std::time::Duration::from(objective).as_secs_f64()),
+        ..RouteState::new(&route.name, group, route.settings.as_ref())
     }
 }
 

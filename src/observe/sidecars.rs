@@ -1,7 +1,5 @@
 //! Completes the state of the ingress with what the operator's own sidecars report.
 
-use std::time::Duration;
-
 use crate::{
     decide::{IngressState, RouteState},
     metrics::Measurements,
@@ -51,14 +49,7 @@ pub fn complete(
 
 fn route(ingress: &Ingress, name: &str) -> RouteState {
     let listed = (ingress.routes.iter()).find(|listed| listed.path.as_deref() == Some(name));
-    let objective = listed.and_then(|listed| listed.latency_objective);
-    RouteState {
-        name: name.into(),
-        group: Some(name.into()),
-        counters: 1,
-        priority: listed.map(|listed| listed.priority).unwrap_or_default(),
-        latency_objective: objective.map(|objective| Duration::from(objective).as_secs_f64()),
-    }
+    RouteState::new(name, Some(name), listed)
 }
 
 fn unusable_route(ingress: &Ingress) -> Option<String> {

@@ -265,14 +265,8 @@ fn route(path: &Path, scenario: &Scenario, settings: &Settings) -> RouteState {
         true => &path.path,
         false => &scenario.name,
     };
-    RouteState {
-        name: path.path.clone(),
-        group: (scenario.limit_by_path || scenario.has_sidecar()).then(|| group.clone()),
-        counters: 1,
-        priority: stated.map(|route| route.priority).unwrap_or_default(),
-        latency_objective: (stated.and_then(|route| route.latency_objective))
-            .map(|objective| std::time::Duration::from(objective).as_secs_f64()),
-    }
+    let is_counted_apart = scenario.limit_by_path || scenario.has_sidecar();
+    RouteState::new(&path.path, is_counted_apart.then_some(group), stated)
 }
 
 fn ingress(world: &World, settings: &Settings) -> IngressState {
