@@ -180,10 +180,15 @@ impl Client {
         Ok(Fetched { page, at })
     }
 
-    /// Sends `body` to a pod, and gives the answer. The caller bounds the time.
-    pub async fn put(&self, url: &Url, body: String) -> Result<Vec<u8>, FetchError> {
-        let request = http::Request::put(url.as_str()).header(header::USER_AGENT, USER_AGENT);
-        let request = request.body(body).map_err(|_| FetchError::Unreachable)?;
+    /// Sends a pod a PUT with `body`, or else a GET, and gives the answer. The caller bounds the time.
+    pub async fn exchange(&self, url: &Url, body: Option<&str>) -> Result<Vec<u8>, FetchError> {
+        let request = match body {
+            Some(_) => http::Request::put(url.as_str()),
+            None => http::Request::get(url.as_str()),
+        };
+        let request = (request.header(header::USER_AGENT, USER_AGENT))
+            .body(body.unwrap_or_default().to_owned())
+            .map_err(|_| FetchError::Unreachable)?;
         let response = self.for_tenants.request(request).await?;
         let mut response: Response = response.map(reqwest::Body::wrap).into();
         if response.status() != StatusCode::OK {

@@ -16,7 +16,7 @@ impl SidecarReads {
             world.scenario.interval(),
             BTreeMap::<String, RouteCounts>::new(),
         );
-        for pod in world.deployment.staying() {
+        for pod in &world.deployment.pods {
             for (path, counts) in pod.sidecar.counts.iter().enumerate() {
                 let earlier = self
                     .0

@@ -125,6 +125,9 @@ impl Sidecars {
     }
 
     /// Keeps an entry for each running pod that has the sidecar. Returns whether a pod is new.
+    ///
+    /// A terminating pod gets traffic until every caller has noticed its deletion. It is therefore
+    /// read until it first fails to answer, or else each scale-in would look like a fall in throughput.
     fn follow_pods(&self, state: &mut State, subject: &Subject) -> bool {
         let (mut known, mut has_new) = (std::mem::take(&mut state.sidecars), false);
         for (pod, endpoint) in &subject.endpoints {
@@ -134,8 +137,19 @@ impl Sidecars {
             };
             let sidecar = known.remove(pod).filter(|sidecar| sidecar.url == url);
             has_new |= sidecar.is_none();
-            let sidecar = sidecar.unwrap_or_else(|| Sidecar::new(url, &self.context));
+            let mut sidecar = sidecar.unwrap_or_else(|| Sidecar::new(url, &self.context));
+            sidecar.is_leaving = false;
             state.sidecars.insert(pod.clone(), sidecar);
+        }
+        for (pod, mut sidecar) in known {
+            let is_address_reused = state
+                .sidecars
+                .values()
+                .any(|other| other.url == sidecar.url);
+            if subject.pods.contains(&pod) && sidecar.failure.is_none() && !is_address_reused {
+                sidecar.is_leaving = true;
+                state.sidecars.insert(pod, sidecar);
+            }
         }
         has_new
     }
@@ -186,7 +200,7 @@ fn failure(state: &State) -> Option<String> {
 
 /// The limit in force is that of the orders once a sidecar has it, and otherwise any that a sidecar has.
 fn summarise(state: &State, now: UnixTime) -> SidecarState {
-    let sidecars = || state.sidecars.values();
+    let sidecars = || (state.sidecars.values()).filter(|sidecar| !sidecar.is_leaving);
     let reports = sidecars().filter_map(|sidecar| sidecar.report.as_ref());
     let held = reports
         .filter(|(at, _)| now - *at <= LIMIT_LIFETIME)

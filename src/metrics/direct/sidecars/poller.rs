@@ -52,6 +52,8 @@ pub struct Sidecar {
     /// Why the last exchange failed.
     pub failure: Option<FetchError>,
     pub refusing_since: Option<UnixTime>,
+    /// The pod is terminating. Its sidecar gets no orders, because another pod may soon have its address.
+    pub is_leaving: bool,
     /// The counts from which the next rates are taken.
     baseline: Option<(UnixTime, BTreeMap<String, RouteCounts>)>,
     pub rates: Option<Rates>,
@@ -72,6 +74,7 @@ impl Sidecar {
             report: None,
             failure: None,
             refusing_since: None,
+            is_leaving: false,
             baseline: None,
             rates: None,
             _counted: context.sidecars.clone(),
@@ -131,20 +134,20 @@ pub async fn run(shared: Arc<Shared>, context: Arc<Context>, policy: Arc<PolicyK
             let Some(spec) = &state.spec else { continue };
             let pods = state.sidecars.iter();
             let pods: Vec<_> = pods
-                .map(|(pod, sidecar)| (pod.clone(), sidecar.url.clone()))
+                .map(|(pod, sidecar)| (pod.clone(), sidecar.url.clone(), sidecar.is_leaving))
                 .collect();
             (protocol::request(spec, orders.as_ref()), pods)
         };
-        let exchanges = pods
-            .iter()
-            .map(|(_, url)| exchange(&context, &owner, url, &body));
+        let exchanges = pods.iter().map(|(_, url, is_leaving)| {
+            exchange(&context, &owner, url, (!is_leaving).then_some(&body))
+        });
         let answers = join_all(exchanges).await;
         let shortest_span = match is_full_round {
             true => context.interval / 2,
             false => Duration::MAX,
         };
         let mut state = shared.state.lock();
-        for ((pod, _), (answer, at)) in pods.iter().zip(answers) {
+        for ((pod, ..), (answer, at)) in pods.iter().zip(answers) {
             if let Some(sidecar) = state.sidecars.get_mut(pod) {
                 sidecar.failure = answer.as_ref().err().copied();
                 if let Ok(report) = answer {
@@ -165,10 +168,10 @@ async fn exchange(
     context: &Context,
     owner: &Owner,
     url: &Url,
-    body: &str,
+    body: Option<&str>,
 ) -> (Result<Report, FetchError>, UnixTime) {
     context.client.turn(owner).await;
-    let answer = timeout(DEADLINE, context.client.put(url, body.into())).await;
+    let answer = timeout(DEADLINE, context.client.exchange(url, body)).await;
     let report = answer
         .unwrap_or(Err(FetchError::Unreachable))
         .and_then(|text| {
