@@ -136,7 +136,8 @@ fn limit(before: &PolicyStatus, after: &PolicyStatus) -> Option<Notice> {
     Some(Notice::new(Normal, reason, note).to(Audience::Both))
 }
 
-/// Writes a limit and each route's part of it, as in `38 in flight (/quote 8 and /item 30)`.
+/// Writes a limit and each route's part of it, as in `38 in flight (/quote 8 and /item 30)`. Routes
+/// that may each use all of it are said to share it.
 fn describe_limit(limit: &LimitStatus, routes: &[RouteStatus]) -> String {
     let mut limited: Vec<_> = routes
         .iter()
@@ -146,9 +147,13 @@ fn describe_limit(limit: &LimitStatus, routes: &[RouteStatus]) -> String {
     let each = limited
         .iter()
         .map(|(most, name)| format!("{} {most}", short(name)));
-    match limited.is_empty() {
-        true => limit.summary.clone(),
-        false => format!("{} ({})", limit.summary, listed(each)),
+    let names = limited.iter().map(|(_, name)| short(name));
+    match limited[..] {
+        [] => limit.summary.clone(),
+        [(least, _), _, ..] if least >= limit.total => {
+            format!("{} (shared by {})", limit.summary, listed(names))
+        }
+        _ => format!("{} ({})", limit.summary, listed(each)),
     }
 }
 

@@ -118,6 +118,16 @@ fn limit(proposal: &Proposal) -> Option<Phrase> {
         let rest = format!("a limit of {} in place", amount(limit.total));
         return Some(Phrase("leaving", "leave", rest));
     }
+    // In a sidecar, all routes share one cap, except those that are spared.
+    if proposal.queue_ms.is_some() {
+        let spared = proposal.route_limits.keys().map(|name| short(name));
+        let exception = match proposal.route_limits.is_empty() {
+            true => String::new(),
+            false => format!(" (except for {})", listed(spared)),
+        };
+        let rest = format!("traffic to {}{exception}", amount(limit.total));
+        return Some(Phrase("limiting", "limit", rest));
+    }
     let mut routes: Vec<_> = (proposal.routes.iter())
         .filter_map(|route| Some((route, route.limit?)))
         .collect();

@@ -68,6 +68,12 @@ fn rejections_come_first_with_their_route_and_the_pods_are_counted_by_their_queu
          limiting the requests in flight by route (/quote to 8 and /item to 30). Find out who \
          sends the extra requests to /quote."
     );
+
+    proposal.queue_ms = Some(500);
+    proposal.route_limits = [("/item".into(), crate::policy::SPARED)].into();
+    let with_sidecar = message(&proposal);
+    let expected = "unstarve is limiting traffic to 38 requests in flight (except for /item).";
+    assert!(with_sidecar.contains(expected), "{with_sidecar}");
 }
 
 #[test]
