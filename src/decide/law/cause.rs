@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::detect::Diagnosis;
-use super::measure::{Facts, PodWait, Scope, route_scope};
+use super::measure::{Facts, PodWait, Scope, USUAL_SPAN, route_scope};
 use super::statistics::{CALLER_TRIES, NOTABLE_CHANGE, margin, smoothed};
 use super::{CauseFigures, Episode, WaitSource};
 use crate::policy::{Cause, EpisodeRoute, Seconds, Signal, UnixTime};
@@ -17,8 +17,6 @@ const LEAST_CHANGE: f64 = 1.1;
 const CONCLUSIVE_CHANGE: f64 = CALLER_TRIES;
 /// Threads that complete nothing for this long, and for three usual service times, are blocked.
 const SHORTEST_STALL: Seconds = 8.0;
-/// The usual throughput of a worker is averaged over this long.
-const USUAL_SPAN: Seconds = 900.0;
 const ROUTES_KEPT: usize = 3;
 
 /// A possible cause, with the factor by which its figure has changed.
@@ -26,6 +24,8 @@ struct Candidate {
     cause: Cause,
     factor: f64,
     figures: Option<CauseFigures>,
+    /// The change is a growth of the traffic that the callers' retries could explain.
+    may_be_retries: bool,
 }
 
 impl Candidate {
@@ -39,12 +39,13 @@ impl Candidate {
             cause,
             factor,
             figures,
+            may_be_retries: cause == Cause::MoreTraffic && factor <= CONCLUSIVE_CHANGE,
         })
     }
 
     /// Callers retry after a slowdown, so growth that retries could explain ranks by its square root.
     fn rank(&self) -> f64 {
-        match self.cause == Cause::MoreTraffic && self.factor <= CONCLUSIVE_CHANGE {
+        match self.may_be_retries {
             true => self.factor.sqrt(),
             false => self.factor,
         }
@@ -143,15 +144,21 @@ fn from_traffic(
 
     let service_time = measured_service_time(facts, scope.as_ref(), start);
     let rates = (load.usual_rate.filter(|usual| *usual > 0.0)).zip(facts.demand(&traffic));
+    let least_growth =
+        |rate: f64, usual: f64| rate / usual / traffic.margin() / margin(usual * load.calm_seconds);
+    // A request succeeds once however often it is tried, so retries do not raise the throughput.
+    let serves_more = (rates.zip(traffic.served()))
+        .is_some_and(|((usual, _), served)| least_growth(served, usual) > LEAST_CHANGE);
     let growth = rates.and_then(|(usual, demand)| {
-        let error = traffic.margin() * margin(usual * load.calm_seconds);
-        let factor = demand / usual / error;
+        let factor = least_growth(demand, usual);
         // Unless the service time is known, failed requests may be the retries of a slowdown.
         let factor = match service_time.is_some() || factor > CONCLUSIVE_CHANGE {
             true => factor,
-            false => traffic.served()? / usual / error,
+            false => least_growth(traffic.served()?, usual),
         };
-        Candidate::new(Cause::MoreTraffic, factor, Some((usual, demand)))
+        let mut growth = Candidate::new(Cause::MoreTraffic, factor, Some((usual, demand)))?;
+        growth.may_be_retries &= !serves_more;
+        Some(growth)
     });
     let slowdown = (load.usual_service_time.zip(service_time)).and_then(|(usual, measured)| {
         // Behind a full dependency, added pods slow the requests down by as much as they add.

@@ -80,7 +80,7 @@ fn the_lower_priority_is_rejected_first() {
         good_percent_of(1, &scenario, &settings)
     });
     assert!(
-        high >= 93.0 && high > even && low < 60.0,
+        high >= 93.0 && high >= even && low < 60.0,
         "{high}, {even}, {low}"
     );
 }

@@ -53,17 +53,17 @@ fn rescued(scenario: &Scenario, when: LimitWhen) -> Simulation {
 
 #[test]
 fn each_incident_keeps_its_share_of_good_requests() {
-    const SEEDS: u64 = 2;
+    const SEEDS: u64 = 4;
     let mut short = Vec::new();
     // The share is that of the last path, which is the cheap or the important one.
     for (name, starving, always) in [
-        ("spike", 88.0, 89.5),
-        ("slowdep", 93.0, 93.5),
-        ("fulldep", 61.0, 62.0),
+        ("spike", 88.0, 90.0),
+        ("slowdep", 93.0, 94.0),
+        ("fulldep", 63.0, 64.0),
         ("elastic", 60.0, 60.0),
         ("mixed", 96.0, 99.0),
-        ("priority", 95.0, 99.0),
-        ("bursts", 88.5, 89.5),
+        ("priority", 96.0, 99.5),
+        ("bursts", 89.5, 90.0),
     ] {
         let incident = incident(name);
         for (when, least) in [(LimitWhen::Starving, starving), (LimitWhen::Always, always)] {
@@ -115,4 +115,40 @@ fn after_an_overload_a_standing_limit_holds_for_every_route_again() {
     let [during, after] = [150, 290].map(|second| &frames[second].proposal);
     assert!(during.route_limits.contains_key("/pay"));
     assert!(after.limit.is_some() && after.route_limits.is_empty());
+}
+
+#[test]
+fn a_cap_that_is_far_under_unknown_threads_is_raised_in_growing_steps() {
+    let growing = with_sidecar(Scenario {
+        thread_growth: 1.0,
+        duration: 100.0,
+        ..built_in("elastic")
+    });
+    for scenario in seeds(&growing, 4) {
+        let frames = rescued(&scenario, LimitWhen::Starving).frames;
+        let caps = frames[68..86].iter().filter_map(|frame| frame.limit);
+        let caps = Vec::from_iter(caps.map(|limit| limit.per_counter));
+        assert!(caps.iter().any(|cap| *cap >= 2 * caps[0]), "{caps:?}");
+    }
+}
+
+#[test]
+fn the_backlog_of_an_overload_does_not_enlarge_the_standing_cap() {
+    let burst = with_sidecar(scenario(
+        "{load: [[60, 24], [60, 200], [72, 200], [72, 24]], maxReplicas: 2, duration: 110}",
+    ));
+    for scenario in seeds(&burst, 4) {
+        let frames = run(&scenario, &settings(&scenario, LimitWhen::Always)).frames;
+        let standing = frames[109].limit.unwrap().per_counter;
+        assert!((8..=18).contains(&standing), "{standing}");
+    }
+}
+
+#[test]
+fn the_pods_that_a_short_burst_fills_are_kept_for_the_next_one() {
+    for scenario in seeds(&incident("bursts"), 4) {
+        let frames = rescued(&scenario, LimitWhen::Starving).frames;
+        let fewest = frames[100..220].iter().map(|frame| frame.wanted).min();
+        assert!(fewest >= Some(6), "seed {}: {fewest:?}", scenario.seed);
+    }
 }

@@ -187,12 +187,16 @@ impl Detector {
         let measured_at = facts.measured_at().unwrap_or(facts.now);
         let lasted = has_lasted(&mut self.waiting_since, wait.is_some(), measured_at);
 
-        // A pause of the whole process also delays the probes, but no slow request ends during it.
+        // A pause of the whole process also delays the probes. But no slow request ends during a
+        // pause, and callers send no more than their retries explain.
         let queue = facts
             .traffic
             .newest(None)
             .zip(wait)
             .and_then(|(traffic, wait)| {
+                if let Some(arrived) = traffic.arrived().filter(|rate| is_surge(facts, *rate)) {
+                    return Some(arrived * wait);
+                }
                 let extra_latency =
                     traffic.latency()? - facts.estimates.whole?.usual_service_time?;
                 (extra_latency > targets.noise).then_some(traffic.admitted()? * wait)
@@ -234,14 +238,17 @@ fn is_blocked(facts: &Facts) -> bool {
         return false;
     }
     // Callers who give up hide what completes. More traffic than their retries explain is no blockage.
-    let usual_rate = facts.estimates.whole.and_then(|whole| whole.usual_rate);
     let has_surged = |traffic: Traffic| {
-        traffic
-            .least_demand()
-            .zip(usual_rate)
-            .is_some_and(|(demand, usual)| demand > CALLER_TRIES * usual)
+        let demand = traffic.arrived().or(traffic.least_demand());
+        demand.is_some_and(|demand| is_surge(facts, demand))
     };
     is_any_silent || counted.is_some_and(|traffic| !has_surged(traffic))
+}
+
+/// Whether `rate` is more than the usual traffic with all of its retries.
+fn is_surge(facts: &Facts, rate: f64) -> bool {
+    let usual_rate = facts.estimates.whole.and_then(|whole| whole.usual_rate);
+    usual_rate.is_some_and(|usual| rate > CALLER_TRIES * usual)
 }
 
 /// For how long a condition has held without a break, if it holds now.

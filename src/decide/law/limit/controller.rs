@@ -7,7 +7,7 @@ use super::record::Total;
 use crate::decide::law::deadlines::Deadlines;
 use crate::decide::law::dependency::FullDependency;
 use crate::decide::law::detect::Diagnosis;
-use crate::decide::law::measure::{Facts, STEADY_WAIT, Scope};
+use crate::decide::law::measure::{Facts, LIGHT_SHARE, SHORTEST_WINDOW, STEADY_WAIT, Scope};
 use crate::decide::law::statistics::{NOTABLE_CHANGE, with_bursts};
 use crate::decide::{LimitSettings, Pod};
 use crate::policy::{LimitKind, PodState, Seconds, UnixTime};
@@ -82,24 +82,26 @@ impl<'a> Controller<'a> {
     /// The threads that the limited routes can have: those in use now, or as many as are known.
     fn threads(&self) -> Option<f64> {
         let facts = self.situation.facts;
+        // A starving pool may answer in bursts, so one reading can show several times its throughput.
         let served = facts
             .traffic
-            .recent(self.scope, 0.0)
+            .recent(self.scope, SHORTEST_WINDOW)
             .and_then(|traffic| traffic.served());
         let in_use = served
             .zip(self.service_time)
             .map(|(rate, time)| rate * time);
-        // The estimate may count requests of a spared route that hold no thread.
-        let estimated = facts
-            .estimates
-            .threads
-            .filter(|_| self.scope.is_none() || served <= Some(0.0));
+        // The estimate may count requests of a spared route that hold no thread, so it is used only
+        // where the spared routes explain little of it.
+        let others = facts.threads_of_others(self.scope);
+        let estimated = (facts.estimates.threads).filter(|threads| {
+            others < LIGHT_SHARE * threads.per_pod * self.pods || served <= Some(0.0)
+        });
         let known = [
             estimated.map(|threads| threads.per_pod),
             facts.estimates.reported_threads,
         ];
         let known = known.into_iter().flatten().reduce(f64::max);
-        let known = known.map(|each| each * self.pods - facts.threads_of_others(self.scope));
+        let known = known.map(|each| each * self.pods - others);
         let threads = in_use.into_iter().chain(known).reduce(f64::max)?;
         Some(threads.max(self.pods))
     }
@@ -218,14 +220,11 @@ impl<'a> Controller<'a> {
         if self.situation.dependency.is_some() || self.pods == old.pods {
             return old.size;
         }
-        let served = facts
-            .traffic
-            .recent(self.scope, 0.0)
-            .and_then(|traffic| traffic.served());
+        let in_time = facts.traffic.recent(self.scope, 0.0).and_then(|traffic| {
+            Some(traffic.served()? * (facts.targets.objective - traffic.sidecar_wait()))
+        });
         let bearable = match self.kind {
-            LimitKind::Concurrency => self
-                .most_for_free_threads()
-                .unwrap_or(served.unwrap_or(0.0) * facts.targets.objective),
+            LimitKind::Concurrency => self.most_for_free_threads().or(in_time).unwrap_or(0.0),
             LimitKind::Rate => f64::INFINITY,
         };
         (old.size * self.pods / old.pods).min(bearable.max(old.size * NOTABLE_CHANGE))
@@ -284,10 +283,15 @@ impl<'a> Controller<'a> {
             LimitKind::Rate => FIRST_RAISE.1,
         };
         let raised = size * (1.0 + first * raises).min(LARGEST_STEP);
-        // The pools are expected to fill at the calculated size, so a raise stops there once.
+        // The pools are expected to fill at the calculated size, so a raise stops there once. Unless
+        // their size is known, that figure only follows the limit, and would stop every raise.
+        let estimates = &self.situation.facts.estimates;
+        let is_known = estimates.reported_threads.is_some()
+            || estimates.threads.is_some_and(|threads| threads.measured)
+            || self.situation.dependency.is_some();
         let model = self
             .first_size()
-            .filter(|model| *model > size * (1.0 + FIRST_RAISE.1));
+            .filter(|model| is_known && *model > size * (1.0 + FIRST_RAISE.1));
         let raised = model.map_or(raised, |model| raised.min(model));
         raised.max(size + counters(self.situation.facts))
     }

@@ -3,11 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::queue;
 use crate::decide::RouteState;
 use crate::decide::law::PlannedLimit;
 use crate::decide::law::measure::{Facts, Scope};
 use crate::decide::law::statistics::{NOTABLE_CHANGE, with_bursts};
-use crate::policy::{Limit, LimitKind, Priority, RouteLimits, SPARED, Seconds};
+use crate::policy::{Limit, LimitKind, Priority, RouteLimits, Seconds};
 
 /// A counter needs room for this many more requests in random bursts, however little traffic there is.
 const BURST: f64 = 5.0;
@@ -103,21 +104,12 @@ pub fn divide(
     };
     if input.has_sidecar_queue() {
         let per_counter = steady(total / counters, in_force.map(|limit| limit.per_counter));
-        let is_spared = |name: &&String| {
-            facts.estimates.routes.contains_key(*name)
-                && scope.is_some_and(|limited| !limited.contains(*name))
-        };
-        let spared = input
-            .routes
-            .iter()
-            .map(|route| &route.name)
-            .filter(is_spared);
         return Division {
             whole: PlannedLimit {
                 written: Limit { kind, per_counter },
                 total: f64::from(per_counter) * counters,
             },
-            routes: spared.map(|name| (name.clone(), SPARED)).collect(),
+            routes: queue::spared_routes(facts, scope),
         };
     }
     let groups = scope

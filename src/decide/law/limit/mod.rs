@@ -158,8 +158,8 @@ impl Limiter {
                 .threads
                 .is_some_and(|threads| threads.measured)
             && self.lifted_at.is_none_or(|at| now - at >= REARM_AFTER);
-        let standing =
-            standing::size(facts, controller.kind, controller.scope).filter(|_| may_stand);
+        let standing = standing::size(controller.situation, controller.kind, controller.scope)
+            .filter(|_| may_stand);
         let is_in_force = facts.input.limit_in_force().is_some() && facts.input.enforcing;
         let is_same = |old: &&Total| {
             old.kind == controller.kind

@@ -2,22 +2,28 @@
 
 use std::collections::BTreeSet;
 
+use super::Situation;
 use super::divide::{counters, is_by_route, never_rejecting};
 use crate::decide::law::measure::{Facts, Scope};
 use crate::policy::{LimitKind, UnixTime};
 
 /// `None` until the pools have been seen full. Before that, nothing shows that requests hold
 /// threads at all, and any limit could reject requests that the pods have room for.
-pub fn size(facts: &Facts, kind: LimitKind, scope: Scope) -> Option<f64> {
+pub fn size(situation: &Situation, kind: LimitKind, scope: Scope) -> Option<f64> {
+    let facts = situation.facts;
     let capacity = facts.estimates.capacity();
     let capacity = capacity.filter(|pod| pod.measured && facts.wait.is_some())?;
     let rate = capacity.per_pod * facts.ready();
-    let traffic = facts.traffic.since(None, UnixTime::EPOCH)?;
-    // A sidecar's queue takes the bursts, so its cap needs no room for them.
+    // The backlog of the last overload is no traffic that the limit must have room for.
+    let calm_since = situation.ended_at.unwrap_or(UnixTime::EPOCH);
+    let calm = |scope| (facts.traffic.since(scope, calm_since)).or(facts.traffic.newest(scope));
+    let traffic = calm(None)?;
+    // A sidecar's queue takes the bursts, so its cap needs no room for them. It is rounded up, because
+    // one request more or less matters to a small pool.
     if facts.input.has_sidecar_queue() {
-        let size = rate * (facts.service_time(None)? + facts.targets.wait);
-        let limited = facts.traffic.since(scope, UnixTime::EPOCH)?;
-        return Some(size.max(limited.in_flight()?));
+        let each = capacity.per_pod * (facts.service_time(None)? + facts.targets.wait);
+        let size = each.ceil() * facts.ready();
+        return Some(size.max(calm(scope)?.in_flight()?));
     }
     let (size, used) = match kind {
         LimitKind::Concurrency => {

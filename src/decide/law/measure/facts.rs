@@ -159,6 +159,11 @@ impl Facts<'_> {
         self.input.fleet.ready().max(1).into()
     }
 
+    pub fn has_new_pods_since(&self, since: UnixTime) -> bool {
+        let mut pods = self.input.fleet.pods.iter();
+        pods.any(|pod| pod.state == PodState::Ready && pod.since > since)
+    }
+
     pub fn is_cold(&self, pod: &Pod) -> bool {
         pod.state == PodState::Ready && self.now - pod.since < WARM_UP
     }

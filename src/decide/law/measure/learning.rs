@@ -8,7 +8,7 @@ use crate::policy::{Seconds, Signal, UnixTime};
 /// An estimate follows its measurements with this time constant.
 const ESTIMATE_SPAN: Seconds = 2.5;
 /// The usual figures are averaged over this long. An incident is short beside it.
-const USUAL_SPAN: Seconds = 900.0;
+pub const USUAL_SPAN: Seconds = 900.0;
 /// The peak of the healthy load follows a rise with this time constant, and a fall with `USUAL_SPAN`.
 const PEAK_SPAN: Seconds = 10.0;
 /// The pools are full when more than this share of the measured waits queued.
@@ -50,7 +50,18 @@ pub fn learn(facts: &Facts, is_calm: bool) -> Option<Estimates> {
     let calm_span = is_calm.then_some(span);
     let gain = span / ESTIMATE_SPAN;
     let wait = facts.shared_wait(&traffic, waits.map_or(0.0, |waits| waits.mean));
-    let whole = Load::learn(new.whole, &traffic, wait, gain, calm_span)?;
+    // A request may queue for a thread twice where a probe queues once, as in .NET. Where more traffic
+    // explains the queue, a rise of the latency by up to a second wait is therefore no slowdown.
+    let may_wait_twice = is_overloaded && serves_more_than_usual(facts, &traffic);
+    let wait_of = |load: Option<&Load>, own: &Traffic| {
+        let usual = load.and_then(|load| load.usual_service_time);
+        let rise = own.latency().zip(usual).filter(|_| may_wait_twice);
+        rise.map_or(wait, |(latency, usual)| {
+            (latency - usual).clamp(wait, 2.0 * wait)
+        })
+    };
+    let whole_wait = wait_of(new.whole.as_ref(), &traffic);
+    let whole = Load::learn(new.whole, &traffic, whole_wait, gain, calm_span)?;
     let mut busy = traffic.admitted().map(|rate| rate * whole.1);
     let all_threads = new.reported_threads.map(|each| each * traffic.ready_pods());
     let longest_wait = facts.longest_wait(&traffic);
@@ -67,7 +78,7 @@ pub fn learn(facts: &Facts, is_calm: bool) -> Option<Estimates> {
             .map(|(usual, latency)| latency - usual);
         let own_wait = by_usual
             .filter(|wait| *wait < longest_wait + facts.targets.starved)
-            .unwrap_or(wait);
+            .unwrap_or(wait_of(old, &own));
         let learned = Load::learn(old.copied(), &own, own_wait, gain, calm_span);
         let Some(mut load) = learned.map(|learned| learned.0).or(old.copied()) else {
             continue;
@@ -95,7 +106,10 @@ pub fn learn(facts: &Facts, is_calm: bool) -> Option<Estimates> {
         // One odd reading must not pass for a larger pool.
         let last_busy = new.last_busy.replace(busy).unwrap_or(busy);
         let busy = busy.min(NOTABLE_CHANGE * last_busy);
-        let is_full = is_overloaded && waits.is_some_and(|waits| waits.queued_share > FULL_SHARE);
+        // A pod that has just turned ready has no queue yet, whatever the waits before it showed.
+        let is_full = is_overloaded
+            && waits.is_some_and(|waits| waits.queued_share > FULL_SHARE)
+            && !facts.has_new_pods_since(traffic.from);
         new.learn_threads(busy, is_full, gain, facts.now);
         // With the routes that hold no thread left out, no more can be busy than there are.
         let most = new
@@ -124,12 +138,27 @@ pub fn learn(facts: &Facts, is_calm: bool) -> Option<Estimates> {
     Some(new)
 }
 
+/// Whether the service, or one of its routes, completes notably more requests than in calm times.
+fn serves_more_than_usual(facts: &Facts, traffic: &Traffic) -> bool {
+    let serves_more = |load: &Load, own: Traffic| {
+        let rates = own.served().zip(load.usual_rate);
+        rates.is_some_and(|(served, usual)| served > usual * own.margin().max(NOTABLE_CHANGE))
+    };
+    let mut routes = facts.estimates.routes.iter();
+    (facts.estimates.whole).is_some_and(|whole| serves_more(&whole, *traffic))
+        || routes.any(|(name, load)| {
+            let own = facts.traffic.since(Some(&route_scope(name)), traffic.from);
+            own.is_some_and(|own| serves_more(load, own))
+        })
+}
+
 /// While the wait changes fast, it cannot be subtracted from the latency. But full pools that
 /// serve less than the estimates predict show by how much the requests have become slower.
 fn learn_from_throughput(facts: &Facts) -> Option<Estimates> {
     let mut new = facts.estimates.clone();
     let recent = facts.recent?;
-    let since = facts.queued_since?.max(recent.from);
+    let queued_since = facts.queued_since?;
+    let since = queued_since.max(recent.from);
     let traffic = facts
         .traffic
         .since(None, since)
@@ -167,7 +196,9 @@ fn learn_from_throughput(facts: &Facts) -> Option<Estimates> {
         .iter_mut()
         .filter(|(_, load)| !load.holds_no_thread)
     {
-        let most = latency(name).map_or(f64::INFINITY, |own| own - quickest);
+        // If none of the route's requests ended, they have been held up for as long as the queue at most.
+        let held_up = load.usual_service_time.unwrap_or(f64::INFINITY) + (facts.now - queued_since);
+        let most = latency(name).map_or(held_up, |own| own - quickest);
         load.service_time = (load.service_time * slowdown)
             .min(most)
             .max(load.service_time);

@@ -13,7 +13,8 @@ mod wait;
 #[cfg(test)]
 pub use estimates::Threads;
 pub use estimates::{ESTIMATE_LIFETIME, Estimates, Load};
-pub use facts::{Facts, WARM_UP, route_scope};
+pub use facts::{Facts, SHORTEST_WINDOW, WARM_UP, route_scope};
+pub use learning::USUAL_SPAN;
 pub use targets::{LIGHT_SHARE, Targets};
 pub use traffic::{ENOUGH_REQUESTS, STEADY_WAIT, Scope, Traffic, TrafficHistory};
 pub use wait::{ENDLESS_WAIT, PodWait, WaitHistory, Waits, typical};
@@ -24,7 +25,6 @@ use super::Input;
 use super::statistics::mean;
 use crate::decide::Settings;
 use crate::policy::{Limit, RouteLimits, Seconds, Signal, UnixTime};
-use facts::SHORTEST_WINDOW;
 
 /// The counters of a limit are counted from this much traffic.
 const COUNTING_SPAN: Seconds = 10.0;

@@ -146,6 +146,10 @@ pub fn pods_to_keep(
     {
         return Some(Some(0));
     }
-    let pods = threads / margin.sqrt() / threads_per_pod(facts)? / settings.utilization;
-    Some(Some(whole_pods(pods, settings)))
+    let per_pod = threads_per_pod(facts)?;
+    let pods = threads / margin.sqrt() / per_pod / settings.utilization;
+    // The average hides a short burst, which must still fit into the pods that are kept.
+    let (in_burst, margin) = threads_for(facts, 2.0 * DEMAND_SPAN, Traffic::admitted)?;
+    let for_burst = (in_burst / margin / per_pod).ceil() as u32;
+    Some(Some(whole_pods(pods, settings).max(for_burst)))
 }

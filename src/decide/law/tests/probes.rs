@@ -1,7 +1,7 @@
 //! The four rules, with queue probes and readings a second apart.
 
 use super::*;
-use crate::policy::Limit;
+use crate::policy::{Cause, Limit};
 
 /// Plays `script` and decides, once a second.
 fn play(rig: &mut Rig, seconds: u32, script: impl Fn(&mut Rig)) -> Vec<Proposal> {
@@ -229,4 +229,52 @@ fn pods_are_probed_each_second_only_once_something_looks_wrong() {
     assert!(rig.last().is_urgent);
     play(&mut rig, 15, calm);
     assert!(!rig.last().is_urgent);
+}
+
+#[test]
+fn a_second_wait_that_the_probes_miss_does_not_turn_a_spike_into_a_slowdown() {
+    let mut rig = Rig::new();
+    rig.settings.scaling = None;
+    play(&mut rig, 60, |rig| {
+        traffic(rig, 0.4, 100.0, Some(0.0));
+        rig.set_waits(|_| Some(0.0));
+    });
+    play(&mut rig, 30, |rig| {
+        let rejected = rig.seen.limit_in_force().map_or(0.0, |_| 60.0);
+        traffic(rig, 0.4 + 2.0 * 0.45, 160.0, Some(rejected));
+        rig.set_waits(|_| Some(0.45));
+    });
+    let cause = rig.memory.record.episodes[0].cause;
+    assert_eq!(cause, Some(Cause::MoreTraffic));
+    let threads = rig.memory.record.estimates.threads.unwrap().per_pod;
+    assert!((15.5..16.5).contains(&threads), "{threads}");
+}
+
+#[test]
+fn pods_that_have_no_traffic_yet_do_not_lower_the_estimate_of_the_threads() {
+    let mut rig = in_an_episode();
+    play(&mut rig, 20, queueing);
+    let threads = |rig: &Rig| rig.memory.record.estimates.threads.unwrap().per_pod;
+    let before = threads(&rig);
+    rig.scale(12, PodState::Ready);
+    play(&mut rig, 2, queueing);
+    assert!(threads(&rig) > 0.99 * before, "{}", threads(&rig));
+}
+
+#[test]
+fn counted_arrivals_tell_a_surge_from_a_pause_before_any_request_ends() {
+    for (arrivals, is_surge) in [(100.0, false), (500.0, true)] {
+        let mut rig = Rig::new();
+        rig.seen.readings.sidecar_wait = Some(0.0);
+        play(&mut rig, 60, |rig| {
+            calm(rig);
+            rig.set(Signal::Offered, 100.0);
+        });
+        play(&mut rig, 2, |rig| {
+            traffic(rig, f64::NAN, 0.0, Some(0.0));
+            rig.set(Signal::Offered, arrivals);
+            rig.set_waits(|_| None);
+        });
+        assert_eq!(rig.limit().is_some(), is_surge, "{arrivals}");
+    }
 }
