@@ -111,22 +111,17 @@ async fn blocking_is_shown_with_its_breaking_point_and_async_code_is_left_in_pea
         spike(Load::to(&awaiting)),
     );
 
-    ns.wait_for(
-        "StarvationPolicy",
-        "orders",
-        "measured",
-        secs(150),
-        |policy| {
-            let capacity = &policy["status"]["capacity"];
-            capacity["measured"] == true && capacity["perPod"].as_f64() >= Some(16.0)
-        },
-    )
+    // The estimate of the capacity takes some seconds to settle.
+    let report = eventually("the breaking point is known", secs(150), async || {
+        tokio::time::sleep(secs(2)).await;
+        let report = from_status(&ns).await?;
+        let breaks_at = figure(&report, "BreakingPoint", "breakingPoint")
+            .map_err(|error| format!("{error}, after {}", report["episodes"]))?;
+        ensure((15.0..24.0).contains(&breaks_at), breaks_at).map(|()| report)
+    })
     .await;
-    let report = from_status(&ns).await.unwrap();
     assert_eq!(report["episodes"][0]["verdict"], "Starving");
     assert_eq!(report["episodes"][0]["ongoing"], true);
-    let breaks_at = figure(&report, "BreakingPoint", "breakingPoint").unwrap();
-    assert!((15.0..24.0).contains(&breaks_at), "{breaks_at}");
     // The kubelet's figures of CPU trail those of the proxy and the pods.
     let cpu = eventually("the episode's CPU is known", secs(60), async || {
         figure(&from_status(&ns).await?, "BlockingCost", "cpu")
