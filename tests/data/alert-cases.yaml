@@ -257,3 +257,16 @@ tests:
       - expr: count by (alertname, policy) (count_over_time(ALERTS{severity="critical"}[13m]))
         eval_time: 12m
         exp_samples: [{labels: '{alertname="UnstarveRejecting",policy="stock"}', value: 1}]
+
+  - name: a caller that rejects is paged if the deepest service only observes
+    interval: 30s
+    input_series:
+      - {series: 'unstarve_policy_mode{namespace="depot",policy="stock",mode="Observe"}', values: 1x6}
+      - {series: 'unstarve_policy_episode_open{namespace="depot",policy="stock"}', values: 1x6}
+      - {series: 'unstarve_policy_diagnosis{namespace="shop",policy="front",verdict="DependencyBound",blocked_by_namespace="depot",blocked_by_policy="stock"}', values: 1x6}
+      - {series: 'unstarve_policy_rejected_ratio{namespace="shop",policy="front"}', values: 0.6x6}
+      - {series: 'unstarve_policy_limit{namespace="shop",policy="front"}', values: 8x6}
+    promql_expr_test:
+      - expr: count by (alertname, policy) (count_over_time(ALERTS{severity="critical"}[3m]))
+        eval_time: 3m
+        exp_samples: [{labels: '{alertname="UnstarveRejecting",policy="front"}', value: 1}]

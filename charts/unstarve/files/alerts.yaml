@@ -1,7 +1,8 @@
 # Each alert has an entry in docs/on-call.md. A policy in Observe mode gets only UnstarveObservedEpisode.
 #
 # No critical alert fires for a service that has been blocked by another in the last minute. The
-# deepest starving service of the chain gets the page.
+# deepest starving service of the chain gets the page. If its policy is in Observe mode, a caller
+# whose limit rejects requests gets the page instead.
 #
 # The cause and the route are no labels of an alert, because it would resolve and fire again when
 # they change. The description reads them from unstarve_policy_diagnosis.
@@ -108,7 +109,12 @@ groups:
             unless on (cluster, namespace, policy) unstarve_policy_rejected_ratio
           )
           and on (cluster, namespace, policy) unstarve_policy_limit
-          unless on (cluster, namespace, policy) max_over_time(unstarve_policy_diagnosis{blocked_by_policy!=""}[1m])
+          unless on (cluster, namespace, policy) (
+            max_over_time(unstarve_policy_diagnosis{blocked_by_policy!=""}[1m])
+            unless on (cluster, blocked_by_namespace, blocked_by_policy) label_replace(label_replace(
+              unstarve_policy_mode{mode="Observe"},
+              "blocked_by_namespace", "$1", "namespace", "(.+)"), "blocked_by_policy", "$1", "policy", "(.+)")
+          )
           unless on (cluster, namespace, policy) unstarve_policy_mode{mode="Observe"}
           or
           max without (container, endpoint, instance, job, kubernetes_node, kubernetes_pod_name, node, pod, pod_template_hash, prometheus, prometheus_replica, service)
