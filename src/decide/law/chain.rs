@@ -25,6 +25,9 @@ pub struct ChainFinding {
     /// The deepest starving service, where the dependency has a policy.
     blocked_by: Option<BlockedBy>,
     pub adds_no_pods: bool,
+    /// The share of this service's requests that fail while a dependency starves. A caller fails
+    /// quickly, with no queue, when the dependency's limit rejects its calls.
+    pub failed_share: Option<f64>,
 }
 
 impl ChainFinding {
@@ -34,7 +37,7 @@ impl ChainFinding {
         match own {
             _ if !self.is_dependency_bound => own,
             Verdict::StuckPod | Verdict::Unknown => own,
-            Verdict::Healthy if !diagnosis.is_overloaded => own,
+            Verdict::Healthy if !diagnosis.is_overloaded && self.failed_share.is_none() => own,
             _ => Verdict::DependencyBound,
         }
     }
@@ -68,6 +71,9 @@ impl Chain {
             is_dependency_bound: self.last_waited.is_some(),
             blocked_by: self.last_waited.clone().and_then(|(_, policy)| policy),
             adds_no_pods: self.last_waited.is_some() || awaits_statuses,
+            failed_share: starving
+                .and(facts.recent)
+                .and_then(|traffic| traffic.failed_share()),
         }
     }
 }

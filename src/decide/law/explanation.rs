@@ -29,6 +29,8 @@ pub struct Explanation {
     pub demand: Option<f64>,
     /// The requests a second that the limit rejects.
     pub rejected: Option<f64>,
+    /// The share of the admitted requests that fail while a dependency starves.
+    pub failed_share: Option<f64>,
     pub queues: Queues,
     pub resources: Resources,
     /// Nothing has been seen to complete since the pods began to queue, so no pods are added.

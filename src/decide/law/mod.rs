@@ -142,7 +142,7 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
     let mut proposal = Proposal {
         verdict: chain.verdict(verdict::verdict(facts, diagnosis, record), diagnosis),
         blocked_by: None,
-        explanation: verdict::explain(facts, diagnosis, record),
+        explanation: verdict::explain(facts, diagnosis, chain, record),
         replicas: scaling.replicas,
         routes: verdict::routes(facts, limit.as_ref()),
         limit: limit.as_ref().map(|limit| limit.whole),

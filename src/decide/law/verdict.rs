@@ -1,5 +1,6 @@
 //! The verdict, and the figures that explain it.
 
+use super::chain::ChainFinding;
 use super::deadlines::Deadlines;
 use super::detect::Diagnosis;
 use super::limit::{self, Division};
@@ -41,7 +42,12 @@ pub fn verdict(facts: &Facts, diagnosis: &Diagnosis, record: &Record) -> Verdict
     }
 }
 
-pub fn explain(facts: &Facts, diagnosis: &Diagnosis, record: &Record) -> Explanation {
+pub fn explain(
+    facts: &Facts,
+    diagnosis: &Diagnosis,
+    chain: &ChainFinding,
+    record: &Record,
+) -> Explanation {
     let (settings, fleet, lateness) = (facts.settings, &facts.input.fleet, &diagnosis.lateness);
     let mut waiting: Vec<_> = facts
         .pods
@@ -67,6 +73,7 @@ pub fn explain(facts: &Facts, diagnosis: &Diagnosis, record: &Record) -> Explana
             .recent
             .and_then(|traffic| traffic.rejected().and(facts.demand(&traffic))),
         rejected: facts.recent.and_then(|traffic| traffic.rejected()),
+        failed_share: chain.failed_share,
         queues: Queues {
             source: facts.pods.first().map(|pod| pod.source),
             measured: facts.pods.len() as u32,
@@ -99,7 +106,7 @@ fn scale_in_delay(
     deadlines: &Deadlines,
 ) -> Option<ScaleInDelay> {
     let (input, now) = (facts.input, facts.now);
-    if input.fleet.held() <= facts.fewest_replicas() || diagnosis.is_overloaded {
+    if !facts.has_added_pods() || diagnosis.is_overloaded {
         return None;
     }
     if let Some(left) = deadlines.replicas_left(now) {

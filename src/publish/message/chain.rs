@@ -20,7 +20,7 @@ pub fn clauses(proposal: &Proposal) -> Vec<String> {
             count => format!("{count} other services wait"),
         };
         format!(
-            "{waiting} for this one, {}, which is the deepest starving service of the call chain",
+            "this service, {}, is the deepest starving one of the call chain, and {waiting} for it",
             callers.policy
         )
     });

@@ -21,6 +21,8 @@ pub fn clauses(proposal: &Proposal, words: Vocabulary) -> Vec<String> {
     let is_rejecting = facts.shedding && !matches!(verdict, Verdict::Healthy | Verdict::Unknown);
     let stuck = stuck(proposal, words);
     let mut clauses = Vec::from_iter(is_rejecting.then(|| rejections(proposal)));
+    let failed_share = facts.failed_share.filter(|_| clauses.is_empty());
+    clauses.extend(failed_share.map(|share| format!("{} of requests fail", percent(share))));
     match facts.finding {
         // A stuck pod's requests never finish, so good figures describe only the other pods and are
         // left out.

@@ -174,6 +174,11 @@ impl Facts<'_> {
         (fleet.autoscaler).map_or(own, |autoscaler| own.min(autoscaler.maximum))
     }
 
+    /// Whether the operator holds more replicas than it will keep in the end.
+    pub fn has_added_pods(&self) -> bool {
+        self.input.fleet.held() > self.fewest_replicas()
+    }
+
     /// The lowest count to scale in to. Only replicas that the operator added are ever removed.
     pub fn fewest_replicas(&self) -> u32 {
         let (fleet, scaling) = (&self.input.fleet, self.settings.scaling.as_ref());

@@ -132,6 +132,11 @@ impl Traffic {
         self.counts.served < (1.0 - NOTABLE_FAILURE) * self.counts.ended
     }
 
+    /// The share of the admitted requests that failed, if that share is notable.
+    pub fn failed_share(&self) -> Option<f64> {
+        (self.has_failures()).then(|| 1.0 - self.counts.served / self.counts.ended)
+    }
+
     pub fn serves_nothing(&self) -> bool {
         self.counts.served < NOTABLE_FAILURE * self.counts.ended
     }

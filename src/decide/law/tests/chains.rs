@@ -173,3 +173,21 @@ fn a_caller_that_runs_out_of_cpu_gets_pods_whatever_its_dependency_does() {
     assert_eq!(rig.last().verdict, Verdict::CpuBound);
     assert!(rig.wanted() > 4);
 }
+
+#[test]
+fn a_caller_that_fails_quickly_while_its_dependency_rejects_names_that_dependency() {
+    let mut rig = caller();
+    let failing = traffic(0.1, 70.0, Some(0.0));
+    rig.play(30.0, &failing);
+    assert_eq!(rig.last().verdict, Verdict::Healthy);
+
+    rig.seen.chain.starving = dependency(true);
+    assert_no_action(&rig.play(30.0, &failing));
+    assert_eq!(rig.last().blocked_by, Some(inventory()));
+    let message = rig.message();
+    assert!(message.starts_with("30% of requests fail."), "{message}");
+
+    rig.seen.chain.starving = None;
+    rig.play(30.0, calm);
+    assert_eq!(rig.last().verdict, Verdict::Healthy);
+}
