@@ -11,6 +11,9 @@ use crate::policy::{EpisodeTotals, LimitWhen, Mode, ProposedLimit, Seconds, Unix
 
 /// If two passes are further apart, the newest reading says nothing about the time between them.
 const LONGEST_GAP: Seconds = 30.0;
+/// In this first part of an episode the pools are not measured yet, so the replicas that are needed
+/// may be far overestimated. Each figure then replaces the one before it.
+const FIRST_ESTIMATES: Seconds = 15.0;
 
 /// What one process has counted for a policy, in episodes and between them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -116,7 +119,7 @@ impl Tally {
         totals.counting =
             episode.end.is_none() || usage.added_replicas > 0 || (is_limited && !stands);
         if let Some(proposal) = plan.proposal().filter(|_| episode.end.is_none()) {
-            note_proposal(totals, observation, proposal);
+            note_proposal(totals, observation, proposal, now - episode.start);
         }
     }
 }
@@ -139,9 +142,15 @@ fn held_replicas(observation: &Observation) -> u32 {
 }
 
 /// Keeps the replicas that the episode lacked and, in `Observe` mode, the remedies that it was denied.
-fn note_proposal(totals: &mut EpisodeTotals, observation: &Observation, proposal: &Proposal) {
+fn note_proposal(
+    totals: &mut EpisodeTotals,
+    observation: &Observation,
+    proposal: &Proposal,
+    age: Seconds,
+) {
     if let Some(Shortfall::AtMaximum { needed, .. }) = proposal.shortfall {
-        totals.needed_replicas = totals.needed_replicas.max(Some(needed));
+        let settled = totals.needed_replicas.filter(|_| age > FIRST_ESTIMATES);
+        totals.needed_replicas = settled.max(Some(needed));
     }
     if observation.policy.mode == Mode::Enforce {
         totals.mode = Mode::Enforce;

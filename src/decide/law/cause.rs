@@ -237,8 +237,11 @@ impl Completions {
             self.queued = Some(MeanRate::with(self.queued, rate, span));
         } else if diagnosis.overloaded_since.is_none() {
             let usual = MeanRate::with(self.usual, rate, span);
-            let pods = smoothed(self.usual_pods, facts.ready(), span / usual.seconds);
-            (self.usual, self.usual_pods, self.queued) = (Some(usual), Some(pods), None);
+            if !facts.has_added_pods() {
+                let gain = span / usual.seconds;
+                self.usual_pods = Some(smoothed(self.usual_pods, facts.ready(), gain));
+            }
+            (self.usual, self.queued) = (Some(usual), None);
         }
         Some(())
     }
@@ -268,10 +271,13 @@ fn note_routes(episode: &mut Episode, facts: &Facts, culprits: &BTreeSet<String>
     let routes = culprits.iter().filter_map(|name| {
         let (load, (rate, _)) = (estimates.routes.get(name)?, facts.route_load(name)?);
         let scope = route_scope(name);
-        let hold = measured_service_time(facts, Some(&scope), episode.start);
-        let served = facts.traffic.recent(Some(&scope), 0.0)?.served();
-        let threads =
-            (served.zip(hold)).map(|(served, hold)| (served * hold * 10.0).round() / 10.0);
+        // Requests do not get quicker in an overload. Such a figure is an error of a long wait.
+        let hold = measured_service_time(facts, Some(&scope), episode.start)
+            .filter(|hold| Some(hold * NOTABLE_CHANGE) >= load.usual_service_time);
+        let traffic = facts.traffic.recent(Some(&scope), 0.0)?;
+        let rate = traffic.arrived().unwrap_or(rate);
+        let threads = (traffic.served().zip(hold))
+            .map(|(served, hold)| (served * hold * 10.0).round() / 10.0);
         Some(EpisodeRoute {
             name: name.clone(),
             threads: threads.filter(|threads| *threads > 0.0),

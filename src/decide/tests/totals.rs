@@ -195,17 +195,14 @@ fn a_standing_limit_belongs_to_an_episode_only_while_that_is_open() {
 #[test]
 fn an_observed_episode_keeps_what_would_have_been_done() {
     let mut night = Night::new(Mode::Observe);
-    for (replicas, total) in [(6, 16.0), (4, 30.0)] {
+    for (replicas, total, needed) in [(6, 16.0, 14), (6, 20.0, 9), (4, 30.0, 7)] {
         night.proposal.replicas = Some(replicas);
         night.proposal.limit = Some(PlannedLimit {
             written: LIMIT,
             total,
         });
-        night.proposal.shortfall = Some(Shortfall::AtMaximum {
-            needed: replicas + 3,
-            maximum: 6,
-        });
-        night.run(5);
+        night.proposal.shortfall = Some(Shortfall::AtMaximum { needed, maximum: 6 });
+        night.run(10);
     }
     let totals = night.totals(0);
     assert_eq!(

@@ -104,12 +104,13 @@ pub fn route(facts: &Facts) -> Option<Advice> {
     (threads > pool / 2.0).then(|| Advice {
         topic: Topic::Route,
         finding: format!(
-            "The route {} held {held}, which left few for the others.",
+            "The route {} held about {held} early in the episode.",
             route.name
         ),
-        action: "Put a timeout on what it calls, or serve it from a Deployment of its own. In \
-                 `ingress.routes`, `priority: Low` has it rejected first."
-            .into(),
+        action:
+            "Put a timeout on what it calls. To protect other routes, serve it from a Deployment \
+                 of its own, or give it `priority: Low` in `ingress.routes`."
+                .into(),
         figures: BTreeMap::from([("held", threads), ("threads", pool)]),
     })
 }

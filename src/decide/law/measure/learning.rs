@@ -90,9 +90,8 @@ pub fn learn(facts: &Facts, is_calm: bool) -> Option<Estimates> {
         let in_progress = longer.admitted()? * load.service_time / longer.margin();
         if let Some(all) = all_threads.filter(|_| is_calm) {
             // The threads of added pods do not disprove what was seen without them.
-            let has_added_pods = facts.input.fleet.held() > facts.fewest_replicas();
-            load.holds_no_thread =
-                in_progress > NOTABLE_CHANGE * all || (load.holds_no_thread && has_added_pods);
+            load.holds_no_thread = in_progress > NOTABLE_CHANGE * all
+                || (load.holds_no_thread && facts.has_added_pods());
         }
         if let Some(((_, service_time), busy)) = learned.zip(busy.as_mut()) {
             *busy -= f64::from(load.holds_no_thread) * own.admitted()? * service_time;
@@ -118,7 +117,7 @@ pub fn learn(facts: &Facts, is_calm: bool) -> Option<Estimates> {
         if let Some((threads, most)) = new.threads.as_mut().zip(most) {
             threads.per_pod = threads.per_pod.min(most);
         }
-        if is_calm && facts.input.fleet.held() <= facts.fewest_replicas() {
+        if is_calm && !facts.has_added_pods() {
             let is_rise = new.healthy_load.is_some_and(|peak| busy > peak);
             let gain = span / if is_rise { PEAK_SPAN } else { USUAL_SPAN };
             new.healthy_load = Some(smoothed(new.healthy_load, busy, gain));
@@ -133,7 +132,9 @@ pub fn learn(facts: &Facts, is_calm: bool) -> Option<Estimates> {
             .median()
             .map(|wait| smoothed(new.usual_wait, wait, gain));
         new.usual_wait = wait.or(new.usual_wait);
-        new.usual_pods = Some(smoothed(new.usual_pods, traffic.ready_pods(), gain));
+        if !facts.has_added_pods() {
+            new.usual_pods = Some(smoothed(new.usual_pods, traffic.ready_pods(), gain));
+        }
     }
     Some(new)
 }

@@ -33,3 +33,15 @@ fn a_queue_with_no_known_rate_never_reads_as_no_wait() {
     });
     assert_eq!(rig.last().vitals.queue_wait, None);
 }
+
+#[test]
+fn the_operators_own_scale_in_is_no_loss_of_pods() {
+    let mut rig = Rig::new();
+    rig.play(30.0, Rig::healthy_with_traffic);
+    rig.settings.scaling.as_mut().unwrap().scale_in_after = 600.0;
+    rig.scale(12, PodState::Ready);
+    rig.play(300.0, Rig::healthy_with_traffic);
+    rig.scale(4, PodState::Ready);
+    rig.play(15.0, Rig::starved_with_traffic);
+    assert_ne!(rig.memory.record.episodes[0].cause, Some(Cause::FewerPods));
+}
