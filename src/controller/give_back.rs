@@ -55,7 +55,7 @@ impl GiveBack {
                     "no operator renews its Lease, so the limit was lifted; no operator has seen this policy since"
                 }
                 _ => {
-                    "unstarve release gave back what this policy held; no operator has seen it since"
+                    "an uninstall or unstarve release gave back what this policy held; no operator has seen it since"
                 }
             },
         );

@@ -181,8 +181,13 @@ async fn whatever_is_missing_is_named() {
     );
 
     let (broken, _server) = serve(axum::Router::new()).await;
-    let error = explain(&ns, &["--prometheus-url", &format!("http://{broken}")]).await;
+    let flags = ["--prometheus-url", &format!("http://{broken}")];
+    let error = explain(&ns, &flags).await;
     assert!(error.unwrap_err().contains("cannot read the history"));
+
+    ns.apply(&policy("").replace("Traefik", "PodProxy")).await;
+    let text = explain(&ns, &flags).await.unwrap();
+    assert!(text.contains("There are no charts"), "{text}");
 }
 
 #[tokio::test]

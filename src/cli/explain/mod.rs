@@ -20,10 +20,12 @@ use super::replay::when::{self, TimeArg};
 use super::reporting::{ReportArgs, full_name};
 use crate::decide::Settings;
 use crate::decide::law::Record;
-use crate::metrics;
-use crate::policy::{LimitWhen, PolicyKey, StarvationPolicy, UnixTime, Verdict};
+use crate::policy::{
+    LimitWhen, PolicyKey, PolicySpec, Signal, StarvationPolicy, UnixTime, Verdict,
+};
 use crate::report::advice::{Facts, advise};
 use crate::report::{LimitTotal, Point, Report};
+use crate::{ingress, metrics};
 
 const DEFAULT_SINCE: TimeArg = TimeArg::Ago(3.0 * 3600.0);
 
@@ -85,7 +87,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let record = Record::read(&status.record);
     report.episodes = episodes::episodes(status, &record);
 
-    let history = if args.prometheus.is_given() {
+    let history = if !has_latency_in_prometheus(&policy.spec) {
+        let note = "There are no charts, because Prometheus does not scrape the sidecars. The \
+                    dashboard shows the operator's own record of this service.";
+        (report.notes).extend(args.prometheus.is_given().then(|| note.into()));
+        Ok(())
+    } else if args.prometheus.is_given() {
         add_history(&mut report, &args.prometheus, &policy, from).await
     } else {
         let hint = "Add `--prometheus-url URL` for charts, and for advice that rests on more than \
@@ -129,6 +136,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     // useful.
     history.context("cannot read the history")?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// False if only the operator's own sidecars measure the latency.
+fn has_latency_in_prometheus(spec: &PolicySpec) -> bool {
+    (spec.ingress.as_ref()).is_none_or(|own| ingress::series(own.provider).is_some())
+        || spec.metrics.queries.contains_key(&Signal::Latency)
 }
 
 async fn fetch(client: kube::Client, name: &str) -> anyhow::Result<StarvationPolicy> {

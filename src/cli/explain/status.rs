@@ -83,7 +83,7 @@ pub fn table(policy: &StarvationPolicy, status: &PolicyStatus, now: UnixTime) ->
             vec![
                 replicas,
                 vital("readyPods", units::number, "{} ready"),
-                nonzero("silentPods", units::number, "{} silent"),
+                nonzero("silentPods", units::number, "{} unready or not scraped"),
             ],
         ),
         ("Limit", vec![limit]),
@@ -133,7 +133,7 @@ pub fn notes(policy: &StarvationPolicy, status: &PolicyStatus) -> Vec<String> {
         .as_ref()
         .and_then(|runtime| runtime.hint.as_ref())
     {
-        notes.push(format!("The runtime's metrics were not found. {hint}"));
+        notes.push(format!("The runtime's metrics were not found: {hint}"));
     }
     notes
 }
