@@ -5,7 +5,7 @@
 
 use super::{
     DesiredLimit, Observation, Plan, Settings, added_replicas,
-    law::{Episode, Proposal, Shortfall, StuckRemedy},
+    law::{Episode, Finding, Proposal, Shortfall, StuckRemedy},
 };
 use crate::policy::{EpisodeTotals, LimitWhen, Mode, ProposedLimit, Seconds, UnixTime};
 
@@ -148,9 +148,14 @@ fn note_proposal(
     proposal: &Proposal,
     age: Seconds,
 ) {
+    // An overload that has passed says nothing about the replicas that it needed.
+    let is_overloaded =
+        matches!(proposal.explanation.finding, Finding::Over(_)) || proposal.explanation.shedding;
+    if age <= FIRST_ESTIMATES && is_overloaded {
+        totals.needed_replicas = None;
+    }
     if let Some(Shortfall::AtMaximum { needed, .. }) = proposal.shortfall {
-        let settled = totals.needed_replicas.filter(|_| age > FIRST_ESTIMATES);
-        totals.needed_replicas = settled.max(Some(needed));
+        totals.needed_replicas = totals.needed_replicas.max(Some(needed));
     }
     if observation.policy.mode == Mode::Enforce {
         totals.mode = Mode::Enforce;

@@ -150,7 +150,7 @@ fn describe_limit(limit: &LimitStatus, routes: &[RouteStatus]) -> String {
     let names = limited.iter().map(|(_, name)| short(name));
     match limited[..] {
         [] => limit.summary.clone(),
-        [(least, _), _, ..] if least >= limit.total => {
+        [(least, _), .., (most, _)] if least == most && least >= limit.total => {
             format!("{} (shared by {})", limit.summary, listed(names))
         }
         _ => format!("{} ({})", limit.summary, listed(each)),

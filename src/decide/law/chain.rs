@@ -4,7 +4,8 @@
 use super::dependency::FullDependency;
 use super::detect::Diagnosis;
 use super::limit;
-use super::measure::{Facts, Scope, WARM_UP};
+use super::measure::{Facts, Scope, USUAL_SPAN, WARM_UP};
+use super::statistics::{smoothed, with_bursts};
 use crate::policy::{BlockedBy, Seconds, UnixTime, Verdict};
 
 /// A caller gets no pods for this long after its overload begins, because a dependency's status may
@@ -16,6 +17,8 @@ const GRACE: Seconds = 10.0;
 pub struct Chain {
     /// When the service last waited for a dependency, and that dependency's policy if it has one.
     last_waited: Option<(UnixTime, Option<BlockedBy>)>,
+    /// The share of requests that fail while no dependency starves.
+    usual_failed_share: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -71,10 +74,27 @@ impl Chain {
             is_dependency_bound: self.last_waited.is_some(),
             blocked_by: self.last_waited.clone().and_then(|(_, policy)| policy),
             adds_no_pods: self.last_waited.is_some() || awaits_statuses,
-            failed_share: starving
-                .and(facts.recent)
-                .and_then(|traffic| traffic.failed_share()),
+            failed_share: self.unusual_failures(facts, starving.is_some()),
         }
+    }
+
+    /// The share of failed requests, if a dependency starves and chance does not explain that share.
+    fn unusual_failures(&mut self, facts: &Facts, is_dependency_starving: bool) -> Option<f64> {
+        let traffic = facts.recent?;
+        let share = traffic.failed_share()?;
+        if !is_dependency_starving {
+            let span = facts
+                .traffic
+                .newest(None)
+                .filter(|_| facts.has_new_traffic)?
+                .span;
+            let usual = smoothed(self.usual_failed_share, share, span / USUAL_SPAN);
+            self.usual_failed_share = Some(usual);
+            return None;
+        }
+        let expected = self.usual_failed_share.unwrap_or(0.0) * traffic.requests();
+        let is_unusual = share * traffic.requests() > with_bursts(expected + 1.0);
+        (traffic.has_failures() && is_unusual).then_some(share)
     }
 }
 

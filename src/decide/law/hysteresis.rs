@@ -1,6 +1,7 @@
 //! Keeps a quiet or borderline service from flapping between verdicts. A worse verdict is always
 //! given at once, and no remedy waits for the verdict.
 
+use super::chain::ChainFinding;
 use super::{Finding, Proposal, Record};
 use crate::policy::{Seconds, UnixTime, Verdict};
 
@@ -25,8 +26,14 @@ pub struct Hysteresis {
 
 impl Hysteresis {
     /// Replaces the proposal's verdict with the previous one, if the change may not last.
-    pub fn apply(&mut self, proposal: &mut Proposal, record: &Record, now: UnixTime) {
-        use Verdict::{Healthy, Shedding, Slow, StuckPod, Unknown};
+    pub fn apply(
+        &mut self,
+        proposal: &mut Proposal,
+        record: &Record,
+        chain: &ChainFinding,
+        now: UnixTime,
+    ) {
+        use Verdict::{DependencyBound, Healthy, Shedding, Slow, StuckPod, Unknown};
         let (new, age) = (proposal.verdict, now - self.confirmed_at);
         if new.is_starved() {
             self.starved_at = now;
@@ -40,6 +47,12 @@ impl Hysteresis {
             (Healthy, Unknown) => is_quiet && age < QUIET_TIME,
             (Slow, Healthy) => self.has_relapsed && age < RELAPSE_TIME,
             (StuckPod, _) => false,
+            // A caller with no overload of its own would pass for the deepest starving service.
+            (DependencyBound, _)
+                if record.overloaded_since.is_none() && !chain.is_dependency_bound =>
+            {
+                false
+            }
             (old, _) if !old.is_starved() || has_episode_ended => false,
             (_, Shedding) => age < SETTLING_TIME,
             (_, Healthy | Slow) => now - self.starved_at < SETTLING_TIME,

@@ -155,7 +155,7 @@ pub fn propose(settings: &Settings, input: &Input, memory: &mut Memory, now: Uni
         own_rejections: (facts.traffic.newest(None)).and_then(|traffic| traffic.rejected()),
         is_urgent: diagnosis.is_urgent,
     };
-    hysteresis.apply(&mut proposal, record, now);
+    hysteresis.apply(&mut proposal, record, chain, now);
     proposal.blocked_by = chain.blocked_by(proposal.verdict);
     proposal
 }

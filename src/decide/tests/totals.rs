@@ -1,7 +1,7 @@
 //! The totals of episodes, and the counters.
 
 use super::*;
-use crate::decide::law::{Episode, PlannedLimit, Proposal, Shortfall};
+use crate::decide::law::{Episode, Finding, Harm, PlannedLimit, Proposal, Shortfall};
 use crate::decide::totals::Tally;
 use crate::policy::{EpisodeTotals, Limit, LimitBy, LimitKind, LimitWhen, ReplicasUndo};
 
@@ -196,6 +196,7 @@ fn a_standing_limit_belongs_to_an_episode_only_while_that_is_open() {
 fn an_observed_episode_keeps_what_would_have_been_done() {
     let mut night = Night::new(Mode::Observe);
     for (replicas, total, needed) in [(6, 16.0, 14), (6, 20.0, 9), (4, 30.0, 7)] {
+        night.proposal.explanation.finding = Finding::Over(Harm::Latency);
         night.proposal.replicas = Some(replicas);
         night.proposal.limit = Some(PlannedLimit {
             written: LIMIT,

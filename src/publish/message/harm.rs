@@ -67,6 +67,9 @@ pub fn clauses(proposal: &Proposal, words: Vocabulary) -> Vec<String> {
         clauses.extend(match verdict {
             Verdict::Healthy => None,
             Verdict::Slow => Some("the objective was missed repeatedly in the last minutes".into()),
+            _ if facts.calm && proposal.blocked_by.is_some() => {
+                Some("requests were slow or failed a few seconds ago".into())
+            }
             _ => Some("the service was overloaded a few seconds ago".into()),
         });
     }

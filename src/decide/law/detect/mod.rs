@@ -24,6 +24,8 @@ const SIGNIFICANT_QUEUE: f64 = 10.0;
 /// A shorter queue must last this long, and for `DURATION_IN_WAITS` times the starved wait.
 const SHORTEST_DURATION: Seconds = 3.0;
 const DURATION_IN_WAITS: f64 = 3.0;
+/// A surge of arrivals must also stand out from the traffic of this many recent seconds.
+const SURGE_SPAN: Seconds = 10.0;
 /// No queue has to last longer than this to count.
 const LONGEST_DURATION: Seconds = 30.0;
 
@@ -194,7 +196,11 @@ impl Detector {
             .newest(None)
             .zip(wait)
             .and_then(|(traffic, wait)| {
-                if let Some(arrived) = traffic.arrived().filter(|rate| is_surge(facts, *rate)) {
+                let lately = facts.traffic.recent(None, SURGE_SPAN)?.admitted()?;
+                let surge = traffic
+                    .arrived()
+                    .filter(|rate| *rate > CALLER_TRIES * lately);
+                if let Some(arrived) = surge.filter(|rate| is_surge(facts, *rate)) {
                     return Some(arrived * wait);
                 }
                 let extra_latency =

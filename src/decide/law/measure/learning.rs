@@ -57,7 +57,7 @@ pub fn learn(facts: &Facts, is_calm: bool) -> Option<Estimates> {
         let usual = load.and_then(|load| load.usual_service_time);
         let rise = own.latency().zip(usual).filter(|_| may_wait_twice);
         rise.map_or(wait, |(latency, usual)| {
-            (latency - usual).clamp(wait, 2.0 * wait)
+            (latency - usual).min(2.0 * wait).max(wait)
         })
     };
     let whole_wait = wait_of(new.whole.as_ref(), &traffic);

@@ -132,9 +132,9 @@ impl Traffic {
         self.counts.served < (1.0 - NOTABLE_FAILURE) * self.counts.ended
     }
 
-    /// The share of the admitted requests that failed, if that share is notable.
+    /// The share of the admitted requests that failed, if any ended.
     pub fn failed_share(&self) -> Option<f64> {
-        (self.has_failures()).then(|| 1.0 - self.counts.served / self.counts.ended)
+        (self.counts.ended > 0.0).then(|| (1.0 - self.counts.served / self.counts.ended).max(0.0))
     }
 
     pub fn serves_nothing(&self) -> bool {

@@ -178,7 +178,7 @@ fn a_caller_that_runs_out_of_cpu_gets_pods_whatever_its_dependency_does() {
 fn a_caller_that_fails_quickly_while_its_dependency_rejects_names_that_dependency() {
     let mut rig = caller();
     let failing = traffic(0.1, 70.0, Some(0.0));
-    rig.play(30.0, &failing);
+    rig.play(10.0, &failing);
     assert_eq!(rig.last().verdict, Verdict::Healthy);
 
     rig.seen.chain.starving = dependency(true);
@@ -188,6 +188,15 @@ fn a_caller_that_fails_quickly_while_its_dependency_rejects_names_that_dependenc
     assert!(message.starts_with("30% of requests fail."), "{message}");
 
     rig.seen.chain.starving = None;
-    rig.play(30.0, calm);
+    rig.play(5.0, calm);
+    assert_eq!(rig.last().verdict, Verdict::Healthy);
+}
+
+#[test]
+fn the_failures_that_a_caller_always_has_are_not_put_down_to_its_dependency() {
+    let (mut rig, failing) = (Rig::new(), traffic(0.1, 90.0, Some(0.0)));
+    rig.play(120.0, &failing);
+    rig.seen.chain.starving = dependency(true);
+    rig.play(30.0, &failing);
     assert_eq!(rig.last().verdict, Verdict::Healthy);
 }

@@ -263,18 +263,25 @@ fn pods_that_have_no_traffic_yet_do_not_lower_the_estimate_of_the_threads() {
 
 #[test]
 fn counted_arrivals_tell_a_surge_from_a_pause_before_any_request_ends() {
-    for (arrivals, is_surge) in [(100.0, false), (500.0, true)] {
+    for (lately, arrivals, is_surge) in [
+        (100.0, 100.0, false),
+        (500.0, 500.0, false),
+        (100.0, 500.0, true),
+    ] {
         let mut rig = Rig::new();
         rig.seen.readings.sidecar_wait = Some(0.0);
-        play(&mut rig, 60, |rig| {
-            calm(rig);
-            rig.set(Signal::Offered, 100.0);
-        });
+        for (seconds, rate) in [(300, 100.0), (15, lately)] {
+            play(&mut rig, seconds, |rig| {
+                traffic(rig, 0.1, rate, Some(0.0));
+                rig.set(Signal::Offered, rate);
+                rig.set_waits(|_| Some(0.0));
+            });
+        }
         play(&mut rig, 2, |rig| {
             traffic(rig, f64::NAN, 0.0, Some(0.0));
             rig.set(Signal::Offered, arrivals);
             rig.set_waits(|_| None);
         });
-        assert_eq!(rig.limit().is_some(), is_surge, "{arrivals}");
+        assert_eq!(rig.limit().is_some(), is_surge, "{lately}, {arrivals}");
     }
 }
