@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::DependencyBound;
 use super::detect::Diagnosis;
-use super::measure::{Facts, Scope, Traffic};
+use super::measure::{Facts, Scope, Traffic, WARM_UP};
 use super::statistics::NOTABLE_CHANGE;
 use crate::policy::{PodState, Seconds, UnixTime};
 
@@ -33,6 +33,9 @@ pub struct Dependency {
     pub baseline: Option<Baseline>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bound: Option<DependencyBound>,
+    /// Since when the throughput has contradicted `bound` without a break.
+    #[serde(skip)]
+    doubted_since: Option<UnixTime>,
 }
 
 /// A dependency that can serve no more, as the limit needs to know it.
@@ -103,12 +106,19 @@ impl Dependency {
             && waits.is_full(facts.targets.wait)
             && !traffic.has_failures()
             && !meets_demand(facts, &traffic);
-        if let Some(bound) = self.bound {
+        if let Some((bound, before)) = self.bound.as_mut().zip(self.baseline) {
             let has_widened = now.served > bound.served * NOTABLE_CHANGE * traffic.margin();
-            // The finding was wrong if throughput fell when the limit and the replicas were cut.
-            let was_mistaken = diagnosis.is_shedding
+            // The finding was wrong if throughput fell when the limit and the replicas were cut. The fall
+            // must last, because a node that starts or stops pods slows its other pods for a while.
+            let has_fallen = diagnosis.is_shedding
                 && now.served * NOTABLE_CHANGE * traffic.margin() < bound.served
-                && now.service_time > NOTABLE_CHANGE * self.baseline?.service_time;
+                && now.service_time > NOTABLE_CHANGE * before.service_time;
+            self.doubted_since = has_fallen.then(|| self.doubted_since.unwrap_or(facts.now));
+            let was_mistaken =
+                (self.doubted_since).is_some_and(|since| facts.now - since > WARM_UP);
+            // The finding may rest on a moment in which the new pods were still cold.
+            bound.replicas =
+                (bound.replicas).max(before.pods_for(now.served).min(bound.tried_replicas));
             if has_widened || was_mistaken {
                 *self = Self::default();
             }
@@ -116,12 +126,11 @@ impl Dependency {
             .baseline
             .filter(|before| did_not_help(before, &now, &traffic, waits.error, are_all_full))
         {
-            let useful = f64::from(before.pods) * (now.served / before.served).max(1.0);
             self.bound = Some(DependencyBound {
                 since: facts.now.floor(),
                 served: now.served.max(before.served),
                 tried_replicas: now.pods,
-                replicas: (useful.ceil() as u32).min(now.pods),
+                replicas: before.pods_for(now.served).min(now.pods),
             });
         } else if waits.is_full(facts.targets.wait)
             && !traffic.has_failures()
@@ -144,6 +153,11 @@ impl Dependency {
 }
 
 impl Baseline {
+    /// The pods that it takes to serve this many requests a second, and at least the baseline's own.
+    fn pods_for(&self, served: f64) -> u32 {
+        (f64::from(self.pods) * (served / self.served).max(1.0)).ceil() as u32
+    }
+
     /// The factor by which the threads of all pods have grown since `before`.
     fn growth(&self, before: &Self) -> f64 {
         let pools = self.threads.zip(before.threads);

@@ -152,3 +152,18 @@ fn the_pods_that_a_short_burst_fills_are_kept_for_the_next_one() {
         assert!(fewest >= Some(6), "seed {}: {fewest:?}", scenario.seed);
     }
 }
+
+#[test]
+fn a_short_slowdown_does_not_send_more_pods_to_a_full_dependency() {
+    let slowed = with_sidecar(Scenario {
+        call: scenario("call: [[150, 0.4], [150, 1.2], [162, 1.2], [162, 0.4]]").call,
+        ..built_in("fulldep")
+    });
+    for scenario in seeds(&slowed, 4) {
+        let frames = rescued(&scenario, LimitWhen::Starving).frames;
+        for pair in frames[145..205].windows(2) {
+            assert_eq!(pair[1].proposal.verdict, Verdict::DependencyBound);
+            assert!(pair[1].wanted <= pair[0].wanted, "seed {}", scenario.seed);
+        }
+    }
+}
