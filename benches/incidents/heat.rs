@@ -83,10 +83,22 @@ impl Heat {
         };
 
         let mut trials = Vec::new();
-        for ((entry, (_, operator)), (seconds, record, timeline)) in
+        for ((entry, (stage, operator)), (seconds, record, timeline)) in
             self.0.iter().zip(&stages).zip(played)
         {
-            let trial = Trial::measure(entry, seed, seconds, &record, &timeline, cpu.peak());
+            let events = stage.ns.list("Event").await;
+            let lacked_room = events
+                .iter()
+                .any(|event| event["reason"] == "FailedScheduling");
+            let trial = Trial::measure(
+                entry,
+                seed,
+                seconds,
+                &record,
+                &timeline,
+                cpu.peak(),
+                lacked_room,
+            );
             let path = trial.save(out)?;
             std::fs::write(path.with_extension("changes.txt"), timeline.to_string())?;
             if let Some(operator) = operator {

@@ -25,6 +25,9 @@ pub struct Trial {
     pub seed: u64,
     /// The share of the machine's CPU in use at the heat's peak.
     pub busy: f64,
+    /// A pod found no room on the node, because the heat's pods had requested all of its CPU.
+    #[serde(default)]
+    pub lacked_room: bool,
     pub rounds: Vec<Round>,
     pub steps: Vec<Step>,
 }
@@ -71,6 +74,7 @@ impl Trial {
         record: &Record,
         timeline: &Timeline,
         busy: f64,
+        lacked_room: bool,
     ) -> Self {
         let scenario = &entry.scenario;
         let starts = (0..seconds).step_by(STEP_SECONDS as usize);
@@ -88,13 +92,15 @@ impl Trial {
             contender: entry.name.clone(),
             seed,
             busy,
+            lacked_room,
             rounds: rounds.collect(),
             steps,
         }
     }
 
     pub fn is_void(&self) -> bool {
-        self.busy > MAX_BUSY || self.rounds.iter().any(|round| round.tally.lag > MAX_LAG)
+        let is_late = self.rounds.iter().any(|round| round.tally.lag > MAX_LAG);
+        self.busy > MAX_BUSY || self.lacked_room || is_late
     }
 
     /// Writes the trial as JSON and its steps as text, and gives the former's path.
