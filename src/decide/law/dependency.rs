@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::DependencyBound;
-use super::detect::Diagnosis;
+use super::detect::{Diagnosis, has_lasted};
 use super::measure::{Facts, Scope, Traffic, WARM_UP};
 use super::statistics::NOTABLE_CHANGE;
 use crate::policy::{PodState, Seconds, UnixTime};
@@ -33,9 +33,9 @@ pub struct Dependency {
     pub baseline: Option<Baseline>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bound: Option<DependencyBound>,
-    /// Since when the throughput has contradicted `bound` without a break.
+    /// Since when the throughput has been notably lower than in `bound`, without a break.
     #[serde(skip)]
-    doubted_since: Option<UnixTime>,
+    fallen_since: Option<UnixTime>,
 }
 
 /// A dependency that can serve no more, as the limit needs to know it.
@@ -113,9 +113,8 @@ impl Dependency {
             let has_fallen = diagnosis.is_shedding
                 && now.served * NOTABLE_CHANGE * traffic.margin() < bound.served
                 && now.service_time > NOTABLE_CHANGE * before.service_time;
-            self.doubted_since = has_fallen.then(|| self.doubted_since.unwrap_or(facts.now));
             let was_mistaken =
-                (self.doubted_since).is_some_and(|since| facts.now - since > WARM_UP);
+                has_lasted(&mut self.fallen_since, has_fallen, facts.now) > Some(WARM_UP);
             // The finding may rest on a moment in which the new pods were still cold.
             bound.replicas =
                 (bound.replicas).max(before.pods_for(now.served).min(bound.tried_replicas));

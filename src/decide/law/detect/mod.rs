@@ -258,7 +258,11 @@ fn is_surge(facts: &Facts, rate: f64) -> bool {
 }
 
 /// For how long a condition has held without a break, if it holds now.
-fn has_lasted(since: &mut Option<UnixTime>, holds: bool, at: UnixTime) -> Option<Seconds> {
+pub(super) fn has_lasted(
+    since: &mut Option<UnixTime>,
+    holds: bool,
+    at: UnixTime,
+) -> Option<Seconds> {
     *since = holds.then(|| since.unwrap_or(at));
     since.map(|since| at - since)
 }
